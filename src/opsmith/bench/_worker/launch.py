@@ -1,0 +1,26 @@
+"""Start a worker, in any environment: python launch.py LIBRARY THREADS."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+PACKAGE = "opsmith_bench_worker"
+
+
+def main() -> None:
+    folder = Path(__file__).resolve().parent
+    # Our files must not shadow the modules that the library under test imports.
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
+
+    # Loaded by path and under its own name, since this environment may have no opsmith.
+    spec = importlib.util.spec_from_file_location(PACKAGE, folder / "__init__.py")
+    assert spec is not None
+    sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+
+    library, threads = sys.argv[1:]
+    importlib.import_module(f"{PACKAGE}.server").serve(library, int(threads))
+
+
+if __name__ == "__main__":
+    main()

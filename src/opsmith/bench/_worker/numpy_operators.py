@@ -1,0 +1,145 @@
+"""The operators as a NumPy user would write them, under `npx`'s names and keywords.
+
+They are the `numpy` backend and, on float64 inputs, the reference for every backend. They take
+only the options that the cases use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .wire import Array
+
+
+def softmax(data: Array, axis: int) -> Array:
+    result: Array = data - data.max(axis, keepdims=True)
+    np.exp(result, out=result)
+    result /= result.sum(axis, keepdims=True)
+    return result
+
+
+def log_softmax(data: Array, axis: int) -> Array:
+    result: Array = data - data.max(axis, keepdims=True)
+    result -= np.log(np.exp(result).sum(axis, keepdims=True))
+    return result
+
+
+def activation(data: Array, act_type: str) -> Array:
+    return ACTIVATIONS[act_type](data)
+
+
+def _sigmoid(data: Array) -> Array:
+    result: Array = np.negative(data)
+    np.exp(result, out=result)
+    result += 1
+    np.reciprocal(result, out=result)
+    return result
+
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda data: np.maximum(data, 0),
+    "sigmoid": _sigmoid,
+    "tanh": np.tanh,
+}
+
+
+def batch_norm(
+    data: Array, gamma: Array, beta: Array, mean: Array, variance: Array, eps: float, axis: int
+) -> Array:
+    per_channel = [1] * data.ndim
+    per_channel[axis] = -1
+    scale = gamma / np.sqrt(variance + eps)
+    result: Array = data * scale.reshape(per_channel)
+    result += (beta - mean * scale).reshape(per_channel)
+    return result
+
+
+def fully_connected(data: Array, weight: Array, bias: Array) -> Array:
+    result: Array = data @ weight.T
+    result += bias
+    return result
+
+
+def pick(data: Array, index: Array, axis: int, keepdims: bool) -> Array:
+    picked = np.take_along_axis(data, index, axis)
+    return picked if keepdims else picked.squeeze(axis)
+
+
+def convolution(
+    data: Array, weight: Array, stride: int = 1, pad: int = 0, num_group: int = 1
+) -> Array:
+    """Gather the patches into a matrix, and multiply."""
+    rank = data.ndim - 2
+    spatial = tuple(range(2, 2 + rank))
+    windows = sliding_window_view(_pad(data, pad, 0), weight.shape[2:], spatial)
+    windows = windows[(slice(None), slice(None), *[slice(None, None, stride)] * rank)]
+    sizes = windows.shape[2 : 2 + rank]
+    filters = weight.reshape(num_group, len(weight) // num_group, -1)
+    patches = windows.transpose(0, 1, *(axis + rank for axis in spatial), *spatial)
+    result: Array = filters @ patches.reshape(len(data), num_group, filters.shape[2], -1)
+    return result.reshape(len(data), len(weight), *sizes)
+
+
+def deconvolution(data: Array, weight: Array, stride: int = 1, pad: int = 0) -> Array:
+    """Multiply, then add each kernel tap's products into place."""
+    batch, channels, *sizes = data.shape
+    kernel = weight.shape[2:]
+    products = weight.reshape(channels, -1).T @ data.reshape(batch, channels, -1)
+    products = products.reshape(batch, weight.shape[1], -1, *sizes)
+    full = [stride * (size - 1) + kernel[axis] for axis, size in enumerate(sizes)]
+    result = np.zeros((batch, weight.shape[1], *full), data.dtype)
+    for tap, view in enumerate(_tap_views(result, kernel, stride)):
+        view += products[:, :, tap]
+    return np.ascontiguousarray(result[_interior(full, pad)])
+
+
+def pooling(
+    data: Array, kernel: Sequence[int], pool_type: str, stride: int = 1, pad: int = 0
+) -> Array:
+    """Combine a strided view per tap: many times faster than reducing over a window view."""
+    combine, padding = {"max": (np.maximum, -np.inf), "avg": (np.add, 0.0)}[pool_type]
+    first, *others = _tap_views(_pad(data, pad, padding), kernel, stride)
+    result = first.copy()
+    for view in others:
+        combine(result, view, out=result)
+    if pool_type == "avg":
+        result /= 1 + len(others)
+    return result
+
+
+def _pad(data: Array, pad: int, value: float) -> Array:
+    if pad == 0:
+        return data
+    sizes = [size + 2 * pad for size in data.shape[2:]]
+    padded = np.full((*data.shape[:2], *sizes), value, data.dtype)
+    padded[_interior(sizes, pad)] = data
+    return padded
+
+
+def _interior(sizes: Sequence[int], pad: int) -> tuple[slice, ...]:
+    return (slice(None), slice(None), *(slice(pad, size - pad) for size in sizes))
+
+
+def _tap_views(image: Array, kernel: Sequence[int], stride: int) -> Iterator[Array]:
+    """Yield, for each position in the kernel, the elements that it meets as the kernel slides."""
+    slack = [size - kernel[axis] for axis, size in enumerate(image.shape[2:])]
+    for tap in np.ndindex(*kernel):
+        steps = (slice(start, start + slack[axis] + 1, stride) for axis, start in enumerate(tap))
+        yield image[(slice(None), slice(None), *steps)]
+
+
+FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "activation": activation,
+    "add": np.add,
+    "batch_norm": batch_norm,
+    "convolution": convolution,
+    "deconvolution": deconvolution,
+    "fully_connected": fully_connected,
+    "log_softmax": log_softmax,
+    "pick": pick,
+    "pooling": pooling,
+    "softmax": softmax,
+}

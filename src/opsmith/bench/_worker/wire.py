@@ -1,0 +1,46 @@
+"""Messages between parent and worker: a line of JSON, then each array's bytes.
+
+Pickle would tie both ends to compatible versions of NumPy.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Message(NamedTuple):
+    fields: dict[str, Any]
+    arrays: Sequence[Array] = ()
+
+
+def send(stream: IO[bytes], message: Message) -> None:
+    layouts = [(array.dtype.str, array.shape) for array in message.arrays]
+    stream.write(json.dumps([message.fields, layouts]).encode() + b"\n")
+    for array in message.arrays:
+        stream.write(array.tobytes())
+    stream.flush()
+
+
+def receive(stream: IO[bytes]) -> Message:
+    """Read one message, or raise EOFError if the other end has gone."""
+    header = stream.readline()
+    if not header.endswith(b"\n"):
+        raise EOFError
+    fields, layouts = json.loads(header)
+    return Message(fields, [_read_array(stream, dtype, shape) for dtype, shape in layouts])
+
+
+def _read_array(stream: IO[bytes], dtype: str, shape: list[int]) -> Array:
+    array = np.empty(shape, dtype)
+    data = stream.read(array.nbytes)
+    if len(data) < array.nbytes:
+        raise EOFError
+    array[...] = np.frombuffer(data, dtype).reshape(shape)
+    return array
