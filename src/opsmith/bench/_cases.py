@@ -1,0 +1,49 @@
+"""A case: one operator, on inputs of given shapes and dtype, with given options."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Shape = tuple[int, ...]
+Options = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    suite: str
+    operator: str
+    shapes: tuple[Shape, ...]  # The data's, then the weight's. Other inputs follow from these.
+    options: Options  # Keywords, as `npx` spells them.
+    dtype: str = "float32"
+    mode: str = "forward"
+    device: str = "cpu"
+    is_yardstick: bool = False  # Run on NumPy alone, as a scale for its suite.
+
+    @property
+    def shape_text(self) -> str:
+        """The shapes as `--shape` takes them."""
+        return ",".join(map(format_shape, self.shapes))
+
+    @property
+    def options_text(self) -> str:
+        return " ".join(
+            f"{name}={format_shape(value) if isinstance(value, tuple) else value}"
+            for name, value in sorted(self.options.items())
+        )
+
+    @property
+    def key(self) -> str:
+        """Names the same work in every run, whichever suite it came from."""
+        parts = (
+            self.operator,
+            self.shape_text,
+            self.options_text,
+            self.dtype,
+            self.mode,
+            self.device,
+        )
+        return " ".join(filter(None, parts))
+
+
+def format_shape(shape: Shape) -> str:
+    return "x".join(map(str, shape))

@@ -1,0 +1,64 @@
+"""The machine and the software, for `opsmith info` and for saved results."""
+
+import os
+import platform
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import opsmith
+
+from ._backends import INSTALL_PEERS, PEERS, is_installed
+
+
+def describe_environment() -> dict[str, Any]:
+    return {
+        "opsmith": opsmith.__version__,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "platform": platform.platform(),
+        "cpu": _cpu_name(),
+        "cpu_count": os.cpu_count(),
+    }
+
+
+def describe_installation() -> dict[str, str]:
+    """Return the lines of `opsmith info`, by heading."""
+    environment = describe_environment()
+    peers = [f"{peer} {_installed_version(peer)}" for peer in PEERS if is_installed(peer)]
+    if absent := [peer for peer in PEERS if not is_installed(peer)]:
+        peers.append(f"no {' or '.join(absent)} ({INSTALL_PEERS})")
+    return {
+        "opsmith": environment["opsmith"],
+        "ISA": f"{opsmith.get_isa()} (available: {', '.join(opsmith.list_isas())})",
+        "Threads": str(opsmith.get_num_threads()),
+        "CPU": f"{environment['cpu']}, {environment['cpu_count']} logical cores",
+        "Platform": environment["platform"],
+        "Python": environment["python"],
+        "NumPy": environment["numpy"],
+        "Peers": ", ".join(peers),
+    }
+
+
+def _installed_version(module: str) -> str:
+    """Read the version without the import, which can take seconds."""
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(module)
+    # Builds such as onnxruntime-gpu install the module under another name.
+    distributions = metadata.packages_distributions().get(module)
+    return metadata.version(distributions[0]) if distributions else "(unknown version)"
+
+
+def _cpu_name() -> str:
+    with suppress(OSError, subprocess.CalledProcessError):
+        if platform.system() == "Darwin":
+            command = ["sysctl", "-n", "machdep.cpu.brand_string"]
+            return subprocess.check_output(command, text=True).strip()
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.machine()

@@ -1,0 +1,52 @@
+"""The built-in cases."""
+
+from dataclasses import replace
+from typing import Any
+
+from ._cases import Case, Shape
+
+
+def _calls(operator: str, *shapes: Shape, **options: Any) -> Case:
+    """Arrays so small that the time is the cost of a call."""
+    return Case("calls", operator, shapes, options)
+
+
+def _nn(operator: str, *shapes: Shape, **options: Any) -> Case:
+    """Layers at the sizes that image classifiers and small dense networks use."""
+    return Case("nn", operator, shapes, options)
+
+
+CASES = (
+    replace(_calls("add", (2, 2), (2, 2)), is_yardstick=True),
+    _calls("softmax", (2, 2), axis=-1),
+    _calls("log_softmax", (3,), axis=-1),
+    _calls("activation", (2, 2, 2), act_type="sigmoid"),
+    _calls("batch_norm", (2, 2), axis=1, eps=1e-5),
+    _calls("fully_connected", (4, 2), (2, 2)),
+    _calls("pick", (3, 2), axis=-1, keepdims=True),
+    _calls("convolution", (1, 3, 5, 3), (4, 3, 3, 3), stride=5),
+    _calls("deconvolution", (1, 3, 1, 3), (3, 4, 3, 3), stride=5),
+    _calls("pooling", (1, 2, 4, 4), pool_type="max", kernel=(2, 2), stride=2),
+    _nn("softmax", (1024, 1000), axis=-1),
+    _nn("softmax", (65536, 10), axis=-1),
+    _nn("log_softmax", (1024, 1000), axis=-1),
+    _nn("activation", (1024, 1000), act_type="relu"),
+    _nn("activation", (1024, 1000), act_type="sigmoid"),
+    _nn("activation", (1024, 1000), act_type="tanh"),
+    _nn("batch_norm", (8, 64, 56, 56), axis=1, eps=1e-5),
+    _nn("fully_connected", (1, 1024), (1024, 1024)),
+    _nn("fully_connected", (64, 1024), (1024, 1024)),
+    _nn("fully_connected", (512, 1024), (1024, 1024)),
+    _nn("pick", (65536, 10), axis=-1, keepdims=True),
+    _nn("convolution", (1, 3, 224, 224), (64, 3, 7, 7), stride=2, pad=3),
+    _nn("convolution", (1, 64, 56, 56), (64, 64, 3, 3), pad=1),
+    _nn("convolution", (1, 256, 14, 14), (256, 256, 3, 3), pad=1),
+    _nn("convolution", (1, 256, 56, 56), (64, 256, 1, 1)),
+    _nn("convolution", (1, 144, 56, 56), (144, 1, 3, 3), pad=1, num_group=144),
+    _nn("deconvolution", (1, 128, 32, 32), (128, 64, 4, 4), stride=2, pad=1),
+    _nn("pooling", (8, 64, 56, 56), pool_type="max", kernel=(3, 3), stride=2, pad=1),
+    _nn("pooling", (8, 64, 56, 56), pool_type="avg", kernel=(2, 2), stride=2),
+)
+
+# What runs when nothing is named. It must stay within a minute.
+QUICK_SELECTION = ("calls", "nn")
