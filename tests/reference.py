@@ -1,0 +1,251 @@
+"""The operators in plain float64 NumPy, written to be read rather than to be fast.
+
+Each takes the arguments of its namesake in `opsmith.npx`, assumes that they are valid and
+changes none of them.
+"""
+
+import math
+
+import numpy as np
+
+CHANNELS_LAST = {1: "NWC", 2: "NHWC", 3: "NDHWC"}
+
+# Overflow and NaN are results under test, not accidents.
+quietly = np.errstate(all="ignore")
+
+
+def _wide(array):
+    return np.asarray(array, np.float64)
+
+
+def _per_axis(option, rank, default):
+    return np.broadcast_to(default if option is None else option, rank)
+
+
+def _window(tap, dilate, stride, counts):
+    """Index the positions that one tap of a kernel meets, in the trailing axes."""
+    steps = zip(np.multiply(tap, dilate), stride, counts, strict=True)
+    return (..., *(slice(start, start + step * count, step) for start, step, count in steps))
+
+
+@quietly
+def log_softmax(data, axis=-1, length=None, temperature=None, use_length=False, dtype=None):
+    shape = np.shape(data)
+    axis = -1 if axis is None else axis
+    x = np.moveaxis(np.atleast_1d(_wide(data)), axis, -1)
+    x = x / (1.0 if temperature is None else temperature)
+    keep = np.ones(x.shape, bool)
+    if length is not None:
+        keep = np.arange(x.shape[-1]) < np.reshape(length, (*x.shape[:-1], 1))
+    x = np.where(keep, x, -np.inf)
+    x = x - x.max(-1, keepdims=True, initial=-np.inf)
+    y = np.where(keep, x - np.log(np.exp(x).sum(-1, keepdims=True)), -np.inf)
+    return np.moveaxis(y, -1, axis).reshape(shape)
+
+
+@quietly
+def softmax(data, axis=-1, **options):
+    return np.exp(log_softmax(data, axis, **options))
+
+
+ACTIVATIONS = {
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
+    "tanh": np.tanh,
+    "softrelu": lambda x: np.logaddexp(0, x),
+    "softsign": lambda x: x / (1 + np.abs(x)),
+    "log_sigmoid": lambda x: -np.logaddexp(0, -x),
+    "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+}
+
+
+@quietly
+def activation(data, act_type="relu"):
+    return ACTIVATIONS[act_type](_wide(data))
+
+
+@quietly
+def batch_statistics(x, axis=1):
+    """Return each channel's mean and biased variance."""
+    x = np.moveaxis(_wide(x), axis, 0)
+    x = np.ascontiguousarray(x).reshape(len(x), -1)  # NumPy sums pairwise only along memory.
+    return x.mean(1), x.var(1)
+
+
+def along_channels(parameter, ndim, axis):
+    """Shape a `(C,)` parameter to broadcast against the data; leave other shapes alone."""
+    parameter = _wide(parameter)
+    if parameter.ndim != 1:
+        return parameter
+    return parameter.reshape([-1 if i == axis % ndim else 1 for i in range(ndim)])
+
+
+@quietly
+def batch_norm(
+    x,
+    gamma,
+    beta,
+    running_mean,
+    running_var,
+    eps=1e-3,
+    momentum=0.9,
+    fix_gamma=False,
+    use_global_stats=False,
+    output_mean_var=False,
+    axis=1,
+    training=False,
+):
+    x, mean, var = _wide(x), _wide(running_mean), _wide(running_var)
+    if training and not use_global_stats:
+        mean, var = batch_statistics(x, axis)
+    inverse = 1 / np.sqrt(var + eps)
+    g, b, m, i = (along_channels(p, x.ndim, axis) for p in (gamma, beta, mean, inverse))
+    y = (x - m) * i * (1 if fix_gamma else g) + b
+    return (y, mean, inverse) if output_mean_var else y
+
+
+@quietly
+def fully_connected(x, weight, bias=None, num_hidden=None, no_bias=None, flatten=True):
+    x = _wide(x)
+    if flatten:
+        x = x.reshape(len(x), math.prod(x.shape[1:]))
+    return x @ _wide(weight).T + (0 if bias is None or no_bias else _wide(bias))
+
+
+def pick(data, index, axis=-1, mode="clip", keepdims=False):
+    """Keep the data's dtype, since nothing is computed."""
+    data = np.asarray(data)
+    size = data.shape[axis]
+    # Python's integers hold any index exactly.
+    positions = [int(i) for i in np.ravel(index)]
+    positions = [i % size if mode == "wrap" else min(max(i, 0), size - 1) for i in positions]
+    shape = list(data.shape)
+    shape[axis] = 1
+    picked = np.take_along_axis(data, np.array(positions, np.int64).reshape(shape), axis)
+    return picked if keepdims or data.ndim == 1 else picked.squeeze(axis)
+
+
+def _channels_first(array, layout):
+    return np.moveaxis(_wide(array), -1, 1) if layout in CHANNELS_LAST.values() else _wide(array)
+
+
+def _finish(y, bias, layout):
+    if bias is not None:
+        y = y + along_channels(bias, y.ndim, 1)
+    return np.moveaxis(y, 1, -1) if layout in CHANNELS_LAST.values() else y
+
+
+@quietly
+def convolution(
+    data,
+    weight,
+    bias=None,
+    kernel=None,
+    stride=None,
+    dilate=None,
+    pad=None,
+    num_filter=None,
+    num_group=1,
+    no_bias=None,
+    layout=None,
+):
+    x, w = _channels_first(data, layout), _channels_first(weight, layout)
+    rank, batch, (filters, depth) = x.ndim - 2, len(x), w.shape[:2]
+    stride, dilate = _per_axis(stride, rank, 1), _per_axis(dilate, rank, 1)
+    x = np.pad(x, [(0, 0), (0, 0), *((p, p) for p in _per_axis(pad, rank, 0))])
+    span = dilate * (np.array(w.shape[2:]) - 1) + 1
+    sizes = (x.shape[2:] - span) // stride + 1
+
+    y = np.zeros((batch, num_group, filters // num_group, sizes.prod()))
+    for tap in np.ndindex(w.shape[2:]):
+        patch = x[_window(tap, dilate, stride, sizes)]
+        matrix = w[..., *tap].reshape(num_group, filters // num_group, depth).copy()
+        y += matrix @ patch.reshape(batch, num_group, depth, sizes.prod())
+    return _finish(y.reshape(batch, filters, *sizes), None if no_bias else bias, layout)
+
+
+@quietly
+def deconvolution(
+    data,
+    weight,
+    bias=None,
+    kernel=None,
+    stride=None,
+    dilate=None,
+    pad=None,
+    adj=None,
+    target_shape=None,
+    num_filter=None,
+    num_group=1,
+    no_bias=None,
+    layout=None,
+):
+    x, w = _channels_first(data, layout), _channels_first(weight, layout)
+    rank, batch, sizes = x.ndim - 2, len(x), np.array(x.shape[2:])
+    depth, filters = len(w) // num_group, w.shape[1] * num_group
+    stride, dilate = _per_axis(stride, rank, 1), _per_axis(dilate, rank, 1)
+    pad, adj = _per_axis(pad, rank, 0), _per_axis(adj, rank, 0)
+    full = stride * (sizes - 1) + dilate * (np.array(w.shape[2:]) - 1) + 1
+    if target_shape is not None and np.any(target_shape):
+        excess = full - target_shape
+        pad, adj = (excess + 1) // 2, excess % 2
+
+    y = np.zeros((batch, filters, *(full + adj)))
+    x = x.reshape(batch, num_group, depth, sizes.prod())
+    for tap in np.ndindex(w.shape[2:]):
+        matrix = w[..., *tap].reshape(num_group, depth, w.shape[1]).swapaxes(1, 2).copy()
+        y[_window(tap, dilate, stride, sizes)] += (matrix @ x).reshape(batch, filters, *sizes)
+    y = y[..., *map(slice, pad, full + adj - pad)]
+    return _finish(y, None if no_bias else bias, layout)
+
+
+@quietly
+def pooling(
+    data,
+    kernel=None,
+    stride=None,
+    pad=None,
+    pool_type="max",
+    pooling_convention="valid",
+    global_pool=False,
+    p_value=None,
+    count_include_pad=None,
+    layout=None,
+):
+    x = _channels_first(data, layout)
+    rank, sizes = x.ndim - 2, np.array(x.shape[2:])
+    if global_pool:
+        kernel, stride, pad, pooling_convention = sizes, 1, 0, "valid"
+    kernel, stride = _per_axis(kernel, rank, None), _per_axis(stride, rank, 1)
+    pad = _per_axis(pad, rank, 0)
+    slack = sizes + 2 * pad - kernel
+    counts = {
+        "valid": slack // stride + 1,
+        "full": -(-slack // stride) + 1,
+        "same": -(-sizes // stride),
+    }[pooling_convention]
+    overhang = np.maximum((counts - 1) * stride - slack, 0)
+
+    def reduce(ufunc, values, in_padding, beyond_padding):
+        leading = [(0, 0)] * (values.ndim - rank)
+        values = np.pad(values, leading + [(p, p) for p in pad], constant_values=in_padding)
+        values = np.pad(
+            values, leading + [(0, o) for o in overhang], constant_values=beyond_padding
+        )
+        axes = tuple(range(-rank, 0))
+        windows = np.lib.stride_tricks.sliding_window_view(values, tuple(kernel), axes)
+        starts = _window([0] * rank, 1, stride, counts)
+        return ufunc.reduce(windows[*starts, *[slice(None)] * rank], axes)
+
+    if pool_type == "max":
+        given = np.asarray(data).dtype
+        lowest = np.finfo(given if given.kind == "f" else np.float64).min
+        meets_data = reduce(np.add, np.ones(sizes), 0, 0) > 0
+        y = np.where(meets_data, reduce(np.maximum, x, -np.inf, -np.inf), lowest)
+    elif pool_type == "avg":
+        divisor = reduce(np.add, np.ones(sizes), 0 if count_include_pad is False else 1, 0)
+        y = reduce(np.add, x, 0, 0) / np.maximum(divisor, 1)
+    else:
+        power = p_value if pool_type == "lp" else 1
+        y = {1: np.positive, 2: np.sqrt, 3: np.cbrt}[power](reduce(np.add, x**power, 0, 0))
+    return _finish(y, None, layout)

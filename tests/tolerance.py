@@ -1,0 +1,95 @@
+"""How far from the float64 reference each element of a result may lie.
+
+The rounding error of a sum grows with its terms, not with the result, which may cancel. So each
+operator has a rule that gives, per element, an allowance in units of the dtype's epsilon. One
+wrong, missing or repeated term exceeds it by orders of magnitude.
+"""
+
+import numpy as np
+import reference
+
+# A sum of random terms errs by about one epsilon of their total magnitude, in any order.
+SUM = 8
+# A polynomial exp or log, a division and a sum of positive terms.
+TRANSCENDENTAL = 16
+# F(4x4, 3x3) scales intermediate values up by a factor of a hundred before they cancel.
+WINOGRAD = 64
+
+
+def _magnitudes(arrays):
+    return [np.abs(np.asarray(array, np.float64)) for array in arrays]
+
+
+def _softmax(want, args, options):
+    # The rounding of x - max is an absolute error in the exponent, so a relative one here.
+    return TRANSCENDENTAL * want * (1 - np.log(np.where(want > 0, want, 1)))
+
+
+def _log_softmax(want, args, options):
+    return TRANSCENDENTAL * (1 + np.abs(want))
+
+
+def _activation(want, args, options):
+    return TRANSCENDENTAL * np.abs(want)
+
+
+def _batch_norm(want, args, options):
+    _, mean, inverse = reference.batch_norm(*args, **options | {"output_mean_var": True})
+    x, gamma, beta = _magnitudes(args[:3])
+    gamma, beta, mean, inverse = (
+        reference.along_channels(p, x.ndim, options.get("axis", 1))
+        for p in (gamma, beta, mean, inverse)
+    )
+    gamma = 1 if options.get("fix_gamma") else gamma
+    # The mean of a batch is itself a sum, whose terms have about the channel's deviation.
+    spread = 1 if options.get("training") else 0
+    return SUM * (((x + np.abs(mean)) * inverse + spread) * gamma + beta)
+
+
+def _fully_connected(want, args, options):
+    return SUM * reference.fully_connected(*_magnitudes(args), **options)
+
+
+def _may_use_winograd(weight, options):
+    shape = np.shape(weight)
+    if options.get("layout") == "NHWC":
+        shape = (shape[0], shape[3], *shape[1:3])
+    dense = np.all(np.equal(options.get("stride") or 1, 1))
+    return shape[2:] == (3, 3) and dense and min(shape[:2]) >= 16
+
+
+def _convolution(want, args, options):
+    terms = reference.convolution(*_magnitudes(args), **options)
+    finite = terms[np.isfinite(terms)]
+    if finite.size and _may_use_winograd(args[1], options):
+        # A tile shares its error among its outputs. The median ignores spikes, which must not.
+        return WINOGRAD * np.fmax(terms, np.median(finite))
+    return SUM * terms
+
+
+def _deconvolution(want, args, options):
+    return SUM * reference.deconvolution(*_magnitudes(args), **options)
+
+
+def _pooling(want, args, options):
+    if options.get("pool_type", "max") == "max":
+        return 0
+    return SUM * reference.pooling(*_magnitudes(args), **options)
+
+
+_RULES = {
+    "softmax": _softmax,
+    "log_softmax": _log_softmax,
+    "activation": _activation,
+    "batch_norm": _batch_norm,
+    "fully_connected": _fully_connected,
+    "convolution": _convolution,
+    "deconvolution": _deconvolution,
+    "pooling": _pooling,
+}
+
+
+@reference.quietly
+def allowance(name, want, args, options):
+    """Return the error allowed in each element of `want`, in epsilons."""
+    return _RULES[name](want, args, options)
