@@ -1,0 +1,116 @@
+"""convolution. test_winograd.py covers wide 3x3 layers, test_convolution_options.py the checks."""
+
+import numpy as np
+import pytest
+from convolutions import check_layouts, check_shape, geometries, operands
+from helpers import LENGTHS, assert_close, assert_same, planted
+from hypothesis import given
+from numpy import inf, nan
+
+from opsmith import npx
+
+pytestmark = pytest.mark.usefixtures("every_target")
+
+conv = npx.convolution
+
+# Data shape, filters, kernel and options.
+LAYERS = {
+    "tiny": ((1, 2, 4, 5), 3, (2, 3), {"pad": 1}),
+    "stem": ((1, 3, 45, 51), 32, (7, 7), {"stride": 2, "pad": 3}),
+    "strided": ((2, 33, 15, 17), 35, (3, 3), {"stride": 2, "pad": 1}),
+    "pointwise": ((2, 70, 13, 11), 45, (1, 1), {}),
+    "pointwise-strided": ((2, 70, 13, 11), 45, (1, 1), {"stride": 2}),
+    "pointwise-padded": ((1, 40, 9, 11), 20, (1, 1), {"pad": (1, 2)}),
+    "deep": ((1, 300, 5, 6), 19, (3, 2), {"pad": (1, 0)}),
+    "one-output": ((5, 40, 4, 5), 70, (4, 5), {}),
+    "one-filter": ((1, 5, 60, 70), 1, (5, 5), {"pad": 2}),
+    "one-channel": ((1, 1, 150, 171), 1, (5, 5), {"pad": 2}),
+    "dilated": ((1, 17, 21, 23), 18, (3, 3), {"dilate": (2, 3), "pad": 2}),
+    "unequal": (
+        (2, 12, 19, 29),
+        15,
+        (2, 5),
+        {"stride": (3, 2), "dilate": (2, 1), "pad": (1, 4), "num_group": 3},
+    ),
+    "wide-padding": ((1, 8, 3, 4), 16, (2, 2), {"pad": (7, 40)}),
+    "depthwise": ((2, 35, 29, 37), 35, (3, 3), {"pad": 1, "num_group": 35}),
+    "depthwise-strided": ((1, 19, 29, 37), 38, (5, 5), {"pad": 2, "stride": 2, "num_group": 19}),
+    "1d": ((2, 9, 701), 20, (5,), {"stride": 2, "dilate": 3, "pad": 4}),
+    "1d-long-kernel": ((1, 1, 3001), 1, (301,), {"pad": 7}),
+    "1d-depthwise": ((2, 17, 301), 17, (4,), {"pad": 3, "num_group": 17}),
+    "3d": ((1, 5, 7, 9, 11), 14, (3, 2, 3), {"stride": (2, 1, 1), "pad": (1, 0, 2)}),
+    "3d-depthwise": ((1, 9, 6, 7, 19), 9, (3, 3, 3), {"pad": 1, "num_group": 9}),
+}
+every_layer = pytest.mark.parametrize("layer", LAYERS)
+
+
+def layer_operands(layer, dtype):
+    shape, filters, kernel, options = LAYERS[layer]
+    return *operands(conv, shape, filters, kernel, options.get("num_group", 1), dtype), options
+
+
+@every_layer
+def test_layer(layer, dtype):
+    x, weight, bias, options = layer_operands(layer, dtype)
+    check_layouts(conv, x, weight, bias, **options)
+
+
+@every_layer
+def test_odd_values_go_where_the_plain_sum_puts_them(layer):
+    x, weight, _, options = layer_operands(layer, "float32")
+    first, last = (0,) * x.ndim, (-1,) * x.ndim
+    check_layouts(conv, planted(planted(x, first, inf), last, nan), weight, **options)
+    # Padding is true zeros, so an infinite weight gives NaN there.
+    check_layouts(conv, x, planted(planted(weight, last, -inf), first, inf), **options)
+
+
+@every_layer
+def test_against_pytorch(layer, torch):
+    x, weight, bias, options = layer_operands(layer, "float64")
+    want = getattr(torch, f"conv{x.ndim - 2}d")(
+        *map(torch.from_numpy, (x, weight, bias)),
+        stride=options.get("stride", 1),
+        padding=options.get("pad", 0),
+        dilation=options.get("dilate", 1),
+        groups=options.get("num_group", 1),
+    )
+    precision = 16 * weight[0].size * np.finfo("float64").eps
+    assert_close(conv(x, weight, bias, **options), want.numpy(), atol=precision)
+
+
+def test_every_width_and_channel_count(dtype):
+    for n in LENGTHS:
+        check_shape(conv, (1, 5, 4, n), 13, (3, 3), dtype, pad=1)
+        check_shape(conv, (1, n, 5, 7), 13, (3, 2), dtype)
+        check_shape(conv, (1, 5, 6, 7), n, (3, 2), dtype)
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3])
+@pytest.mark.parametrize("multiplier", [1, 2, 3])
+def test_depthwise(dtype, stride, multiplier):
+    for n in LENGTHS:
+        options = {"stride": stride, "pad": 1, "dtype": dtype}
+        check_shape(conv, (1, 6, 13, n), 6 * multiplier, (3, 3), num_group=6, **options)
+        check_shape(conv, (1, n, 7, 9), n * multiplier, (3, 3), num_group=n, **options)
+    options = {"stride": (1, stride), "dilate": (3, 2), "pad": (0, 5), "num_group": 17}
+    check_shape(conv, (2, 17, 20, 41), 17 * multiplier, (2, 7), dtype, **options)
+
+
+@given(geometry=geometries(conv))
+def test_any_geometry(dtype, geometry):
+    check_shape(conv, dtype=dtype, **geometry)
+
+
+def test_kernel_is_not_flipped(dtype):
+    y = conv(np.array([[[1, 2, 3, 4]]], dtype), np.array([[[1, 10]]], dtype))
+    assert_same(y, np.array([[[21, 32, 43]]], dtype))
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(1, 1), (24, 1), (24, 24)])
+def test_zeros_are_not_skipped(dtype, channels, groups):
+    for n in LENGTHS:
+        x, weight, _ = operands(conv, (1, channels, n + 1), channels, (2,), groups, dtype)
+        for end in [(..., 0), (..., -1)]:
+            for a, b in [(inf, 0), (0, inf)]:
+                y = conv(planted(x, end, a), planted(weight, end, b), num_group=groups)
+                assert np.isnan(y[end]).all()

@@ -1,0 +1,122 @@
+"""float32 3x3 convolutions wide enough for Winograd, which mixes the values of a 6x6 tile."""
+
+import numpy as np
+import pytest
+import reference
+from convolutions import check_layouts, check_shape, operands
+from helpers import assert_close, channels_last, planted
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy import inf, nan
+
+from opsmith import npx
+
+pytestmark = pytest.mark.usefixtures("every_target")
+
+conv = npx.convolution
+X, WEIGHT, BIAS = operands(conv, (2, 65, 14, 19), 67, (3, 3))
+SPIKES = [inf, -inf, nan, 1e7, -1e20, 1e36]
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "options"),
+    [
+        ((1, 16, 32, 32), 16, {"pad": 1}),
+        ((1, 64, 56, 56), 64, {"pad": 1}),
+        ((1, 512, 7, 7), 128, {"pad": 1}),
+        ((1, 257, 14, 14), 131, {"pad": 1}),
+        ((5, 33, 9, 10), 47, {}),
+        ((1, 64, 1, 1), 64, {"pad": 1}),
+        ((1, 64, 3, 301), 17, {}),
+        ((1, 17, 301, 3), 64, {}),
+        ((2, 130, 13, 15), 66, {"pad": 1, "num_group": 2}),
+        ((1, 51, 21, 18), 57, {"pad": (0, 2), "num_group": 3}),
+    ],
+    ids=str,
+)
+def test_layer(shape, filters, options):
+    check_shape(conv, shape, filters, (3, 3), **options)
+
+
+@pytest.mark.parametrize("pad", [0, 1, 2, 3, (3, 0)], ids=str)
+def test_every_tile_remainder(pad):
+    for size in range(4):
+        check_shape(conv, (1, 64, 16 + size, 21 - size), 33, (3, 3), pad=pad)
+
+
+@settings(max_examples=12)
+@given(
+    shape=st.tuples(st.integers(1, 3), st.integers(16, 80), st.integers(3, 24), st.integers(3, 24)),
+    filters=st.integers(16, 80),
+    pad=st.tuples(st.integers(0, 3), st.integers(0, 3)),
+)
+def test_any_shape(shape, filters, pad):
+    check_shape(conv, shape, filters, (3, 3), pad=pad)
+
+
+@pytest.mark.parametrize("value", SPIKES, ids=str)
+def test_spike_in_the_data_stays_in_its_windows(value):
+    # The first and last element, a corner that four tiles share, and a tile's middle.
+    x = X.copy()
+    x[0, 0, 0, 0] = x[-1, -1, -1, -1] = x[0, 31, 7, 12] = x[1, 64, 5, 2] = value
+    check_layouts(conv, x, WEIGHT, BIAS, pad=1)
+
+
+@pytest.mark.parametrize("value", SPIKES, ids=str)
+def test_spike_in_a_weight_stays_in_its_filter(value):
+    weight = WEIGHT.copy()
+    weight[0, 0, 0, 0] = weight[-1, -1, -1, -1] = weight[33, 20, 1, 1] = value
+    check_layouts(conv, X, weight, BIAS, pad=1)
+
+
+def test_spike_in_a_weight_that_meets_only_zeros():
+    x = planted(X, np.s_[:, 5, :, 3:], 0)
+    check_layouts(conv, x, planted(WEIGHT, (9, 5, 0, 0), 1e20), pad=1)
+
+
+@pytest.mark.parametrize("value", [1e1, 1e2, 1e3, 1e4, 1e5, 1e6])
+def test_no_size_of_spike_spoils_its_neighbours(value):
+    # Some spikes lie just under the size at which a tile is recomputed, whatever that is.
+    x = planted(X, np.s_[0, :, 7, 12], value * X[0, :, 7, 12])
+    want = reference.convolution(x, WEIGHT, pad=1)
+    bound = {"rtol": 1e-3, "atol": 1e-3 * np.median(np.abs(want))}
+    outside = planted(np.ones(want.shape, bool), np.s_[0, :, 6:9, 11:14], False)
+    assert_close(conv(x, WEIGHT, pad=1)[outside], want[outside], **bound)
+    y = conv(channels_last(x), channels_last(WEIGHT), pad=1, layout="NHWC")
+    assert_close(np.moveaxis(y, -1, 1)[outside], want[outside], **bound)
+
+
+def test_infinities_of_both_signs_and_zero_weights():
+    x = planted(planted(X, (0, 3, 6, 6), inf), (0, 40, 7, 7), -inf)
+    check_layouts(conv, x, planted(WEIGHT, np.s_[::2, :, 1], 0), pad=1)
+
+
+def test_odd_bias():
+    check_layouts(conv, X, WEIGHT, planted(BIAS, [0, 1, -1], [inf, 1e30, nan]), pad=1)
+
+
+def test_spike_with_groups():
+    x, weight, bias = operands(conv, (1, 128, 13, 13), 64, (3, 3), num_group=2)
+    x[0, 70, 4, 4], weight[3, 3, 0, 0] = nan, inf
+    check_layouts(conv, x, weight, bias, pad=1, num_group=2)
+
+
+@pytest.mark.parametrize(
+    ("data", "weight"), [(5e37, 1e-3), (1e-3, 5e37), (1e18, 5e17), (1e-30, 1e30), (1e30, 1e-30)]
+)
+def test_sums_that_fit_do_not_overflow_on_the_way(data, weight):
+    check_layouts(conv, X * np.float32(data), WEIGHT * np.float32(weight), pad=1)
+
+
+def test_sums_that_overflow_are_infinite():
+    x, weight = np.abs(X) * np.float32(1e30), np.abs(WEIGHT) * np.float32(1e10)
+    assert np.isposinf(conv(x, weight, pad=1)).all()
+
+
+def test_sparse_data_with_a_large_mean():
+    check_layouts(conv, np.maximum(X, 0) * 100, WEIGHT + 1, BIAS, pad=1)
+
+
+def test_against_pytorch(torch):
+    want = torch.conv2d(*(torch.from_numpy(a).double() for a in (X, WEIGHT, BIAS)), padding=1)
+    assert_close(conv(X, WEIGHT, BIAS, pad=1), want.numpy(), atol=5e-5 * want.abs().max().item())
