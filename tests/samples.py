@@ -1,0 +1,59 @@
+"""A valid call of each operator, for the rules that all of them follow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from helpers import normal, positive
+
+from opsmith import npx
+
+
+@dataclass(frozen=True)
+class Call:
+    """Calling it runs the operator, on the sample's own arrays unless others are given."""
+
+    op: Callable
+    arrays: dict
+    options: dict
+
+    def __call__(self, *args, **extra):
+        return self.op(*(args or self.args), **self.options, **extra)
+
+    @property
+    def args(self):
+        """Fresh copies, which a test may change."""
+        return [array.copy() for array in self.arrays.values()]
+
+
+def make_calls(*shape):
+    """Return a call by name on 4-D data of `shape`; where they can, results have that shape."""
+    x, channels, width = normal(*shape), shape[1], shape[-1]
+    bias, weight = normal(channels), normal(channels, channels, 3, 3)
+    index = np.random.default_rng(0).integers(0, shape[0], shape[1:])
+    norm = {
+        "x": x,
+        "gamma": normal(channels, seed=1),
+        "beta": bias,
+        "running_mean": normal(channels, seed=2),
+        "running_var": positive(channels),
+    }
+    dense = {"x": x, "weight": normal(width, width), "bias": normal(width)}
+    layer = {"data": x, "weight": weight, "bias": bias}
+    calls = [
+        Call(npx.softmax, {"data": x}, {}),
+        Call(npx.log_softmax, {"data": x}, {"axis": 1}),
+        Call(npx.activation, {"data": x}, {"act_type": "tanh"}),
+        Call(npx.batch_norm, norm, {}),
+        Call(npx.fully_connected, dense, {"flatten": False}),
+        Call(npx.pick, {"data": x, "index": index}, {"axis": 0}),
+        Call(npx.convolution, layer, {"pad": 1}),
+        Call(npx.deconvolution, layer, {"pad": 1}),
+        Call(npx.pooling, {"data": x}, {"kernel": 3, "pad": 1, "pool_type": "avg"}),
+    ]
+    return {call.op.__name__: call for call in calls}
+
+
+SMALL = make_calls(2, 3, 4, 5)
+# Enough for the tuned kernels and the threads.
+LARGE = make_calls(2, 33, 31, 37)
