@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.20...4.0)
+project(opsmith LANGUAGES CXX)
+
+option(OPSMITH_EMULATE_AVX512 "Run the AVX-512 sources on AVX2 through SIMDe, for tests" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Threads REQUIRED)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Hot loops are vectorised and unrolled by hand; -O3 only adds set-up to the short ones.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# Fused multiply-adds are explicit, so that a value rounds the same in every loop that computes it.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno)
+include_directories(native)
+
+file(GLOB core_sources CONFIGURE_DEPENDS native/ffi/*.cpp native/runtime/*.cpp native/ops/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/*.cpp)
+file(GLOB binding_sources CONFIGURE_DEPENDS native/python/*.cpp)
+
+# The core knows no Python.
+add_library(core OBJECT ${core_sources})
+python_add_library(_native MODULE WITH_SOABI ${binding_sources})
+target_link_libraries(_native PRIVATE core Python::NumPy Threads::Threads)
+install(TARGETS _native DESTINATION opsmith)
+
+function(add_kernels isa)
+  add_library(kernels_${isa} OBJECT ${kernel_sources})
+  target_compile_options(kernels_${isa} PRIVATE -fno-exceptions ${ARGN})
+  target_link_libraries(_native PRIVATE kernels_${isa})
+endfunction()
+
+add_kernels(baseline)
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" OPSMITH_TARGETS_X86)
+if(OPSMITH_TARGETS_X86)
+  target_compile_definitions(core PRIVATE OPSMITH_X86_KERNELS)
+  add_kernels(avx2 -DOPSMITH_AVX2 -mavx2 -mfma)
+  if(OPSMITH_EMULATE_AVX512)
+    target_compile_definitions(core PRIVATE OPSMITH_EMULATE_AVX512)
+    add_kernels(avx512 -DOPSMITH_AVX512 -mavx2 -mfma -Wno-psabi)
+    target_include_directories(kernels_avx512 SYSTEM PRIVATE tests/emulation/avx512)
+  else()
+    add_kernels(avx512 -DOPSMITH_AVX512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
+  endif()
+endif()

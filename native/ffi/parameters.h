@@ -1,0 +1,158 @@
+// The parameter types of a packed function, and how each is read from a packed value.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <type_traits>
+
+#include "ffi/error.h"
+#include "ffi/value.h"
+
+namespace opsmith {
+
+// What the host must do to an argument before it packs it.
+enum class Kind : std::uint8_t {
+  kPlain,       // Nothing: a number, a string or a list of integers.
+  kFloats,      // Cast to the call's common dtype, float32 or float64.
+  kState,       // Like kFloats, but a private copy that is written back if the call succeeds.
+  kNumbers,     // Like kFloats, but integers and bools keep their dtype.
+  kIndices,     // Cast to int64, uint64 or float64, whichever loses nothing.
+  kStrided,     // Any dtype and any strides.
+  kResultType,  // A float dtype for the results. The common dtype is at least as wide.
+  kOut,         // The array that receives the first result, or none.
+  kInPlaceOut,  // Like kOut, and the function still works if it is the first argument's memory.
+};
+
+template <Kind>
+struct Array : Tensor {};
+
+using Floats = Array<Kind::kFloats>;
+using State = Array<Kind::kState>;
+using Numbers = Array<Kind::kNumbers>;
+using Indices = Array<Kind::kIndices>;
+using Strided = Array<Kind::kStrided>;
+
+// The host applies it; the function sees only the common dtype.
+struct ResultType {};
+
+// An integer for every spatial axis, or one for each.
+struct PerAxis {
+  Dims each;
+  Index all;
+
+  bool is_single() const { return each.values == nullptr; }
+};
+
+struct Out {
+  Host& host;
+
+  // Memory for the next result.
+  void* allocate(Dims shape, DType dtype) const;
+};
+
+struct InPlaceOut : Out {};
+
+struct Argument {
+  const Value& value;
+  const char* name;
+  Host& host;
+
+  bool is(Value::Type type) const { return value.type == type; }
+  [[noreturn]] void reject(std::string_view wanted) const;
+  [[noreturn]] void reject_choice(const std::string_view* choices, int count) const;
+};
+
+template <class T, class = void>
+struct Unpacker;
+
+struct PlainUnpacker {
+  static constexpr Kind kKind = Kind::kPlain;
+};
+
+template <>
+struct Unpacker<bool> : PlainUnpacker {
+  static bool unpack(Argument a) {
+    if (a.is(Value::Type::kBool)) return a.value.integer;
+    if (a.is(Value::Type::kInt) && (a.value.integer & ~1) == 0) return a.value.integer;
+    a.reject("True or False");
+  }
+};
+
+template <>
+struct Unpacker<Index> : PlainUnpacker {
+  static Index unpack(Argument a) {
+    if (!a.is(Value::Type::kInt)) a.reject("an integer");
+    return a.value.integer;
+  }
+};
+
+template <>
+struct Unpacker<double> : PlainUnpacker {
+  static double unpack(Argument a) {
+    if (a.is(Value::Type::kFloat)) return a.value.real;
+    if (!a.is(Value::Type::kInt)) a.reject("a number");
+    return static_cast<double>(a.value.integer);
+  }
+};
+
+template <>
+struct Unpacker<PerAxis> : PlainUnpacker {
+  static PerAxis unpack(Argument a) {
+    if (a.is(Value::Type::kDims)) return {a.value.dims, 0};
+    if (!a.is(Value::Type::kInt)) a.reject("an integer, or a tuple of one per spatial axis");
+    return {{nullptr, 0}, a.value.integer};
+  }
+};
+
+// An enum is passed by name. `choices(Enum)` lists the names in the enumerators' order.
+template <class Enum>
+struct Unpacker<Enum, std::enable_if_t<std::is_enum_v<Enum>>> : PlainUnpacker {
+  static Enum unpack(Argument a) {
+    static constexpr auto kChoices = choices(Enum{});
+    if (!a.is(Value::Type::kText)) a.reject("a string");
+    for (std::size_t i = 0; i < kChoices.size(); ++i) {
+      if (kChoices[i] == a.value.text.view()) return static_cast<Enum>(i);
+    }
+    a.reject_choice(kChoices.data(), kChoices.size());
+  }
+};
+
+template <Kind kArrayKind>
+struct Unpacker<Array<kArrayKind>> {
+  static constexpr Kind kKind = kArrayKind;
+  static Array<kKind> unpack(Argument a) {
+    if (!a.is(Value::Type::kTensor)) a.reject("an array");
+    // Field by field: a wider load of what the host has just stored would stall.
+    const Tensor& t = a.value.tensor;
+    return {{t.memory, {t.shape.values, t.shape.count}, t.byte_strides, t.dtype}};
+  }
+};
+
+template <class T>
+struct Unpacker<std::optional<T>> {
+  static constexpr Kind kKind = Unpacker<T>::kKind;
+  static std::optional<T> unpack(Argument a) {
+    if (a.is(Value::Type::kNone)) return std::nullopt;
+    return Unpacker<T>::unpack(a);
+  }
+};
+
+template <>
+struct Unpacker<ResultType> {
+  static constexpr Kind kKind = Kind::kResultType;
+  static ResultType unpack(Argument) { return {}; }
+};
+
+template <>
+struct Unpacker<Out> {
+  static constexpr Kind kKind = Kind::kOut;
+  static Out unpack(Argument a) { return {a.host}; }
+};
+
+template <>
+struct Unpacker<InPlaceOut> {
+  static constexpr Kind kKind = Kind::kInPlaceOut;
+  static InPlaceOut unpack(Argument a) { return {{a.host}}; }
+};
+
+}  // namespace opsmith

@@ -1,0 +1,93 @@
+// Packed functions by name. A typed C++ function becomes one with a single line:
+//
+//   const Registration kRelu = register_function<relu>("npx.relu", "data", "out");
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "ffi/error.h"
+#include "ffi/parameters.h"
+#include "ffi/value.h"
+
+namespace opsmith {
+
+inline constexpr int kMaxParameters = 20;
+
+struct Function {
+  using Body = void (*)(const Function&, const Value* arguments, Host&, Value& result);
+
+  std::string name;
+  // What errors start with: "batch_norm" for "npx.batch_norm" and "npx.batch_norm.training".
+  std::string label;
+  int arity;
+  Kind kinds[kMaxParameters];
+  const char* parameter_names[kMaxParameters];
+  Body body;
+
+  // Takes `arity` arguments. Arrays come back through the host, anything else in `result`.
+  std::optional<Error> call(const Value* arguments, Host& host, Value& result) const;
+};
+
+const std::map<std::string, Function, std::less<>>& registry();
+
+struct Registration {};
+Registration add_to_registry(Function function);
+
+inline void pack(Value& result, Index integer) {
+  result.type = Value::Type::kInt;
+  result.integer = integer;
+}
+
+inline void pack(Value& result, bool flag) {
+  result.type = Value::Type::kBool;
+  result.integer = flag;
+}
+
+// The text must outlive the call.
+inline void pack(Value& result, std::string_view text) {
+  result.type = Value::Type::kText;
+  result.text = {text.data(), static_cast<Index>(text.size())};
+}
+
+template <auto kFunction, class = decltype(kFunction)>
+struct Packed;
+
+template <auto kFunction, class Result, class... Parameters>
+struct Packed<kFunction, Result (*)(Parameters...)> {
+  template <std::size_t... kAt>
+  static void unpack_and_call([[maybe_unused]] const Function& function,
+                              [[maybe_unused]] const Value* arguments, [[maybe_unused]] Host& host,
+                              [[maybe_unused]] Value& result, std::index_sequence<kAt...>) {
+    // Braces fix the order, so the first bad argument is the one reported.
+    [[maybe_unused]] std::tuple<std::decay_t<Parameters>...> values{
+        Unpacker<std::decay_t<Parameters>>::unpack(
+            {arguments[kAt], function.parameter_names[kAt], host})...};
+    if constexpr (std::is_void_v<Result>) {
+      kFunction(std::get<kAt>(values)...);
+    } else {
+      pack(result, kFunction(std::get<kAt>(values)...));
+    }
+  }
+
+  static void body(const Function& function, const Value* arguments, Host& host, Value& result) {
+    unpack_and_call(function, arguments, host, result, std::index_sequence_for<Parameters...>{});
+  }
+
+  template <class... Names>
+  static Function describe(const char* name, Names... names) {
+    static_assert(sizeof...(Names) == sizeof...(Parameters), "name every parameter");
+    return {name,       {},  sizeof...(Parameters), {Unpacker<std::decay_t<Parameters>>::kKind...},
+            {names...}, body};
+  }
+};
+
+template <auto kFunction, class... Names>
+Registration register_function(const char* name, Names... parameter_names) {
+  return add_to_registry(Packed<kFunction>::describe(name, parameter_names...));
+}
+
+}  // namespace opsmith

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "kernels/problem.h"
+
+namespace opsmith {
+
+enum class ActivationType { kRelu, kSigmoid, kTanh, kSoftRelu, kSoftSign, kLogSigmoid, kMish };
+
+// A unit is an element. `y` may be `x`.
+template <class T>
+struct Activation {
+  const T* x;
+  T* y;
+  ActivationType type;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+}  // namespace opsmith

@@ -1,0 +1,141 @@
+// Convolution as a matrix product. Patches exist only a cache-sized block at a time.
+#include "kernels/convolution.h"
+
+#include "kernels/dense_block.h"
+#include "kernels/dot.h"
+#include "kernels/patch.h"
+
+namespace opsmith {
+namespace {
+
+template <class T>
+void small_convolution(const SmallConvolution<T>& p, const Share&) {
+  const Index depth = p.channels * tap_count(p.window), pixels = window_count(p.window);
+  const Steps out(p.groups * p.filters, pixels, p.channels_last);
+  T patch[kSmallConvolution];
+  for (Index n = 0; n < p.batch; ++n) {
+    for (Index group = 0; group < p.groups; ++group) {
+      Point window{};
+      for (Index pixel = 0; pixel < pixels; ++pixel, next_window(p.window, window)) {
+        gather_patch(p, n, group, window, patch);
+        for (Index f = group * p.filters; f < (group + 1) * p.filters; ++f) {
+          p.y[out.at(n, f, pixel)] =
+              dot(patch, p.weight + f * depth, depth) + (p.bias ? p.bias[f] : 0);
+        }
+      }
+    }
+  }
+}
+
+// Row k of the panel is what tap k % taps of channel k / taps sees from each of the pixels.
+template <class T>
+void gather_panel(const Window& g, const T* x, Range depth, Range pixels, T* panel, Index stride) {
+  const Index taps = tap_count(g), plane = image_size(g), step = g.w.stride;
+  const Point first_window = nth_window(g, pixels.begin);
+  Point tap = nth_tap(g, depth.begin % taps);
+  for (Index first = depth.begin; first < min(depth.end, depth.begin + taps); ++first) {
+    const Index left = position(g.w, 0, tap.w);
+    const Range in_row = inside(left, step, g.w.image, g.w.windows);
+    const T* first_plane = x + first / taps * plane;
+    Point window = first_window;
+    for (Index done = 0, count; done < size(pixels); done += count, next_window_row(g, window)) {
+      count = min(g.w.windows - window.w, size(pixels) - done);
+      const Index row = row_under(g, window, tap);
+      const Range valid = row < 0 ? Range{0, 0}
+                                  : Range{clamp(in_row.begin - window.w, 0, count),
+                                          clamp(in_row.end - window.w, 0, count)};
+      // The last piece is padded to a whole vector, or stale denormals might slow the product.
+      const bool last = done + count == size(pixels);
+      const Index padded = last ? round_up(size(pixels), kLanes<T>) - done : count;
+      const T* source = first_plane + row + left + window.w * step;
+      T* target = panel + (first - depth.begin) * stride + done;
+      for (Index k = first; k < depth.end; k += taps, source += plane, target += taps * stride) {
+        gather_row<T>(source, step, valid, padded, 0, target);
+      }
+    }
+    next_tap(g, tap);
+  }
+}
+
+template <class T>
+void patch_convolution(const PatchConvolution<T>& p, const Share& share) {
+  constexpr Index kPanelDepth = 1024 / sizeof(T);
+  const auto [blocks, parts] = p.blocking;
+  const Index depth = p.channels * tap_count(p.window), step = even_block(depth, kPanelDepth);
+  const Index plane = window_count(p.window);
+  T* panel = reinterpret_cast<T*>(share.scratch);
+  for (Index unit = share.begin; unit < share.end; ++unit) {
+    const Index slab = unit / parts / blocks;  // image * groups + group
+    const Range pixels = split(plane, blocks, unit / parts % blocks, kNR<T>);
+    const Range filters = split(p.filters, parts, unit % parts, kMR);
+    if (size(pixels) == 0 || size(filters) == 0) continue;
+    const Index first = slab % p.groups * p.filters + filters.begin;
+    const Index stride = padded_stride<T>(size(pixels));
+    const T* x = p.x + slab * p.channels * image_size(p.window);
+    T* y = p.y + (slab * p.filters + filters.begin) * plane + pixels.begin;
+    for (Index k = 0; k < depth; k += step) {
+      const Range rows{k, min(k + step, depth)};
+      gather_panel(p.window, x, rows, pixels, panel, stride);
+      multiply<T>({size(filters), size(pixels), size(rows), p.weight + first * depth + k, depth,
+                   panel, stride, y, plane, k > 0, p.bias ? p.bias + first : nullptr});
+      if (k && cancelled()) return;
+    }
+  }
+}
+
+// Row i of the result is part of the patch of pixel i, which counts through the whole batch.
+template <class T>
+Rows<T> gather_rows(const Convolution<T>& p, Index group, Range pixels, Range depth, T* rows) {
+  const Window& g = p.window;
+  const Index pitch = p.groups * p.channels, stride = padded_stride<T>(size(depth));
+  const T* x = p.x + group * p.channels;
+  const auto is_pointwise = [](const WindowAxis& a) {
+    return a.kernel == 1 && a.stride == 1 && a.pad == 0;
+  };
+  if (is_pointwise(g.d) && is_pointwise(g.h) && is_pointwise(g.w)) {
+    return {x + pixels.begin * pitch + depth.begin, pitch};
+  }
+  const Point first_tap = nth_tap(g, depth.begin / p.channels);
+  const Index first_channel = depth.begin % p.channels;
+  Point window = nth_window(g, pixels.begin % window_count(g));
+  for (Index i = pixels.begin; i < pixels.end; ++i, next_window(g, window)) {
+    const T* image = x + i / window_count(g) * image_size(g) * pitch;
+    T* target = rows + (i - pixels.begin) * stride;
+    Point tap = first_tap;
+    for (Index k = 0, c = first_channel, count; k < size(depth); k += count, c = 0) {
+      count = min(p.channels - c, size(depth) - k);
+      const Index pixel = pixel_under(g, window, tap);
+      gather_row<T>(image + pixel * pitch + c, 1, {0, pixel < 0 ? 0 : count}, count, 0, target + k);
+      next_tap(g, tap);
+    }
+  }
+  return {rows, stride};
+}
+
+template <class T>
+void row_convolution(const RowConvolution<T>& p, const Share& share) {
+  const auto [blocks, parts] = p.blocking;
+  const Index depth = p.channels * tap_count(p.window), pitch = p.groups * p.filters;
+  Arena arena(share.scratch);
+  T* rows = arena.take<T>(kDenseBlock * padded_stride<T>(kDenseDepth));
+  for (Index unit = share.begin; unit < share.end; ++unit) {
+    const Index group = unit / parts / blocks;
+    const Range pixels =
+        split(p.batch * window_count(p.window), blocks, unit / parts % blocks, kNR<T>);
+    const Range filters = split(p.filters, parts, unit % parts, kMR);
+    if (size(pixels) == 0) continue;
+    const Index first = group * p.filters + filters.begin;
+    const auto read = [&](Range columns) { return gather_rows(p, group, pixels, columns, rows); };
+    multiply_dense_block(size(pixels), read, p.weight + first * depth,
+                         p.bias ? p.bias + first : nullptr, size(filters), depth,
+                         p.y + pixels.begin * pitch + first, pitch, arena);
+  }
+}
+
+}  // namespace
+
+OPSMITH_KERNEL(SmallConvolution, small_convolution);
+OPSMITH_KERNEL(PatchConvolution, patch_convolution);
+OPSMITH_KERNEL(RowConvolution, row_convolution);
+
+}  // namespace opsmith

@@ -1,0 +1,92 @@
+// The ways to compute a convolution or a deconvolution. The operators choose among them.
+#pragma once
+
+#include "kernels/dense.h"
+#include "kernels/problem.h"
+#include "kernels/window.h"
+
+namespace opsmith {
+
+template <class T>
+struct Convolution {
+  const T *x, *weight, *bias;  // The bias may be null.
+  T* y;
+  Index batch, groups;
+  Index channels, filters;  // In one group.
+  Window window;
+  bool channels_last;
+};
+
+// A pixel at a time, for problems too small to pay for any set-up. There is one unit.
+inline constexpr Index kSmallConvolution = 4096;  // Multiply-adds.
+
+template <class T>
+struct SmallConvolution : Convolution<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+template <class T>
+struct SmallDeconvolution : Convolution<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Weights times patches, for channels-first data. Units are (image, group, block, part).
+inline constexpr Index kPixelBlock = 256;
+
+template <class T>
+struct PatchConvolution : Convolution<T> {
+  Blocking blocking;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// The same for channels-last data. Units are (group, block of the whole batch's pixels, part).
+template <class T>
+struct RowConvolution : Convolution<T> {
+  Blocking blocking;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// One channel in a group, channels first. Units are the stencil's, for each output plane.
+template <class T>
+struct PlaneDepthwise : Convolution<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// One channel and one filter in a group, channels last. A unit is an output pixel.
+template <class T>
+struct PixelDepthwise : Convolution<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// 2-D, 3x3, stride 1, either layout. Units are (group, block of the whole batch's tiles, part).
+struct WinogradConvolution : Convolution<float> {
+  static constexpr Index kTile = 4;
+  static constexpr Index kMaxTilesInBlock = 112;
+  // Tiles times channels in a block, whose transforms take 36 floats each.
+  static constexpr Index kMaxTransforms = 1 << 16;
+
+  Blocking blocking;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// A product per block of input pixels, scattered into the output. Windows overlap, so threads
+// share out the filters, never the pixels. Units are (image, group, part).
+template <class T>
+struct ScatterDeconvolution : Convolution<T> {
+  Index parts;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+}  // namespace opsmith

@@ -1,0 +1,213 @@
+// Each input pixel times the weights gives a patch, which is added into the output. Unlike a
+// convolution over inserted zeros, this multiplies nothing that the plain sum does not.
+#include "kernels/convolution.h"
+#include "kernels/copy.h"
+#include "kernels/gemm.h"
+#include "kernels/patch.h"
+
+namespace opsmith {
+namespace {
+
+constexpr Index kChannelBlock = 256;
+
+template <class T>
+OPSMITH_INLINE void start_from_bias(const Convolution<T>& p, Index n, Range filters) {
+  const Index pixels = image_size(p.window), pitch = p.groups * p.filters;
+  T* y = p.y + n * pitch * pixels;
+  if (!p.channels_last) {
+    for (Index f = filters.begin; f < filters.end; ++f) {
+      fill<T>(y + f * pixels, pixels, p.bias ? p.bias[f] : 0);
+    }
+    return;
+  }
+  for (Index pixel = 0; pixel < pixels; ++pixel) {
+    T* target = y + pixel * pitch + filters.begin;
+    p.bias ? map(p.bias + filters.begin, target, size(filters), [](Vec<T> v) { return v; })
+           : fill<T>(target, size(filters), 0);
+  }
+}
+
+template <class T>
+OPSMITH_INLINE void add_patch(const Convolution<T>& p, const T* patch, Point window, T* y) {
+  const Window& g = p.window;
+  const Steps from(p.filters, tap_count(g), p.channels_last);
+  const Steps to(p.groups * p.filters, image_size(g), p.channels_last);
+  const Index filters = p.filters;
+  for (Point tap{}; tap.d < g.d.kernel; ++tap.d) {
+    for (tap.h = 0; tap.h < g.h.kernel; ++tap.h) {
+      const Index row = row_under(g, window, tap);
+      for (tap.w = 0; tap.w < g.w.kernel; ++tap.w, patch += from.pixel) {
+        const Index w = position(g.w, window.w, tap.w);
+        if (row < 0 || !in_image(g.w, w)) continue;
+        for (Index f = 0; f < filters; ++f) {
+          y[to.at(0, f, row + w)] += patch[f * from.channel];
+          asm("");  // Vectorising this costs more in set-up than it saves.
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+void small_deconvolution(const SmallDeconvolution<T>& p, const Share&) {
+  const Index width = p.filters * tap_count(p.window), pixels = window_count(p.window);
+  const Steps in(p.groups * p.channels, pixels, p.channels_last);
+  const Steps out(p.groups * p.filters, image_size(p.window), p.channels_last);
+  T patch[kSmallConvolution];
+  for (Index n = 0; n < p.batch; ++n) {
+    start_from_bias(p, n, {0, p.groups * p.filters});
+    for (Index group = 0; group < p.groups; ++group) {
+      Point window{};
+      for (Index pixel = 0; pixel < pixels; ++pixel, next_window(p.window, window)) {
+        for (Index i = 0; i < width; i += kLanes<T>) {
+          Vec<T> sum{};
+          for (Index c = group * p.channels; c < (group + 1) * p.channels; ++c) {
+            const Vec<T> weights = load_up_to(p.weight + c * width + i, width - i);
+            sum = fma(splat(p.x[in.at(n, c, pixel)]), weights, sum);
+          }
+          store(patch + i, sum);
+        }
+        add_patch(p, patch, window, p.y + out.at(n, group * p.filters, 0));
+      }
+    }
+  }
+}
+
+// target[i * step] += source[i]. The source may be read up to a vector past its end.
+template <class T>
+OPSMITH_INLINE void add_row(const T* source, Index count, Index step, T* target) {
+  using V = Vec<T>;
+  constexpr Index kW = kLanes<T>;
+  const auto add = [](T* at, V values, Index remaining) {
+    store_up_to(at, load_up_to(at, remaining) + values, remaining);
+  };
+  if (step == 1) {
+    for (Index i = 0; i < count; i += kW) add(target + i, load(source + i), count - i);
+  } else if (step == 2) {
+    // Adding -0.0 changes no value.
+    const Index reach = 2 * count - 1;
+    for (Index i = 0; i < reach; i += 2 * kW) {
+      const V values = load(source + i / 2);
+      add(target + i, zip<0>(values, -V{}), reach - i);
+      if (i + kW < reach) add(target + i + kW, zip<1>(values, -V{}), reach - i - kW);
+    }
+  } else {
+    for (Index i = 0; i < count; ++i) target[i * step] += source[i];
+  }
+}
+
+// Adds what one tap contributes from each of the pixels to an output plane.
+template <class T>
+void scatter_tap(const Window& g, const T* values, Point window, Index pixels, Point tap, T* y) {
+  const Index left = position(g.w, 0, tap.w), step = g.w.stride;
+  const Range in_row = inside(left, step, g.w.image, g.w.windows);
+  for (Index done = 0, count; done < pixels; done += count, next_window_row(g, window)) {
+    count = min(g.w.windows - window.w, pixels - done);
+    const Index row = row_under(g, window, tap);
+    const Index begin = max(in_row.begin, window.w), end = min(in_row.end, window.w + count);
+    if (row < 0 || begin >= end) continue;
+    add_row(values + done + begin - window.w, end - begin, step, y + row + left + begin * step);
+  }
+}
+
+// The product is (filters * taps, channels) by (channels, pixels).
+template <class T>
+void scatter_planes(const Convolution<T>& p, Index slab, Range filters, Arena arena) {
+  constexpr Index kRowsTogether = 48;
+  const Window& g = p.window;
+  const Index taps = tap_count(g), plane = window_count(g), width = p.filters * taps;
+  const Index channel_step = even_block(p.channels, kChannelBlock);
+  const Index blocks = ceil_div(plane, kPixelBlock), stride = padded_stride<T>(kPixelBlock);
+  const Index weight_stride = padded_stride<T>(channel_step);
+  T *inputs = arena.take<T>(channel_step * stride), *patches = arena.take<T>(kRowsTogether * stride);
+  T* weights = arena.take<T>(kRowsTogether * weight_stride);
+
+  for (Index block = 0; block < blocks; ++block) {
+    const Range pixels = split(plane, blocks, block, kNR<T>);
+    const Index count = size(pixels);
+    const Point window = nth_window(g, pixels.begin);
+    for (Index first = 0; first < p.channels; first += channel_step) {
+      const Index channels = min(channel_step, p.channels - first);
+      const T* x = p.x + (slab * p.channels + first) * plane + pixels.begin;
+      const T* weight = p.weight + (slab % p.groups * p.channels + first) * width;
+      for (Index c = 0; c < channels; ++c) {
+        gather_row<T>(x + c * plane, 1, {0, count}, count, 0, inputs + c * stride);
+      }
+      Point tap{};
+      for (Index row = filters.begin * taps; row < filters.end * taps; row += kRowsTogether) {
+        const Index rows = min(kRowsTogether, filters.end * taps - row);
+        transpose(weight + row, width, channels, rows, weights, weight_stride, true);
+        multiply<T>({rows, round_up(count, kLanes<T>), channels, weights, weight_stride, inputs,
+                     stride, patches, stride});
+        for (Index i = 0; i < rows; ++i, next_tap(g, tap)) {
+          T* y = p.y + (slab * p.filters + (row + i) / taps) * image_size(g);
+          scatter_tap(g, patches + i * stride, window, count, tap, y);
+        }
+        if (cancelled()) return;
+      }
+    }
+  }
+}
+
+// The product is (pixels, channels) by (channels, filters), for one tap at a time.
+template <class T>
+void scatter_pixels(const Convolution<T>& p, Index slab, Range filters, Arena arena) {
+  constexpr Index kFilterBlock = 128;
+  const Window& g = p.window;
+  const Index taps = tap_count(g), plane = window_count(g), n = slab / p.groups;
+  const Index group = slab % p.groups, channel_step = even_block(p.channels, kChannelBlock);
+  const Steps in(p.groups * p.channels, plane, true), out(p.groups * p.filters, image_size(g), true);
+  T* weights = arena.take<T>(channel_step * padded_stride<T>(kFilterBlock));
+  T* products = arena.take<T>(kPixelBlock * padded_stride<T>(kFilterBlock));
+
+  const auto add_tap = [&](Range pixels, Range channels, Range part, Index t) {
+    const Index stride = padded_stride<T>(size(part));
+    for (Index c = channels.begin; c < channels.end; ++c) {
+      const T* row = p.weight + (c * taps + t) * p.filters + part.begin;
+      gather_row<T>(row, 1, {0, size(part)}, size(part), 0, weights + (c - channels.begin) * stride);
+    }
+    multiply<T>({size(pixels), round_up(size(part), kLanes<T>), size(channels),
+                 p.x + in.at(n, channels.begin, pixels.begin), in.pixel, weights, stride, products,
+                 stride});
+    const Point tap = nth_tap(g, t);
+    Point window = nth_window(g, pixels.begin);
+    for (Index i = 0; i < size(pixels); ++i, next_window(g, window)) {
+      const Index pixel = pixel_under(g, window, tap);
+      if (pixel < 0) continue;
+      add_row(products + i * stride, size(part), 1,
+              p.y + out.at(n, group * p.filters + part.begin, pixel));
+    }
+  };
+
+  const Index last_channel = (group + 1) * p.channels;
+  for (Index pixel = 0; pixel < plane; pixel += kPixelBlock) {
+    for (Index c = group * p.channels; c < last_channel; c += channel_step) {
+      for (Index f = filters.begin; f < filters.end; f += kFilterBlock) {
+        for (Index t = 0; t < taps; ++t) {
+          add_tap({pixel, min(pixel + kPixelBlock, plane)}, {c, min(c + channel_step, last_channel)},
+                  {f, min(f + kFilterBlock, filters.end)}, t);
+          if (cancelled()) return;
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+void scatter_deconvolution(const ScatterDeconvolution<T>& p, const Share& share) {
+  for (Index unit = share.begin; unit < share.end; ++unit) {
+    const Index slab = unit / p.parts, offset = slab % p.groups * p.filters;
+    const Range filters = split(p.filters, p.parts, unit % p.parts, p.channels_last ? kNR<T> : 1);
+    if (size(filters) == 0) continue;
+    start_from_bias(p, slab / p.groups, {offset + filters.begin, offset + filters.end});
+    (p.channels_last ? scatter_pixels<T> : scatter_planes<T>)(p, slab, filters,
+                                                              Arena(share.scratch));
+  }
+}
+
+}  // namespace
+
+OPSMITH_KERNEL(SmallDeconvolution, small_deconvolution);
+OPSMITH_KERNEL(ScatterDeconvolution, scatter_deconvolution);
+
+}  // namespace opsmith

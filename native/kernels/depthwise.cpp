@@ -1,0 +1,74 @@
+// With one channel in a group there is no matrix to multiply, so these slide the filter directly.
+#include "kernels/convolution.h"
+#include "kernels/stencil.h"
+
+namespace opsmith {
+namespace {
+
+template <class T>
+void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
+  const Stencil<T> stencil(p.window, share.scratch);
+  stencil.for_each_tile(share, [&](const auto& tile, Index offset) {
+    const Index filter = tile.plane % (p.groups * p.filters);
+    const T* weights = p.weight + filter * tap_count(p.window);
+    const auto step_for = [=](Index tap) {
+      return [weight = splat(weights[tap])](Vec<T> sum, Vec<T> x) { return fma(weight, x, sum); };
+    };
+    stencil.copy_in(tile, p.x + tile.plane / p.filters * image_size(p.window), 0);
+    stencil.reduce(tile, p.bias ? p.bias[filter] : 0, step_for, p.y + offset);
+  });
+}
+
+template <class T>
+void pixel_depthwise(const PixelDepthwise<T>& p, const Share& share) {
+  constexpr Index kW = kLanes<T>, kBlock = 512;
+  const Window& g = p.window;
+  const Index taps = tap_count(g), pitch = p.groups;
+  Arena arena(share.scratch);
+  T* weights = arena.take<T>(taps * kBlock);  // (taps, channels)
+  T *zeros = arena.take<T>(kBlock), *bias = arena.take<T>(kBlock);
+  const T** sources = arena.take<const T*>(taps);
+  fill<T>(zeros, kBlock, 0);
+
+  for (Index first = 0; first < pitch; first += kBlock) {
+    const Index width = min(kBlock, pitch - first), stride = round_up(width, kW);
+    transpose(p.weight + first * taps, taps, width, taps, weights, stride, true);
+    gather_row<T>(p.bias ? p.bias + first : zeros, 1, {0, width}, width, 0, bias);
+    Point window = nth_window(g, share.begin % window_count(g));
+    for (Index i = share.begin; i < share.end; ++i, next_window(g, window)) {
+      const T* image = p.x + i / window_count(g) * image_size(g) * pitch + first;
+      Point tap{};
+      for (Index t = 0; t < taps; ++t, next_tap(g, tap)) {
+        const Index pixel = pixel_under(g, window, tap);
+        sources[t] = pixel < 0 ? zeros : image + pixel * pitch;
+      }
+      const auto filter = [&](auto count, Index c, Index lanes) {
+        constexpr int kVectors = decltype(count)::value;
+        Vec<T> sums[kVectors];
+        OPSMITH_UNROLL
+        for (int v = 0; v < kVectors; ++v) sums[v] = load(bias + c + v * kW);
+        for (Index t = 0; t < taps; ++t) {
+          OPSMITH_UNROLL
+          for (int v = 0; v < kVectors; ++v) {
+            sums[v] = fma(load(weights + t * stride + c + v * kW),
+                          load_up_to(sources[t] + c + v * kW, lanes), sums[v]);
+          }
+        }
+        OPSMITH_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          store_up_to(p.y + i * pitch + first + c + v * kW, sums[v], lanes);
+        }
+      };
+      Index c = 0;
+      for (; c + 4 * kW <= width; c += 4 * kW) filter(std::integral_constant<int, 4>{}, c, kW);
+      for (; c < width; c += kW) filter(std::integral_constant<int, 1>{}, c, width - c);
+    }
+  }
+}
+
+}  // namespace
+
+OPSMITH_KERNEL(PlaneDepthwise, plane_depthwise);
+OPSMITH_KERNEL(PixelDepthwise, pixel_depthwise);
+
+}  // namespace opsmith

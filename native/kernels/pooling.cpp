@@ -1,0 +1,214 @@
+#include "kernels/pooling.h"
+
+#include "kernels/stencil.h"
+
+namespace opsmith {
+namespace {
+
+constexpr Index kTermsPerPoll = 1 << 20;
+
+template <class T>
+constexpr T kLowest = kIsSingle<T> ? -__FLT_MAX__ : -__DBL_MAX__;
+
+// A fold has a neutral `kStart`, `add` for a value and `join` for two totals. Windows of any size
+// are totalled in `Total`: double for sums, which would otherwise stall.
+template <class T>
+struct Max {
+  using Total = T;
+  static constexpr T kStart = -kInfinity<T>;
+
+  // larger() keeps a NaN that is already in the total, and a mask of ones is itself a NaN.
+  template <class V>
+  static V add(V total, V x) {
+    return (V)(bits_of(larger(x, total)) | (x != x));
+  }
+  template <class V>
+  static V join(V a, V b) {
+    return add(a, b);
+  }
+};
+
+template <class T, int kPower>
+struct Sum {
+  using Total = double;
+  static constexpr T kStart = 0;
+
+  template <class V>
+  static V add(V total, V x) {
+    return kPower == 1 ? total + x : fma(kPower == 2 ? x : x * x, x, total);
+  }
+  template <class V>
+  static V join(V a, V b) {
+    return a + b;
+  }
+};
+
+template <class T, class Body>
+void with_fold(Reduction reduction, Body body) {
+  if (reduction == Reduction::kMax) return body(Max<T>{});
+  if (reduction == Reduction::kNorm2) return body(Sum<T, 2>{});
+  if (reduction == Reduction::kNorm3) return body(Sum<T, 3>{});
+  body(Sum<T, 1>{});
+}
+
+bool is_mean(Reduction reduction) {
+  return reduction == Reduction::kMeanWithPadding || reduction == Reduction::kMeanOfData;
+}
+
+// The part of a window that lies in the image, widened by `margin` on both sides.
+Range covered(const WindowAxis& a, Index window, Index margin = 0) {
+  const Index start = position(a, window, 0), begin = clamp(start, -margin, a.image + margin);
+  return {begin, clamp(start + a.kernel, begin, a.image + margin)};
+}
+
+double counted(const WindowAxis& a, Index window, Reduction reduction) {
+  return size(covered(a, window, reduction == Reduction::kMeanWithPadding ? a.pad : 0));
+}
+
+// The data under one window, and how its total becomes the result.
+struct Box {
+  Range d, h, w;
+  Reduction reduction;
+  double divisor = 1;
+
+  Box(const Window& g, Point at, Reduction how)
+      : d(covered(g.d, at.d)), h(covered(g.h, at.h)), w(covered(g.w, at.w)), reduction(how) {
+    if (!is_mean(how) || is_empty()) return;
+    divisor = counted(g.d, at.d, how) * counted(g.h, at.h, how) * counted(g.w, at.w, how);
+  }
+
+  bool is_empty() const { return size(d) == 0 || size(h) == 0 || size(w) == 0; }
+
+  template <class V>
+  V finish(V total) const {
+    if (reduction == Reduction::kMax) return is_empty() ? splat(kLowest<Lane<V>>) : total;
+    if (reduction == Reduction::kNorm2) return square_root(total);
+    if (reduction != Reduction::kNorm3) return total / static_cast<Lane<V>>(divisor);
+    for (int i = 0; i < kLanes<Lane<V>>; ++i) total[i] = __builtin_cbrt(total[i]);
+    return total;
+  }
+
+  // Calls `visit(pixels)` on runs of consecutive pixels.
+  template <class Visit>
+  OPSMITH_INLINE void for_each_run(const Window& g, Index cost_of_pixel, Visit visit) const {
+    const Index longest = kTermsPerPoll / cost_of_pixel;
+    Index unpolled = 0;
+    for (Index z = d.begin; z < d.end; ++z) {
+      for (Index y = h.begin; y < h.end; ++y) {
+        const Index row = (z * g.h.image + y) * g.w.image;
+        for (Index x = w.begin; x < w.end; x += longest) {
+          const Range run{row + x, row + min(x + longest, w.end)};
+          visit(run);
+          if ((unpolled += size(run)) < longest) continue;
+          if (cancelled()) return;
+          unpolled = 0;
+        }
+      }
+    }
+  }
+};
+
+// Turns a tile's totals into results. Only windows at the ends of a row differ from the others.
+template <class T>
+void finish_tile(const Pooling<T>& p, const typename Stencil<T>::Tile& tile, T* y) {
+  const WindowAxis& a = p.window.w;
+  const Range whole =
+      inside(position(a, tile.first.w, 0), a.stride, a.image - a.kernel + 1, tile.width);
+  for (Index row = 0; row < tile.rows; ++row, y += tile.width) {
+    for (Index w = 0, count; w < tile.width; w += count) {
+      count = w == whole.begin ? max(size(whole), 1) : 1;
+      const Box box(p.window, {tile.first.d, tile.first.h + row, tile.first.w + w}, p.reduction);
+      map(y + w, y + w, count, [&](Vec<T> total) { return box.finish(total); });
+    }
+  }
+}
+
+template <class T>
+void stencil_pooling(const StencilPooling<T>& p, const Share& share) {
+  const Stencil<T> stencil(p.window, share.scratch);
+  with_fold<T>(p.reduction, [&](auto fold) {
+    using Fold = decltype(fold);
+    const auto step_for = [](Index) {
+      return [](Vec<T> total, Vec<T> x) { return Fold::add(total, x); };
+    };
+    stencil.for_each_tile(share, [&](const auto& tile, Index offset) {
+      stencil.copy_in(tile, p.x + tile.plane * image_size(p.window), Fold::kStart);
+      stencil.reduce(tile, Fold::kStart, step_for, p.y + offset);
+      if (p.reduction == Reduction::kMax || p.reduction == Reduction::kSum) return;
+      finish_tile(p, tile, p.y + offset);
+    });
+  });
+}
+
+template <class T>
+void window_pooling(const WindowPooling<T>& p, const Share& share) {
+  const Window& g = p.window;
+  with_fold<T>(p.reduction, [&](auto fold) {
+    using Fold = decltype(fold);
+    using Total = typename Fold::Total;
+    using V = Vec<Total>;
+    constexpr Index kW = kLanes<Total>;
+    const V start = splat<Total>(Fold::kStart);
+    Point window = nth_window(g, share.begin % window_count(g));
+    for (Index unit = share.begin; unit < share.end; ++unit, next_window(g, window)) {
+      const T* x = p.x + unit / window_count(g) * image_size(g);
+      const Box box(g, window, p.reduction);
+      V totals[4] = {start, start, start, start};
+      box.for_each_run(g, 1, [&](Range run) {
+        Index i = run.begin;
+        for (; i + 4 * kW <= run.end; i += 4 * kW) {
+          OPSMITH_UNROLL
+          for (int j = 0; j < 4; ++j) {
+            totals[j] = Fold::add(totals[j], load_as<Total>(x + i + j * kW, kW));
+          }
+        }
+        for (; i < run.end; i += kW) {
+          const Index lanes = min(kW, run.end - i);
+          const V values = load_as<Total>(x + i, lanes);
+          totals[0] = Fold::add(totals[0], first_lanes<Total>(lanes) ? values : start);
+        }
+      });
+      const auto join = [](V a, V b) { return Fold::join(a, b); };
+      const V total = join(join(totals[0], totals[1]), join(totals[2], totals[3]));
+      p.y[unit] = box.finish(across_lanes(total, join))[0];
+    }
+  });
+}
+
+template <class T>
+void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
+  constexpr Index kTogether = PixelPooling<T>::kChannelsTogether;
+  const Window& g = p.window;
+  const Index pitch = p.channels, runs = ceil_div(pitch, kTogether);
+  with_fold<T>(p.reduction, [&](auto fold) {
+    using Fold = decltype(fold);
+    using Total = typename Fold::Total;
+    constexpr Index kW = kLanes<Total>;
+    for (Index unit = share.begin; unit < share.end; ++unit) {
+      const Index pixel = unit / runs, first = unit % runs * kTogether;
+      const Index width = min(kTogether, pitch - first), vectors = ceil_div(width, kW);
+      const T* x = p.x + pixel / window_count(g) * image_size(g) * pitch + first;
+      const Box box(g, nth_window(g, pixel % window_count(g)), p.reduction);
+      Vec<Total> totals[kTogether / kW];
+      for (Index v = 0; v < vectors; ++v) totals[v] = splat<Total>(Fold::kStart);
+      box.for_each_run(g, kTogether, [&](Range run) {
+        for (const T* row = x + run.begin * pitch; row != x + run.end * pitch; row += pitch) {
+          for (Index v = 0; v < vectors; ++v) {
+            totals[v] = Fold::add(totals[v], load_as<Total>(row + v * kW, width - v * kW));
+          }
+        }
+      });
+      for (Index v = 0; v < vectors; ++v) totals[v] = box.finish(totals[v]);
+      const Total* results = reinterpret_cast<const Total*>(totals);
+      for (Index c = 0; c < width; ++c) p.y[pixel * pitch + first + c] = results[c];
+    }
+  });
+}
+
+}  // namespace
+
+OPSMITH_KERNEL(StencilPooling, stencil_pooling);
+OPSMITH_KERNEL(WindowPooling, window_pooling);
+OPSMITH_KERNEL(PixelPooling, pixel_pooling);
+
+}  // namespace opsmith

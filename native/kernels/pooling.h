@@ -1,0 +1,43 @@
+#pragma once
+
+#include "kernels/problem.h"
+#include "kernels/window.h"
+
+namespace opsmith {
+
+enum class Reduction { kMax, kSum, kMeanWithPadding, kMeanOfData, kNorm2, kNorm3 };
+
+// The windows have no dilation. They may overhang the padding, or miss the data altogether.
+template <class T>
+struct Pooling {
+  const T* x;
+  T* y;
+  Index channels;
+  Window window;
+  Reduction reduction;
+};
+
+// Small windows that all meet the data, channels first. Units are the stencil's, for each plane.
+template <class T>
+struct StencilPooling : Pooling<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Any window, channels first, vectorised along its rows. A unit is an output element.
+template <class T>
+struct WindowPooling : Pooling<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Any window, channels last. A unit is a run of kChannelsTogether channels of an output pixel.
+template <class T>
+struct PixelPooling : Pooling<T> {
+  static constexpr Index kChannelsTogether = 256;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+}  // namespace opsmith

@@ -1,0 +1,324 @@
+// 3x3 convolution in 4x4 tiles, with 36 multiplications per tile where the plain sum has 144.
+//
+// Transforms are vectorised across channels or filters, so an image of any size fills the lanes.
+// Weights are transformed a cache-sized panel at a time and never stored whole.
+//
+// The transforms mix a tile's values, so an inf, a NaN or a spike would leak into outputs whose
+// windows do not hold it. Two checks send outputs to the plain sum instead: see kPixelRange and
+// kCancellation.
+#include "kernels/convolution.h"
+#include "kernels/copy.h"
+#include "kernels/dot.h"
+#include "kernels/gemm.h"
+#include "kernels/patch.h"
+#include "kernels/winograd_transforms.h"
+
+namespace opsmith {
+namespace {
+
+using namespace winograd;
+
+constexpr Index kW = kLanes<float>, kPanel = kNR<float>, kTile = WinogradConvolution::kTile;
+constexpr Index kLine = 16;  // Floats. Added to strides, so that the 36 points fall in 36 sets.
+
+// A tile is summed plainly if its pixels' magnitudes, each the largest over the channels, differ
+// by more than this.
+constexpr float kPixelRange = 32;
+// An output is summed plainly if it is not finite, or this many times smaller than the products
+// that it came from. That catches wide-ranging weights, and ranges hidden in a single channel.
+constexpr float kCancellation = 4096;
+
+// Tiles side by side in one image.
+struct Strip {
+  Index first, count;  // Within the block.
+  Index image, top, left;
+};
+
+class Block {
+ public:
+  Block(const WinogradConvolution& p, Index group, Range tiles, char* scratch)
+      : p_(p),
+        h_(p.window.h),
+        w_(p.window.w),
+        group_(group),
+        tiles_(tiles),
+        count_(size(tiles)),
+        in_(p.groups * p.channels, image_size(p.window), p.channels_last),
+        out_(p.groups * p.filters, window_count(p.window), p.channels_last),
+        chunk_(round_up(even_block(p.channels, 64), kW)),
+        input_stride_(count_ * chunk_ + kLine),
+        weight_stride_(chunk_ * kPanel + kLine),
+        product_stride_(count_ * kPanel + kLine) {
+    Arena arena(scratch);
+    const Index widest = kTile * count_ + 2;
+    weights_ = arena.take<float>(kPoints * weight_stride_);
+    products_ = arena.take<float>(kPoints * product_stride_);
+    pixels_ = arena.take<V>(kSide * widest);
+    peaks_ = arena.take<V>(kSide * widest);
+    columns_ = arena.take<V>(9 * kW);
+    suspects_ = arena.take<Suspects>(count_ * kTile * kTile);
+    too_wide_ = arena.take<bool>(count_);
+    patch_ = arena.take<float>(9 * p.channels);
+    inputs_ = arena.take<float>(ceil_div(p.channels, chunk_) * kPoints * input_stride_);
+  }
+
+  void run(Range filters) {
+    for_each_strip([&](const Strip& strip) { transform_strip(strip); });
+    for (Index first = filters.begin; first < filters.end; first += kSuspectBits) {
+      const Range batch{first, min(first + kSuspectBits, filters.end)};
+      for (Index i = 0; i < count_ * kTile * kTile; ++i) suspects_[i] = 0;
+      for (Index f = batch.begin; f < batch.end; f += kPanel) {
+        const Range panel{f, min(f + kPanel, batch.end)};
+        multiply_panel(panel);
+        for_each_strip([&](const Strip& strip) { write_strip(strip, panel, batch.begin); });
+      }
+      for_each_strip([&](const Strip& strip) { repair_strip(strip, batch); });
+      if (cancelled()) return;
+    }
+  }
+
+ private:
+  // For each output pixel, a bit per filter.
+  using Suspects = std::uint64_t;
+  static constexpr Index kSuspectBits = 64;
+
+  template <class Visit>
+  void for_each_strip(Visit visit) const {
+    const Index across = ceil_div(w_.windows, kTile), down = ceil_div(h_.windows, kTile);
+    for (Index tile = tiles_.begin, count; tile < tiles_.end; tile += count) {
+      const Index row = tile / across, column = tile % across;
+      count = min(across - column, tiles_.end - tile);
+      visit(Strip{tile - tiles_.begin, count, row / down, row % down * kTile, column * kTile});
+    }
+  }
+
+  // Fills inputs_, which is [chunk][point][tile][channel], and too_wide_.
+  void transform_strip(const Strip& strip) {
+    const Index width = kTile * strip.count + 2;
+    const Index top = strip.top - h_.pad, left = strip.left - w_.pad;
+    const Range rows = inside(top, 1, h_.image, kSide), columns = inside(left, 1, w_.image, width);
+    for (Index i = 0; i < kSide * width; ++i) pixels_[i] = peaks_[i] = V{};
+
+    for (Index c = 0; c < p_.channels; c += kW) {
+      const Index lanes = min(kW, p_.channels - c);
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        const float* x = p_.x + in_.at(strip.image, group_ * p_.channels + c,
+                                       (top + row) * w_.image + left + columns.begin);
+        V *pixels = pixels_ + row * width + columns.begin, *peaks = peaks_ + (pixels - pixels_);
+        if (p_.channels_last) {
+          for (Index i = 0; i < size(columns); ++i) pixels[i] = load_up_to(x + i * in_.pixel, lanes);
+        } else {
+          transpose(x, in_.channel, lanes, size(columns), reinterpret_cast<float*>(pixels), kW, true);
+        }
+        for (Index i = 0; i < size(columns); ++i) peaks[i] = larger(magnitude(pixels[i]), peaks[i]);
+      }
+      float* target = inputs_ + c / chunk_ * kPoints * input_stride_ + c % chunk_;
+      for (Index t = 0; t < strip.count; ++t) {
+        transform_tile(pixels_ + t * kTile, width, target + (strip.first + t) * chunk_);
+      }
+    }
+
+    for (Index t = 0; t < strip.count; ++t) {
+      V least = splat(kInfinity<float>), most{};
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        for (Index i = max(t * kTile, columns.begin); i < min(t * kTile + kSide, columns.end); ++i) {
+          const V peak = largest_lane(peaks_[row * width + i]);
+          least = smaller(least, peak);
+          most = larger(most, peak);
+        }
+      }
+      too_wide_[strip.first + t] = most[0] > kPixelRange * least[0];
+    }
+  }
+
+  void transform_tile(const V* pixels, Index width, float* target) const {
+    const Index stride = input_stride_;
+    V half[kSide][kSide];
+    OPSMITH_UNROLL
+    for (int j = 0; j < kSide; ++j) {
+      V column[kSide];
+      OPSMITH_UNROLL
+      for (int i = 0; i < kSide; ++i) column[i] = pixels[i * width + j];
+      transform_inputs(column, half[j]);
+    }
+    OPSMITH_UNROLL
+    for (int i = 0; i < kSide; ++i) {
+      V row[kSide], points[kSide];
+      OPSMITH_UNROLL
+      for (int j = 0; j < kSide; ++j) row[j] = half[j][i];
+      transform_inputs(row, points);
+      OPSMITH_UNROLL
+      for (int j = 0; j < kSide; ++j, target += stride) store(target, points[j]);
+    }
+  }
+
+  // Fills weights_, which is [point][channel][filter], for one vector of filters.
+  void transform_filters(Range filters, Range channels, float* target) const {
+    const Index depth = 9 * p_.channels, stride = weight_stride_;
+    const float* weight = p_.weight + (group_ * p_.filters + filters.begin) * depth;
+    float* columns = reinterpret_cast<float*>(columns_);
+    const Steps steps(kW, 9, p_.channels_last);
+    for (Index first = channels.begin; first < channels.end; first += kW) {
+      const Index count = min(kW, channels.end - first);
+      if (p_.channels_last) {
+        for (Index tap = 0; tap < 9; ++tap) {
+          transpose(weight + tap * p_.channels + first, depth, size(filters), count,
+                    columns + tap * kW * kW, kW, true);
+        }
+      } else {
+        transpose(weight + 9 * first, depth, size(filters), 9 * count, columns, kW, true);
+      }
+      for (Index c = 0; c < count; ++c, target += kPanel) {
+        const auto g = [&](int tap) { return columns_[steps.at(0, c, tap)]; };
+        V half[3][kSide];
+        OPSMITH_UNROLL
+        for (int j = 0; j < 3; ++j) transform_weights(g(j), g(3 + j), g(6 + j), half[j]);
+        float* point = target;
+        OPSMITH_UNROLL
+        for (int i = 0; i < kSide; ++i) {
+          V points[kSide];
+          transform_weights(half[0][i], half[1][i], half[2][i], points);
+          OPSMITH_UNROLL
+          for (int j = 0; j < kSide; ++j, point += stride) store(point, points[j]);
+        }
+      }
+    }
+  }
+
+  // Fills products_, which is [point][tile][filter].
+  void multiply_panel(Range filters) {
+    for (Index c = 0; c < p_.channels; c += chunk_) {
+      const Range channels{c, min(c + chunk_, p_.channels)};
+      for (Index f = filters.begin; f < filters.end; f += kW) {
+        transform_filters({f, min(f + kW, filters.end)}, channels, weights_ + (f - filters.begin));
+      }
+      const float* inputs = inputs_ + c / chunk_ * kPoints * input_stride_;
+      for (Index point = 0; point < kPoints; ++point) {
+        multiply<float>({count_, round_up(size(filters), kW), size(channels),
+                         inputs + point * input_stride_, chunk_, weights_ + point * weight_stride_,
+                         kPanel, products_ + point * product_stride_, kPanel, c > 0});
+      }
+    }
+  }
+
+  void write_strip(const Strip& strip, Range filters, Index first_suspect) {
+    const Index width = kTile * strip.count, columns = min(width, w_.windows - strip.left);
+    for (Index f = filters.begin; f < filters.end; f += kW) {
+      const Index lanes = min(kW, filters.end - f), filter = group_ * p_.filters + f;
+      const V bias = p_.bias ? load_up_to(p_.bias + filter, lanes) : V{};
+      for (Index t = 0; t < strip.count; ++t) {
+        const Index tile = strip.first + t;
+        finish_tile(products_ + tile * kPanel + (f - filters.begin), bias, pixels_ + t * kTile,
+                    width, suspects_ + tile * kTile * kTile, f - first_suspect);
+      }
+      for (Index row = 0; row < min(kTile, h_.windows - strip.top); ++row) {
+        float* y = p_.y + out_.at(strip.image, filter, (strip.top + row) * w_.windows + strip.left);
+        const V* pixels = pixels_ + row * width;
+        if (p_.channels_last) {
+          for (Index i = 0; i < columns; ++i) store_up_to(y + i * out_.pixel, pixels[i], lanes);
+        } else {
+          transpose(reinterpret_cast<const float*>(pixels), kW, columns, lanes, y, out_.channel);
+        }
+      }
+    }
+  }
+
+  void finish_tile(const float* products, V bias, V* pixels, Index width, Suspects* suspects,
+                   Index first_bit) const {
+    const Index stride = product_stride_;
+    V half[kSide][kTile], scales[kSide];
+    OPSMITH_UNROLL
+    for (int i = 0; i < kSide; ++i) {
+      V row[kSide];
+      OPSMITH_UNROLL
+      for (int j = 0; j < kSide; ++j, products += stride) row[j] = load(products);
+      transform_products(row, half[i]);
+      scales[i] = error_scale(row);
+    }
+    const V floor = error_scale(scales) * (1 / kCancellation);
+
+    V outputs[kTile][kTile], least = splat(kInfinity<float>), sum{};
+    OPSMITH_UNROLL
+    for (int j = 0; j < kTile; ++j) {
+      V column[kSide];
+      OPSMITH_UNROLL
+      for (int i = 0; i < kSide; ++i) column[i] = half[i][j];
+      transform_products(column, outputs[j]);
+      OPSMITH_UNROLL
+      for (int i = 0; i < kTile; ++i) {
+        pixels[i * width + j] = outputs[j][i] + bias;
+        least = smaller(least, magnitude(outputs[j][i]));
+        sum += outputs[j][i];
+      }
+    }
+
+    const auto not_finite = sum - sum != 0;
+    if (!any((least < floor) | not_finite)) return;
+    for (int i = 0; i < kTile * kTile; ++i) {
+      const auto bad = (magnitude(outputs[i % kTile][i / kTile]) < floor) | not_finite;
+      if (!any(bad)) continue;
+      for (int lane = 0; lane < kW; ++lane) {
+        suspects[i] |= static_cast<Suspects>(bad[lane] & 1) << (first_bit + lane);
+      }
+    }
+  }
+
+  void repair_strip(const Strip& strip, Range filters) {
+    const Index depth = 9 * p_.channels;
+    const Suspects all = ~Suspects{0} >> (kSuspectBits - size(filters));
+    for (Index i = 0; i < strip.count * kTile * kTile; ++i) {
+      const Index t = i / (kTile * kTile), tile = strip.first + t;
+      Suspects bits = too_wide_[tile] ? all : suspects_[strip.first * kTile * kTile + i] & all;
+      if (!bits) continue;
+      const Point window{0, strip.top + i / kTile % kTile, strip.left + t * kTile + i % kTile};
+      if (window.h >= h_.windows || window.w >= w_.windows) continue;
+      gather_patch(p_, strip.image, group_, window, patch_);
+      float* y = p_.y + out_.at(strip.image, 0, window.h * w_.windows + window.w);
+      while (bits) {
+        const int bit = __builtin_ctzll(bits);
+        const Index first = group_ * p_.filters + filters.begin + bit;
+        const auto recompute = [&](auto& totals) {
+          add_dot_products(p_.weight + first * depth, patch_, depth, depth, totals);
+          Index f = first;
+          for (const auto& total : totals) {
+            y[f * out_.channel] = total[0] + (p_.bias ? p_.bias[f] : 0);
+            bits &= bits - 1;
+            ++f;
+          }
+        };
+        double one[1][1] = {}, eight[8][1] = {};
+        (bits >> bit & 0xff) == 0xff ? recompute(eight) : recompute(one);
+      }
+    }
+  }
+
+  const WinogradConvolution& p_;
+  const WindowAxis h_, w_;
+  const Index group_;
+  const Range tiles_;
+  const Index count_;
+  const Steps in_, out_;
+  const Index chunk_;  // Channels multiplied at a time.
+  const Index input_stride_, weight_stride_, product_stride_;  // From one point to the next.
+  float *inputs_, *weights_, *products_, *patch_;
+  V *pixels_, *peaks_, *columns_;
+  Suspects* suspects_;
+  bool* too_wide_;
+};
+
+}  // namespace
+
+template <Isa>
+void WinogradConvolution::run(const Share& share) const {
+  const auto [blocks, parts] = blocking;
+  const Index tiles = batch * ceil_div(window.h.windows, kTile) * ceil_div(window.w.windows, kTile);
+  for (Index unit = share.begin; unit < share.end; ++unit) {
+    const Range part = split(filters, parts, unit % parts, kPanel);
+    const Range block = split(tiles, blocks, unit / parts % blocks);
+    if (size(part) && size(block)) Block(*this, unit / parts / blocks, block, share.scratch).run(part);
+  }
+}
+
+template void WinogradConvolution::run<kIsa>(const Share&) const;
+
+}  // namespace opsmith

@@ -1,0 +1,100 @@
+#include "kernels/pooling.h"
+
+#include "ops/spatial.h"
+
+namespace opsmith {
+namespace {
+
+enum class PoolType { kMax, kAvg, kSum, kLp };
+enum class Convention { kValid, kFull, kSame };
+
+constexpr Choices<4> choices(PoolType) { return {"max", "avg", "sum", "lp"}; }
+constexpr Choices<3> choices(Convention) { return {"valid", "full", "same"}; }
+
+Reduction reduction_for(PoolType type, std::optional<Index> p_value, bool count_include_pad) {
+  if (type == PoolType::kMax) return Reduction::kMax;
+  if (type == PoolType::kSum) return Reduction::kSum;
+  if (type == PoolType::kAvg) {
+    return count_include_pad ? Reduction::kMeanWithPadding : Reduction::kMeanOfData;
+  }
+  require(p_value.has_value(), "pool_type 'lp' needs a p_value of 1, 2 or 3");
+  require(*p_value >= 1 && *p_value <= 3, "p_value must be 1, 2 or 3, got ", *p_value);
+  return *p_value == 1 ? Reduction::kSum : *p_value == 2 ? Reduction::kNorm2 : Reduction::kNorm3;
+}
+
+Index count_windows(const WindowAxis& a, Convention convention, int axis, Dims shape) {
+  if (convention == Convention::kSame) {
+    require(shape.count == 3, "pooling_convention 'same' needs 1-D data, got shape ", shape);
+    require(a.pad == 0, "pooling_convention 'same' needs a pad of 0, got ", a.pad);
+    return ceil_div(a.image, a.stride);
+  }
+  const Index slack = a.image + 2 * a.pad - a.kernel;
+  require(slack >= 0, "kernel is ", a.kernel, " on spatial axis ", axis, ", but data of shape ",
+          shape, " with pad ", a.pad, " has only ", a.image + 2 * a.pad);
+  return (convention == Convention::kFull ? ceil_div(slack, a.stride) : slack / a.stride) + 1;
+}
+
+bool always_meets_data(const WindowAxis& a) {
+  return a.image > 0 && a.pad < a.kernel && position(a, a.windows - 1, 0) < a.image;
+}
+
+template <class T>
+void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last) {
+  if (batch == 0 || p.channels == 0 || window_count(p.window) == 0) return;
+  simplify(p.window);
+  const Window& g = p.window;
+  const Index planes = batch * p.channels, outputs = planes * window_count(g);
+  const Index taps =
+      min(g.d.kernel, g.d.image) * min(g.h.kernel, g.h.image) * min(g.w.kernel, g.w.image);
+  const double cost = 0.08 * sizeof(T) * outputs * (taps + 4.0);
+
+  if (channels_last && p.channels > 1) {
+    const Index runs = ceil_div(p.channels, PixelPooling<T>::kChannelsTogether);
+    return solve(out, PixelPooling<T>{p}, batch * window_count(g) * runs, cost);
+  }
+  // Powers are left to the kernels that sum in double, where they do not overflow early.
+  const bool is_norm = p.reduction == Reduction::kNorm2 || p.reduction == Reduction::kNorm3;
+  if (!is_norm && always_meets_data(g.d) && always_meets_data(g.h) && always_meets_data(g.w) &&
+      g.w.windows > 1 && g.w.stride <= 8 && fits_stencil(g)) {
+    return solve(out, StencilPooling<T>{p}, planes * stencil_units_per_plane(g), cost);
+  }
+  solve(out, WindowPooling<T>{p}, outputs, cost + 40.0 * outputs);
+}
+
+void pooling(const Floats& data, const Option& kernel, const Option& stride, const Option& pad,
+             PoolType type, Convention convention, bool global_pool, std::optional<Index> p_value,
+             std::optional<bool> count_include_pad, std::optional<Layout> layout, Out out) {
+  const Spatial spatial(data.shape, layout);
+  const Reduction reduction = reduction_for(type, p_value, count_include_pad.value_or(true));
+  const Dims image = spatial.sizes(data.shape);
+  Window window;
+  Sizes result{1, 1, 1};
+  if (global_pool) {
+    require(image.product() > 0, "global_pool has nothing to pool in data of shape ", data.shape);
+    window.w = {image.product(), 1, image.product()};
+  } else {
+    require(kernel.has_value(), "kernel is needed, unless global_pool is True");
+    const Sizes kernels = spatial.read(kernel, "kernel", 1, 1);
+    const Sizes strides = spatial.read(stride, "stride", 1, 1);
+    const Sizes pads = spatial.read(pad, "pad", 0, 0);
+    for (int i = 0; i < spatial.rank; ++i) {
+      WindowAxis& a = spatial.axis(window, i);
+      a = {image[i], 0, kernels[i], strides[i], 1, pads[i]};
+      result[i] = a.windows = count_windows(a, convention, i, data.shape);
+    }
+  }
+  with_float_type(data.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    const Index batch = data.shape[0], channels = spatial.channels(data.shape);
+    T* y = spatial.allocate_result<T>(out, batch, channels, result);
+    solve_pooling<T>(out, {data.data<T>(), y, channels, window, reduction}, batch,
+                     spatial.channels_last);
+  });
+}
+
+const Registration kPooling = register_function<pooling>(
+    "npx.pooling", "data", "kernel", "stride", "pad", "pool_type", "pooling_convention",
+    "global_pool", "p_value", "count_include_pad", "layout", "out");
+
+}  // namespace
+}  // namespace opsmith

@@ -1,0 +1,82 @@
+#include "python/arrays.h"
+
+namespace opsmith::python {
+namespace {
+
+template <class From, class To>
+void* cast_small(const void* memory, Index count, Storage& storage) {
+  To* cast = storage.take<To>(count);
+  if (!cast) return nullptr;
+  for (Index i = 0; i < count; ++i) cast[i] = static_cast<To>(static_cast<const From*>(memory)[i]);
+  return cast;
+}
+
+// The casts that small calls commonly need; NumPy's own take longer to set up than the call.
+template <class To>
+void* cast_small(const void* memory, DType from, Index count, Storage& storage) {
+  if (from == DType::kInt64) return cast_small<std::int64_t, To>(memory, count, storage);
+  if (from == DType::kInt32) return cast_small<std::int32_t, To>(memory, count, storage);
+  if (from == DType::kFloat32) return cast_small<float, To>(memory, count, storage);
+  return nullptr;
+}
+
+Range byte_span(const Tensor& tensor) {
+  const Index first = reinterpret_cast<Index>(tensor.memory);
+  Range span{first, first + item_size(tensor.dtype)};
+  if (!tensor.byte_strides) return {first, first + tensor.size() * item_size(tensor.dtype)};
+  for (int i = 0; i < tensor.rank(); ++i) {
+    if (tensor.shape[i] == 0) return {first, first};
+    const Index reach = (tensor.shape[i] - 1) * tensor.byte_strides[i];
+    (reach < 0 ? span.begin : span.end) += reach;
+  }
+  return span;
+}
+
+}  // namespace
+
+void reject_dtype(PyArray_Descr* descriptor, Subject subject) {
+  raise(PyExc_TypeError,
+        "%s: %s has dtype %S, but only bool, integers, float16, float32 and float64 are supported",
+        subject.function, subject.parameter, descriptor);
+}
+
+PyArray_Descr* descriptor_of(DType dtype) {
+  constexpr int kNumbers[] = {NPY_BOOL,   NPY_INT8,    NPY_INT16,   NPY_INT32,
+                              NPY_INT64,  NPY_UINT8,   NPY_UINT16,  NPY_UINT32,
+                              NPY_UINT64, NPY_FLOAT16, NPY_FLOAT32, NPY_FLOAT64};
+  return PyArray_DescrFromType(kNumbers[static_cast<int>(dtype)]);
+}
+
+PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Storage& storage) {
+  PyObject* copy = PyArray_FromArray(array, descriptor_of(dtype),
+                                     NPY_ARRAY_CARRAY | NPY_ARRAY_FORCECAST |
+                                         NPY_ARRAY_ENSURECOPY | NPY_ARRAY_ENSUREARRAY);
+  if (!copy && PyErr_ExceptionMatches(PyExc_MemoryError)) {
+    raise(PyExc_MemoryError, "%s: no memory for a contiguous copy of %s, which has %zd elements",
+          subject.function, subject.parameter, shape_of(array).product());
+  }
+  return as_array(storage.hold(copy));
+}
+
+void view_cast(PyArrayObject* array, DType from, DType to, Subject subject, Storage& storage,
+               Tensor& tensor) {
+  if (is_clean(array)) {
+    const void* memory = PyArray_DATA(array);
+    const Index count = shape_of(array).product();
+    void* cast = to == DType::kFloat64   ? cast_small<double>(memory, from, count, storage)
+                 : to == DType::kFloat32 ? cast_small<float>(memory, from, count, storage)
+                                         : cast_small<std::int64_t>(memory, from, count, storage);
+    if (cast) {
+      tensor = {cast, shape_of(array), nullptr, to};
+      return;
+    }
+  }
+  view(copy_as(array, to, subject, storage), to, tensor);
+}
+
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  const Range first = byte_span(a), second = byte_span(b);
+  return max(first.begin, second.begin) < min(first.end, second.end);
+}
+
+}  // namespace opsmith::python

@@ -1,0 +1,45 @@
+// NumPy arrays to tensors. This is the one place that casts a dtype or a layout.
+#pragma once
+
+#include "ffi/parameters.h"
+#include "python/storage.h"
+
+namespace opsmith::python {
+
+[[noreturn]] void reject_dtype(PyArray_Descr* descriptor, Subject subject);
+
+inline DType dtype_of(PyArray_Descr* descriptor, Subject subject) {
+  static_assert(sizeof(long) == 8);
+  constexpr DType kByTypeNumber[] = {DType::kBool,    DType::kInt8,   DType::kUInt8,
+                                     DType::kInt16,   DType::kUInt16, DType::kInt32,
+                                     DType::kUInt32,  DType::kInt64,  DType::kUInt64,
+                                     DType::kInt64,   DType::kUInt64, DType::kFloat32,
+                                     DType::kFloat64};
+  const unsigned number = descriptor->type_num;
+  if (number <= NPY_DOUBLE) return kByTypeNumber[number];
+  if (number != NPY_HALF) reject_dtype(descriptor, subject);
+  return DType::kFloat16;
+}
+
+// A new reference.
+PyArray_Descr* descriptor_of(DType dtype);
+
+inline bool is_clean(PyArrayObject* array) { return PyArray_ISCARRAY_RO(array); }
+
+inline Dims shape_of(PyArrayObject* array) { return {PyArray_DIMS(array), PyArray_NDIM(array)}; }
+
+inline void view(PyArrayObject* array, DType dtype, Tensor& tensor) {
+  tensor = {PyArray_DATA(array), shape_of(array), PyArray_STRIDES(array), dtype};
+}
+
+// A clean copy, held by the storage.
+PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Storage& storage);
+
+// Views a clean copy, which is made on the stack if it is small.
+void view_cast(PyArrayObject* array, DType from, DType to, Subject subject, Storage& storage,
+               Tensor& tensor);
+
+// Whether the bytes that the two span meet. Elements that only interleave count as meeting.
+bool may_overlap(const Tensor& a, const Tensor& b);
+
+}  // namespace opsmith::python

@@ -1,0 +1,291 @@
+#include "python/call.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <string>
+
+#include "python/arrays.h"
+#include "python/plain.h"
+
+namespace opsmith::python {
+namespace {
+
+constexpr int kMaxResults = 8;
+
+[[noreturn]] void raise_error(const Error& error) {
+  // An exception that the host set, for a bad `out` or a signal, is the real cause.
+  if (PyErr_Occurred()) throw Raised{};
+  const char* message = error.message.c_str();
+  switch (error.kind) {
+    case ErrorKind::kType:
+      raise(PyExc_TypeError, "%s", message);
+    case ErrorKind::kValue:
+      raise(PyExc_ValueError, "%s", message);
+    case ErrorKind::kIndex:
+      raise(PyExc_IndexError, "%s", message);
+    case ErrorKind::kMemory:
+      raise(PyExc_MemoryError, "%s", message);
+    case ErrorKind::kAxis: {
+      const Owned module(checked(PyImport_ImportModule("numpy.exceptions")));
+      const Owned type(checked(PyObject_GetAttrString(module.get(), "AxisError")));
+      raise(type.get(), "%s", message);
+    }
+    default:
+      raise(PyExc_RuntimeError, "%s", message);
+  }
+}
+
+template <class Part>
+std::string to_text(Part part) {
+  std::string text;
+  append(text, part);
+  return text;
+}
+
+class Call final : public Host {
+ public:
+  explicit Call(const Function& function) : function_(function) {}
+
+  PyObject* run(PyObject* const* objects) {
+    for (int i = 0; i < function_.arity; ++i) collect(i, objects[i]);
+    if (!is_float(widest_)) widest_ = DType::kFloat64;
+    if (!is_float(result_dtype_)) result_dtype_ = widest_;
+    common_dtype_ = std::max({widest_, result_dtype_, DType::kFloat32});
+    for (int i = 0; i < input_count_; ++i) pack_array(inputs_[i]);
+
+    Value plain;
+    if (const auto error = function_.call(values_, *this, plain)) raise_error(*error);
+    return result_count_ ? deliver() : unpack_plain(plain);
+  }
+
+  void* allocate(Dims shape, DType dtype) override {
+    // Floats that were computed in the common dtype are handed over in the result's.
+    const DType wanted = promotes_ && is_float(dtype) ? result_dtype_ : dtype;
+    Result& result = results_[result_count_++];
+    result = {out_, dtype, wanted};
+    if (result_count_ == 1 && out_) {
+      if (!check_out(shape, wanted)) return nullptr;
+      if (wanted == dtype && can_write_into_out(dtype)) return PyArray_DATA(out_);
+    }
+    PyObject* array = PyArray_NewFromDescr(&PyArray_Type, descriptor_of(dtype), shape.count,
+                                           shape.values, nullptr, nullptr, 0, nullptr);
+    if (!array) {
+      PyErr_Clear();
+      return nullptr;
+    }
+    result.array = as_array(storage_.hold(array));
+    return PyArray_DATA(result.array);
+  }
+
+  void begin_long_work() override { thread_state_ = PyEval_SaveThread(); }
+
+  void end_long_work() override {
+    try {
+      PyEval_RestoreThread(thread_state_);
+    } catch (...) {
+      // An exiting interpreter unwinds its daemon threads here. Our destructors need the GIL.
+      for (;;) pause();
+    }
+  }
+
+  bool interrupted() override {
+    end_long_work();
+    const bool raised = PyErr_CheckSignals() != 0;
+    begin_long_work();
+    return raised;
+  }
+
+ private:
+  struct Input {
+    int position;
+    DType dtype;
+    PyArrayObject* array;
+    PyArrayObject* updated;  // The private copy of a kState input.
+  };
+
+  struct Result {
+    PyArrayObject* array;
+    DType computed, wanted;
+  };
+
+  Subject subject(int position) const {
+    return {function_.label.c_str(), function_.parameter_names[position]};
+  }
+
+  PyArrayObject* convert(const char* converter, PyObject* object, int position) {
+    return as_array(storage_.hold(convert_in_python(converter, object, subject(position))));
+  }
+
+  void collect(int position, PyObject* object) {
+    Value& value = values_[position];
+    value.type = Value::Type::kNone;
+    if (object == Py_None) return;
+    switch (function_.kinds[position]) {
+      case Kind::kPlain:
+        return pack_plain(object, subject(position), storage_, value);
+      case Kind::kResultType:
+        return collect_result_type(position, object);
+      case Kind::kOut:
+      case Kind::kInPlaceOut:
+        return collect_out(position, object);
+      default:
+        return collect_array(position, object);
+    }
+  }
+
+  void collect_array(int position, PyObject* object) {
+    const Kind kind = function_.kinds[position];
+    PyArrayObject* array = kind == Kind::kState         ? convert("to_state", object, position)
+                           : PyArray_CheckExact(object) ? as_array(object)
+                                                        : convert("to_array", object, position);
+    const DType dtype = dtype_of(PyArray_DESCR(array), subject(position));
+    inputs_[input_count_++] = {position, dtype, array, nullptr};
+    if (kind == Kind::kIndices || kind == Kind::kStrided) return;
+    promotes_ = true;
+    widest_ = std::max(widest_, dtype);
+  }
+
+  void collect_result_type(int position, PyObject* object) {
+    PyObject* dtype = storage_.hold(convert_in_python("to_float_dtype", object, subject(position)));
+    result_dtype_ = dtype_of(reinterpret_cast<PyArray_Descr*>(dtype), subject(position));
+  }
+
+  void collect_out(int position, PyObject* object) {
+    const bool ready = PyArray_CheckExact(object) && PyArray_ISCARRAY(as_array(object));
+    out_ = ready ? as_array(object) : convert("to_out", object, position);
+    out_position_ = position;
+  }
+
+  void pack_array(Input& input) {
+    const Kind kind = function_.kinds[input.position];
+    const Subject about = subject(input.position);
+    Value& value = values_[input.position];
+    value.type = Value::Type::kTensor;
+
+    DType dtype = common_dtype_;
+    if (kind == Kind::kStrided || (kind == Kind::kNumbers && !is_float(input.dtype))) {
+      dtype = input.dtype;
+    } else if (kind == Kind::kIndices) {
+      dtype = is_float(input.dtype)           ? DType::kFloat64
+              : input.dtype == DType::kUInt64 ? DType::kUInt64
+                                              : DType::kInt64;
+    }
+
+    if (kind == Kind::kState) {
+      refuse_shared_state(input);
+      input.updated = copy_as(input.array, dtype, about, storage_);
+      has_state_ = true;
+      view(input.updated, dtype, value.tensor);
+    } else if (dtype != input.dtype) {
+      view_cast(input.array, input.dtype, dtype, about, storage_, value.tensor);
+    } else if (kind == Kind::kStrided ? PyArray_ISBEHAVED_RO(input.array) : is_clean(input.array)) {
+      view(input.array, dtype, value.tensor);
+    } else {
+      view(copy_as(input.array, dtype, about, storage_), dtype, value.tensor);
+    }
+  }
+
+  // Two arrays that are both written cannot both be right if they share memory.
+  void refuse_shared_state(const Input& state) {
+    const auto refuse = [&](PyArrayObject* other, int position) {
+      const Owned numpy(checked(PyImport_ImportModule("numpy")));
+      const Owned shared(
+          checked(PyObject_CallMethod(numpy.get(), "shares_memory", "OO", state.array, other)));
+      if (shared.get() != Py_True) return;
+      raise(PyExc_ValueError, "%s: %s and %s share memory, but both are written",
+            function_.label.c_str(), function_.parameter_names[position],
+            function_.parameter_names[state.position]);
+    };
+    for (const Input* earlier = inputs_; earlier != &state; ++earlier) {
+      if (earlier->updated) refuse(earlier->array, earlier->position);
+    }
+    if (out_) refuse(out_, out_position_);
+  }
+
+  bool check_out(Dims shape, DType dtype) const {
+    const char* label = function_.label.c_str();
+    if (shape_of(out_) != shape) {
+      PyErr_Format(PyExc_ValueError, "%s: out has shape %s, but the result has shape %s", label,
+                   to_text(shape_of(out_)).c_str(), to_text(shape).c_str());
+      return false;
+    }
+    // Kind and size, because byte order is only a matter of layout.
+    PyArray_Descr* wanted = descriptor_of(dtype);
+    const Owned release(reinterpret_cast<PyObject*>(wanted));
+    PyArray_Descr* given = PyArray_DESCR(out_);
+    if (given->kind != wanted->kind || PyArray_ITEMSIZE(out_) != item_size(dtype)) {
+      PyErr_Format(PyExc_TypeError, "%s: out has dtype %S, but the result has dtype %S", label,
+                   given, wanted);
+      return false;
+    }
+    return true;
+  }
+
+  bool can_write_into_out(DType dtype) const {
+    if (!is_clean(out_)) return false;
+    Tensor target;
+    view(out_, dtype, target);
+    const bool in_place = function_.kinds[out_position_] == Kind::kInPlaceOut;
+    return std::all_of(inputs_, inputs_ + input_count_, [&](const Input& input) {
+      const Tensor& source = values_[input.position].tensor;
+      return (in_place && input.position == 0 && source.memory == target.memory) ||
+             !may_overlap(source, target);
+    });
+  }
+
+  // Everything that can fail comes before the first write to one of the caller's arrays.
+  PyObject* deliver() {
+    for (int i = 0; i < result_count_; ++i) {
+      Result& result = results_[i];
+      if (result.wanted == result.computed) continue;
+      result.array =
+          copy_as(result.array, result.wanted, {function_.label.c_str(), "the result"}, storage_);
+    }
+    Owned tuple(result_count_ > 1 ? checked(PyTuple_New(result_count_)) : nullptr);
+
+    if (out_ && results_[0].array != out_) {
+      copy_into(out_, results_[0].array);
+      results_[0].array = out_;
+    }
+    for (int i = 0; has_state_ && i < input_count_; ++i) {
+      if (inputs_[i].updated) copy_into(inputs_[i].array, inputs_[i].updated);
+    }
+
+    if (!tuple) return Py_NewRef(as_object(results_[0].array));
+    for (int i = 0; i < result_count_; ++i) {
+      PyTuple_SET_ITEM(tuple.get(), i, Py_NewRef(as_object(results_[i].array)));
+    }
+    return tuple.release();
+  }
+
+  static void copy_into(PyArrayObject* target, PyArrayObject* source) {
+    if (PyArray_CopyInto(target, source) < 0) throw Raised{};
+  }
+
+  const Function& function_;
+  Value values_[kMaxParameters];
+  Input inputs_[kMaxParameters];
+  Result results_[kMaxResults];
+  int input_count_ = 0, result_count_ = 0, out_position_ = 0;
+  bool promotes_ = false, has_state_ = false;
+  // kBool stands for "no float yet": DType lists the floats last, narrowest first.
+  DType widest_ = DType::kBool, result_dtype_ = DType::kBool, common_dtype_ = DType::kBool;
+  PyArrayObject* out_ = nullptr;
+  PyThreadState* thread_state_ = nullptr;
+  Storage storage_;
+};
+
+}  // namespace
+
+PyObject* call(const Function& function, PyObject* const* arguments) {
+  try {
+    return Call(function).run(arguments);
+  } catch (const Raised&) {
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    return PyErr_NoMemory();
+  }
+}
+
+}  // namespace opsmith::python

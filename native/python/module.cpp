@@ -1,0 +1,61 @@
+// The extension module `opsmith._native`: the registry's functions as Python callables.
+#define OPSMITH_IMPORTS_NUMPY
+#include "python/api.h"
+#include "python/call.h"
+
+namespace opsmith::python {
+namespace {
+
+constexpr const char* kCapsuleName = nullptr;
+
+PyObject* call_packed(PyObject* capsule, PyObject* const* arguments, Py_ssize_t count) {
+  const auto& function = *static_cast<const Function*>(PyCapsule_GetPointer(capsule, kCapsuleName));
+  if (count != function.arity) {
+    return PyErr_Format(PyExc_TypeError, "%s takes %d arguments, got %zd", function.name.c_str(),
+                        function.arity, count);
+  }
+  return call(function, arguments);
+}
+
+// A built-in function, because the interpreter has a short cut for calling those.
+PyObject* make_callable(const Function& function) {
+  // This form of docstring gives help() and inspect the signature.
+  std::string doc = function.name.substr(function.name.rfind('.') + 1) + "($self";
+  for (int i = 0; i < function.arity; ++i) doc += std::string(", ") + function.parameter_names[i];
+  doc += ", /)\n--\n\nThe packed function '" + function.name + "'.";
+  // Like the registry, the definition lasts as long as the process.
+  auto* definition =
+      new PyMethodDef{function.name.c_str(),
+                      reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_packed)),
+                      METH_FASTCALL, strdup(doc.c_str())};
+  const Owned capsule(
+      checked(PyCapsule_New(const_cast<Function*>(&function), kCapsuleName, nullptr)));
+  return checked(PyCFunction_New(definition, capsule.get()));
+}
+
+PyObject* make_module() {
+  static PyModuleDef definition{};
+  definition.m_base = PyModuleDef_HEAD_INIT;
+  definition.m_name = "opsmith._native";
+  definition.m_size = -1;
+  Owned module(checked(PyModule_Create(&definition)));
+  const Owned functions(checked(PyDict_New()));
+  for (const auto& [name, function] : registry()) {
+    const Owned callable(make_callable(function));
+    if (PyDict_SetItemString(functions.get(), name.c_str(), callable.get()) < 0) throw Raised{};
+  }
+  if (PyModule_AddObjectRef(module.get(), "functions", functions.get()) < 0) throw Raised{};
+  return module.release();
+}
+
+}  // namespace
+}  // namespace opsmith::python
+
+PyMODINIT_FUNC PyInit__native() {
+  if (PyArray_ImportNumPyAPI() < 0) return nullptr;
+  try {
+    return opsmith::python::make_module();
+  } catch (const opsmith::python::Raised&) {
+    return nullptr;
+  }
+}

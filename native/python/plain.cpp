@@ -1,0 +1,84 @@
+#include "python/plain.h"
+
+#include <cstring>
+
+namespace opsmith::python {
+namespace {
+
+// More entries than any option has axes, so that the core can report a wrong count.
+constexpr Index kMaxDims = 16;
+
+Index to_index(PyObject* integer, Subject subject) {
+  int overflow;
+  const Index value = PyLong_AsLongLongAndOverflow(integer, &overflow);
+  if (overflow) {
+    raise(PyExc_ValueError, "%s: %s does not fit in 64 bits", subject.function, subject.parameter);
+  }
+  return value;
+}
+
+bool pack_dims(PyObject* tuple, Subject subject, Storage& storage, Value& value) {
+  const Index count = PyTuple_GET_SIZE(tuple);
+  if (count > kMaxDims) {
+    raise(PyExc_ValueError, "%s: %s has %zd entries, more than there are axes", subject.function,
+          subject.parameter, count);
+  }
+  Index* entries = storage.take<Index>(count);
+  for (Index i = 0; i < count; ++i) {
+    PyObject* item = PyTuple_GET_ITEM(tuple, i);
+    if (!PyLong_CheckExact(item)) return false;
+    entries[i] = to_index(item, subject);
+  }
+  value.type = Value::Type::kDims;
+  value.dims = {entries, static_cast<int>(count)};
+  return true;
+}
+
+bool pack_builtin(PyObject* object, Subject subject, Storage& storage, Value& value) {
+  if (PyBool_Check(object)) {
+    pack(value, object == Py_True);
+  } else if (PyLong_CheckExact(object)) {
+    pack(value, to_index(object, subject));
+  } else if (PyUnicode_Check(object)) {
+    value.type = Value::Type::kText;
+    if (PyUnicode_IS_COMPACT_ASCII(object)) {
+      value.text = {static_cast<const char*>(PyUnicode_DATA(object)), PyUnicode_GET_LENGTH(object)};
+    } else {
+      value.text.chars = checked(PyUnicode_AsUTF8AndSize(object, &value.text.length));
+    }
+  } else if (PyTuple_Check(object)) {
+    return pack_dims(object, subject, storage, value);
+  } else if (PyFloat_Check(object)) {
+    value.type = Value::Type::kFloat;
+    value.real = PyFloat_AS_DOUBLE(object);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void pack_plain(PyObject* object, Subject subject, Storage& storage, Value& value) {
+  if (pack_builtin(object, subject, storage, value)) return;
+  PyObject* builtin = storage.hold(convert_in_python("to_builtin", object, subject));
+  if (pack_builtin(builtin, subject, storage, value)) return;
+  const char* name = Py_TYPE(object)->tp_name;
+  value.type = Value::Type::kForeign;
+  value.text = {name, static_cast<Index>(std::strlen(name))};
+}
+
+PyObject* unpack_plain(const Value& value) {
+  switch (value.type) {
+    case Value::Type::kBool:
+      return PyBool_FromLong(value.integer);
+    case Value::Type::kInt:
+      return PyLong_FromSsize_t(value.integer);
+    case Value::Type::kText:
+      return PyUnicode_FromStringAndSize(value.text.chars, value.text.length);
+    default:
+      Py_RETURN_NONE;
+  }
+}
+
+}  // namespace opsmith::python

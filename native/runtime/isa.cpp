@@ -1,0 +1,46 @@
+#include "runtime/isa.h"
+
+#include <array>
+
+#include "ffi/registry.h"
+
+namespace opsmith {
+
+std::atomic<Isa> active_isa{Isa::kBaseline};
+
+constexpr std::array<std::string_view, 3> choices(Isa) { return {"baseline", "avx2", "avx512"}; }
+
+namespace {
+
+std::string_view name_of(Isa isa) { return choices(isa)[static_cast<int>(isa)]; }
+
+bool supports_isa(Isa isa) {
+#ifdef OPSMITH_X86_KERNELS
+  // These built-ins also check that the operating system saves the wide registers.
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#ifdef OPSMITH_EMULATE_AVX512
+  const bool avx512 = avx2;
+#else
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512vl");
+#endif
+  if (isa == Isa::kAvx2) return avx2;
+  if (isa == Isa::kAvx512) return avx512;
+#endif
+  return isa == Isa::kBaseline;
+}
+
+void set_isa(Isa isa) {
+  require(supports_isa(isa), "this CPU cannot run ", name_of(isa));
+  active_isa = isa;
+}
+
+std::string_view get_isa() { return name_of(active_isa); }
+
+const Registration kSupports = register_function<supports_isa>("runtime.supports_isa", "isa");
+const Registration kSet = register_function<set_isa>("runtime.set_isa", "isa");
+const Registration kGet = register_function<get_isa>("runtime.get_isa");
+
+}  // namespace
+}  // namespace opsmith

@@ -1,0 +1,168 @@
+#include "runtime/parallel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <chrono>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "ffi/registry.h"
+#include "runtime/pool.h"
+#include "runtime/scratch.h"
+
+namespace opsmith {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr Index kMaxThreads = 1024;
+// Pieces are small enough to even out the threads' ends and to answer Ctrl-C between them.
+constexpr double kMinPieceCost = 15e3;
+constexpr double kMaxPieceCost = 20e6;
+constexpr double kPiecesPerThread = 24;
+constexpr std::chrono::milliseconds kPollInterval{50};
+constexpr std::chrono::milliseconds kBusyWaitLimit{2};
+
+std::atomic<Index> thread_limit{1};
+
+class Loop;
+
+struct ThreadState {
+  Scratch scratch;
+  Loop* loop = nullptr;
+  bool is_caller = false;
+};
+thread_local ThreadState this_thread;
+
+// Each thread works through its own run of pieces, then takes what is left of the others'.
+class Loop final : public Job {
+ public:
+  Loop(Host& host, Index units, double cost, ShareFunction function, const void* body)
+      : host_(host),
+        function_(function),
+        body_(body),
+        units_(units),
+        queues_(min(threads_for(cost), units)) {
+    const Index threads = queues_.size();
+    const double piece_cost =
+        threads == 1 ? kMaxPieceCost
+                     : std::clamp(cost / threads / kPiecesPerThread, kMinPieceCost, kMaxPieceCost);
+    const double wanted = std::min(cost / piece_cost + 1, static_cast<double>(units));
+    pieces_ = min(units, round_up(static_cast<Index>(wanted), threads));
+    for (Index i = 0; i < threads; ++i) {
+      const Range run = split(pieces_, threads, i);
+      queues_[i].next = run.begin;
+      queues_[i].end = run.end;
+    }
+    if (threads > 1) std::fegetenv(&float_environment_);
+  }
+
+  void run() {
+    char* scratch = this_thread.scratch.get();
+    host_.begin_long_work();
+    this_thread.loop = this;
+    this_thread.is_caller = true;
+    Crew crew(*this, queues_.size() - 1);
+    work(0, scratch);
+    await(crew);
+    this_thread.loop = nullptr;
+    host_.end_long_work();
+    if (cancelled_) fail(ErrorKind::kInterrupted, "interrupted");
+    if (crew.lost()) fail(ErrorKind::kRuntime, "a signal handler forked in the middle of the call");
+  }
+
+  void help(int thread, char* scratch) override {
+    // Rounding and flush-to-zero follow the caller, or results would depend on the split.
+    std::fesetenv(&float_environment_);
+    this_thread.loop = this;
+    work(thread, scratch);
+    this_thread.loop = nullptr;
+  }
+
+  bool cancelled(bool is_caller) {
+    if (is_caller && !cancelled_ && Clock::now() >= next_poll_) poll_host();
+    return cancelled_;
+  }
+
+ private:
+  struct alignas(64) Queue {
+    std::atomic<Index> next;
+    Index end;
+  };
+
+  void work(int thread, char* scratch) {
+    for (std::size_t i = 0; i < queues_.size(); ++i) {
+      Queue& queue = queues_[(thread + i) % queues_.size()];
+      for (Index piece; (piece = queue.next++) < queue.end;) {
+        if (cancelled(thread == 0)) return;
+        function_(body_, {split(units_, pieces_, piece), scratch});
+      }
+    }
+  }
+
+  void await(Crew& crew) {
+    const auto start = Clock::now();
+    for (Index spins = 1; !crew.finished(); ++spins) {
+      relax();
+      if (spins % 256) continue;
+      cancelled(true);
+      if (Clock::now() - start < kBusyWaitLimit) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+      }
+    }
+  }
+
+  // The host may run a signal handler that calls us again, so the scratch in use is set aside.
+  void poll_host() {
+    Scratch in_use;
+    in_use.swap(this_thread.scratch);
+    this_thread.loop = nullptr;
+    if (host_.interrupted()) cancelled_ = true;
+    this_thread.loop = this;
+    in_use.swap(this_thread.scratch);
+    next_poll_ = Clock::now() + kPollInterval;
+  }
+
+  Host& host_;
+  const ShareFunction function_;
+  const void* const body_;
+  const Index units_;
+  Index pieces_;
+  std::vector<Queue> queues_;
+  std::fenv_t float_environment_;
+  std::atomic<bool> cancelled_{false};
+  Clock::time_point next_poll_ = Clock::now() + kPollInterval;
+};
+
+void set_num_threads(Index n) {
+  require(n >= 1 && n <= kMaxThreads, "n must be from 1 to ", kMaxThreads, ", got ", n);
+  thread_limit = n;
+}
+
+Index get_num_threads() { return thread_limit; }
+
+const Registration kSet = register_function<set_num_threads>("runtime.set_num_threads", "n");
+const Registration kGet = register_function<get_num_threads>("runtime.get_num_threads");
+
+}  // namespace
+
+Index threads_for(double cost) {
+  return static_cast<Index>(std::clamp<double>(cost / (kLongWork / 2), 1, thread_limit));
+}
+
+char* thread_scratch() { return this_thread.scratch.get(); }
+
+bool cancelled() {
+  const ThreadState& state = this_thread;
+  return state.loop && state.loop->cancelled(state.is_caller);
+}
+
+void run_long_work(Host& host, Index units, double cost, ShareFunction function, const void* body) {
+  Loop(host, units, cost, function, body).run();
+}
+
+}  // namespace opsmith

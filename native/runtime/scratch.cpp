@@ -1,0 +1,40 @@
+#include "runtime/scratch.h"
+
+#include <sys/mman.h>
+
+#include <new>
+#include <utility>
+
+#include "runtime/share.h"
+
+namespace opsmith {
+namespace {
+
+constexpr Index kHugePage = 2 << 20;
+constexpr Index kMappedBytes = kScratchBytes + kHugePage;
+
+}  // namespace
+
+Scratch::~Scratch() {
+  if (mapping_) munmap(mapping_, kMappedBytes);
+}
+
+void Scratch::swap(Scratch& other) {
+  std::swap(mapping_, other.mapping_);
+  std::swap(memory_, other.memory_);
+}
+
+char* Scratch::reserve() {
+  void* mapping =
+      mmap(nullptr, kMappedBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  mapping_ = mapping;
+  memory_ = reinterpret_cast<char*>(round_up(reinterpret_cast<Index>(mapping), kHugePage));
+#ifdef MADV_HUGEPAGE
+  // Physically contiguous panels spread evenly over the L2 cache's sets.
+  madvise(memory_, kScratchBytes, MADV_HUGEPAGE);
+#endif
+  return memory_;
+}
+
+}  // namespace opsmith

@@ -1,0 +1,24 @@
+#pragma once
+
+namespace opsmith {
+
+// kScratchBytes of address space, reserved on first use.
+class Scratch {
+ public:
+  Scratch() = default;
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  // Throws std::bad_alloc.
+  char* get() { return memory_ ? memory_ : reserve(); }
+  void swap(Scratch& other);
+
+ private:
+  char* reserve();
+
+  void* mapping_ = nullptr;
+  char* memory_ = nullptr;
+};
+
+}  // namespace opsmith

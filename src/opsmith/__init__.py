@@ -1,0 +1,22 @@
+"""The operators that NumPy leaves out, on plain NumPy arrays.
+
+`opsmith.npx` holds the neural-network operators, and `opsmith.np` is NumPy itself.
+"""
+
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
+import numpy as np
+
+from opsmith import ffi, npx
+from opsmith._runtime import get_isa, get_num_threads, list_isas, set_num_threads
+
+__version__ = "0.1.0"
+__all__ = ["ffi", "get_isa", "get_num_threads", "list_isas", "np", "npx", "set_num_threads"]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    # Loaded on first use, so that importing opsmith costs no more than NumPy.
+    if name == "bench":
+        return _import_module("opsmith.bench")
+    raise AttributeError(f"module 'opsmith' has no attribute {name!r}")

@@ -1,0 +1,138 @@
+"""The slow path of a packed call: arguments that are not NumPy arrays or built-in values.
+
+The binding calls these by name, with the operator's and the parameter's names for the errors.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from opsmith._typing import Array
+
+_DLPACK_HOST_DEVICES = (1, 3)  # The CPU, and CUDA's pinned host memory.
+_MAX_RANK = 64
+
+
+def to_array(value: Any, operator: str, name: str) -> Array:
+    """Return an input as a plain array, without a copy where it has memory of its own."""
+    if _holds_mask(value):
+        raise TypeError(
+            f"{operator}: {name} is a masked array, and its mask would be ignored; "
+            f"pass {name}.filled(value) instead"
+        )
+    if _is_foreign_tensor(value):
+        return _from_dlpack(value, operator, name)
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{operator}: {name} is not an array: {error}") from error
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(f"{operator}: {name} is not an array: {error}") from error
+
+
+def to_out(value: Any, operator: str, name: str) -> Array:
+    """Return `out` itself, if every element of it can be written."""
+    if not isinstance(value, np.ndarray) or _holds_mask(value):
+        raise TypeError(
+            f"{operator}: {name} must be a NumPy array without a mask, got {type(value).__name__}"
+        )
+    _check_writable(value, operator, name)
+    return value
+
+
+def to_state(value: Any, operator: str, name: str) -> Array:
+    """Return a view through which the caller's own floats can be updated."""
+    # Only a tensor with an in-place method promises that writing to it is allowed.
+    if not (isinstance(value, np.ndarray) or hasattr(value, "copy_")):
+        raise TypeError(
+            f"{operator}: {name} is updated in place, so it must be a NumPy array, "
+            f"got {type(value).__name__}"
+        )
+    array = to_array(value, operator, name)
+    if array.dtype.kind != "f":
+        raise TypeError(
+            f"{operator}: {name} is updated in place, so it must hold floats, got {array.dtype}"
+        )
+    _check_writable(array, operator, name)
+    return array
+
+
+def to_float_dtype(value: Any, operator: str, name: str) -> np.dtype[Any]:
+    """Return the dtype that `value` names."""
+    message = f"{operator}: {name} must be float16, float32 or float64, got {value!r}"
+    try:
+        dtype: np.dtype[Any] = np.dtype(value)
+    except (TypeError, ValueError) as error:
+        raise TypeError(message) from error
+    if dtype.char not in "efd":
+        raise TypeError(message)
+    return dtype
+
+
+def to_builtin(value: Any, operator: str, name: str) -> object:
+    """Return an option as a built-in number or tuple of integers; anything else as it came."""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+        value = value.tolist() if value.ndim <= 1 else value
+    if isinstance(value, list | tuple | range):
+        if not all(_is_integer(entry) for entry in value[:_MAX_RANK]):
+            raise TypeError(f"{operator}: {name} cannot be {value!r}: the entries must be integers")
+        return tuple(int(entry) for entry in value[:_MAX_RANK])
+    return int(value) if _is_integer(value) else value
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def _holds_mask(value: object, depth: int = 0) -> bool:
+    # NumPy loads numpy.ma on first use, and no masked array exists before that.
+    if (masked := sys.modules.get("numpy.ma")) is None:
+        return False
+    if not isinstance(value, list | tuple):
+        return isinstance(value, masked.MaskedArray)
+    if depth == _MAX_RANK or set(map(type, value)) <= {int, float}:
+        return False
+    return any(_holds_mask(entry, depth + 1) for entry in value)
+
+
+def _is_foreign_tensor(value: object) -> bool:
+    return not isinstance(value, np.ndarray | type) and hasattr(value, "__dlpack__")
+
+
+def _from_dlpack(tensor: Any, operator: str, name: str) -> Array:
+    if getattr(tensor, "requires_grad", False):
+        raise TypeError(
+            f"{operator}: {name} requires grad, and no gradient would flow; "
+            f"pass {name}.detach() instead"
+        )
+    # PyTorch may hold a negation as a flag, which DLPack does not carry.
+    if hasattr(tensor, "resolve_neg"):
+        tensor = tensor.resolve_neg()
+    try:
+        if tensor.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
+            return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise TypeError(
+            f"{operator}: NumPy cannot read {name}; pass a dense CPU tensor of a NumPy dtype "
+            f"({error})"
+        ) from error
+    raise TypeError(f"{operator}: {name} is on a device; copy it to the CPU first")
+
+
+def _check_writable(array: Array, operator: str, name: str) -> None:
+    if array.flags.c_contiguous and array.flags.writeable:
+        return
+    axes = sorted(
+        (abs(stride), size)
+        for stride, size in zip(array.strides, array.shape, strict=True)
+        if size > 1 and array.size
+    )
+    # Sufficient for distinct elements, and true of every array that slicing and transposing make.
+    reach = array.itemsize
+    for stride, size in axes:
+        if stride < reach and array.flags.writeable:
+            raise ValueError(f"{operator}: {name} is written to, but its elements overlap")
+        reach += stride * (size - 1)
+    if not array.flags.writeable:
+        raise ValueError(f"{operator}: {name} is written to, but it is read-only")

@@ -1,0 +1,18 @@
+"""Types that the public signatures share."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+
+class DLPackTensor(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Operand: TypeAlias = ArrayLike | DLPackTensor
+PerAxis: TypeAlias = int | Sequence[int]
+
+__all__ = ["Array", "DTypeLike", "Operand", "PerAxis"]

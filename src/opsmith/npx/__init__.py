@@ -1,0 +1,30 @@
+"""Neural-network operators on NumPy arrays, with the names and the maths of MXNet's `npx`.
+
+Every operator takes any memory layout, lists and CPU DLPack tensors, and returns a NumPy array.
+float32 and float64 are native, float16 is computed in float32, and integers take the dtype of
+the float operands, or float64. `out=` must have the result's shape and dtype, and may overlap
+an input.
+"""
+
+from opsmith.npx._activation import activation
+from opsmith.npx._convolution import convolution, deconvolution
+from opsmith.npx._dense import fully_connected
+from opsmith.npx._indexing import pick
+from opsmith.npx._mxnet import set_np, waitall
+from opsmith.npx._normalization import batch_norm
+from opsmith.npx._pooling import pooling
+from opsmith.npx._softmax import log_softmax, softmax
+
+__all__ = [
+    "activation",
+    "batch_norm",
+    "convolution",
+    "deconvolution",
+    "fully_connected",
+    "log_softmax",
+    "pick",
+    "pooling",
+    "set_np",
+    "softmax",
+    "waitall",
+]

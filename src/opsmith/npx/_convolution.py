@@ -1,0 +1,97 @@
+"""Convolution and its transpose."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from opsmith._typing import Array, Operand, PerAxis
+from opsmith.ffi import get_function
+
+_convolution: Callable[..., Array] = get_function("npx.convolution")
+_deconvolution: Callable[..., Array] = get_function("npx.deconvolution")
+
+
+def convolution(
+    data: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    kernel: PerAxis | None = None,
+    stride: PerAxis | None = None,
+    dilate: PerAxis | None = None,
+    pad: PerAxis | None = None,
+    num_filter: int | None = None,
+    num_group: int = 1,
+    workspace: int = 1024,
+    no_bias: bool | None = None,
+    cudnn_tune: str | None = None,
+    cudnn_off: bool = False,
+    layout: str | None = None,
+    *,
+    out: Array | None = None,
+) -> Array:
+    """Cross-correlate 1-, 2- or 3-D data with F filters, padding with zeros.
+
+    Each spatial axis of the result has size
+    `(size + 2 * pad - dilate * (kernel - 1) - 1) // stride + 1`.
+
+    Args:
+        data: Of shape `(N, C, *spatial)`, or `(N, *spatial, C)` in a channels-last layout.
+        weight: Of shape `(F, C / num_group, *kernel)`, or `(F, *kernel, C / num_group)`.
+        bias: Of shape `(F,)`.
+        kernel, num_filter: Checked against the weight, if given.
+        stride, dilate, pad: An integer, or one per spatial axis. The defaults are 1, 1 and 0.
+        num_group: Splits the channels and the filters into this many separate convolutions.
+        no_bias: None uses a bias if there is one, True ignores it, and False demands it.
+        layout: `NCW`, `NCHW` or `NCDHW` (the default), or `NWC`, `NHWC` or `NDHWC`.
+        workspace, cudnn_tune, cudnn_off: Ignored; here for MXNet programs.
+        out: An array to receive the result.
+
+    >>> convolution([[[1.0, 2.0, 3.0, 4.0]]], [[[1, 10]]])
+    array([[[21., 32., 43.]]])
+    """
+    return _convolution(
+        data, weight, None if no_bias else bias, kernel, stride, dilate, pad, num_filter,
+        num_group, no_bias, layout, out,
+    )  # fmt: skip
+
+
+def deconvolution(
+    data: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    kernel: PerAxis | None = None,
+    stride: PerAxis | None = None,
+    dilate: PerAxis | None = None,
+    pad: PerAxis | None = None,
+    adj: PerAxis | None = None,
+    target_shape: PerAxis | None = None,
+    num_filter: int | None = None,
+    num_group: int = 1,
+    workspace: int = 1024,
+    no_bias: bool | None = None,
+    cudnn_tune: str | None = None,
+    cudnn_off: bool = False,
+    layout: str | None = None,
+    *,
+    out: Array | None = None,
+) -> Array:
+    """Apply the transpose of `convolution`, which is how networks upsample.
+
+    Each spatial axis of the result has size
+    `stride * (size - 1) + dilate * (kernel - 1) + 1 - 2 * pad + adj`.
+
+    Args:
+        weight: Of shape `(C, F / num_group, *kernel)`, or `(C, *kernel, F / num_group)` in a
+            channels-last layout.
+        adj: Extends the far end of each axis, by less than the stride. The default is 0.
+        target_shape: The result's spatial sizes. It replaces `pad` and `adj`, unless all zero.
+
+    The other arguments are those of `convolution`.
+
+    >>> deconvolution([[[1.0, 2.0]]], [[[1, 10]]], stride=3)
+    array([[[ 1., 10.,  0.,  2., 20.]]])
+    """
+    return _deconvolution(
+        data, weight, None if no_bias else bias, kernel, stride, dilate, pad, adj, target_shape,
+        num_filter, num_group, no_bias, layout, out,
+    )  # fmt: skip

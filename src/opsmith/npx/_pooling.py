@@ -1,0 +1,53 @@
+"""Pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from opsmith._typing import Array, Operand, PerAxis
+from opsmith.ffi import get_function
+
+_pooling: Callable[..., Array] = get_function("npx.pooling")
+
+
+def pooling(
+    data: Operand,
+    kernel: PerAxis | None = None,
+    stride: PerAxis | None = None,
+    pad: PerAxis | None = None,
+    pool_type: str = "max",
+    pooling_convention: str = "valid",
+    global_pool: bool = False,
+    cudnn_off: bool = False,
+    p_value: int | None = None,
+    count_include_pad: bool | None = None,
+    layout: str | None = None,
+    *,
+    out: Array | None = None,
+) -> Array:
+    """Reduce each window of 1-, 2- or 3-D data to one value, channel by channel.
+
+    NaN propagates. A window that misses the data gives 0, or for `max` the lowest finite float.
+
+    Args:
+        data: Of shape `(N, C, *spatial)`, or `(N, *spatial, C)` in a channels-last layout.
+        kernel, stride, pad: An integer, or one per spatial axis. The stride defaults to 1, not
+            to the kernel as in PyTorch, and the padding to 0.
+        pool_type: `max`, `avg`, `sum`, or `lp`, which is `sum(x ** p) ** (1 / p)`.
+        pooling_convention: `(size + 2 * pad - kernel) / stride + 1` is rounded down by `valid`
+            and up by `full`. `same`, for 1-D data without padding, gives `ceil(size / stride)`.
+        global_pool: Reduce all of each channel, keeping the spatial axes with size 1. The
+            kernel, the stride and the padding are then ignored.
+        cudnn_off: Ignored; here for MXNet programs.
+        p_value: The p of `lp`: 1, 2 or 3.
+        count_include_pad: Whether `avg` counts the padding, which it does by default.
+        layout: `NCW`, `NCHW` or `NCDHW` (the default), or `NWC`, `NHWC` or `NDHWC`.
+        out: An array to receive the result.
+
+    >>> pooling([[[1.0, 5.0, 2.0, 3.0]]], kernel=2, stride=2)
+    array([[[5., 3.]]])
+    """
+    return _pooling(
+        data, kernel, stride, pad, pool_type, pooling_convention, global_pool, p_value,
+        count_include_pad, layout, out,
+    )  # fmt: skip
