@@ -1,0 +1,60 @@
+// Stands in for the compiler's header, so that the AVX-512 kernels run on a CPU with only AVX2.
+//
+// Each intrinsic is named here on purpose: a kernel that uses a new one fails to compile until
+// someone has checked that SIMDe gives the hardware's result, rounding and NaN included.
+#pragma once
+
+// First, so that SIMDe finds the real AVX2 and FMA intrinsics when it includes this file again.
+#include_next <immintrin.h>
+
+#include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/max.h>
+#include <simde/x86/avx512/min.h>
+#include <simde/x86/avx512/sqrt.h>
+#include <simde/x86/avx512/test.h>
+
+#ifndef SIMDE_X86_FMA_NATIVE
+#error "Without -mfma, SIMDe rounds a multiply-add twice."
+#endif
+
+#define _mm512_fmadd_ps simde_mm512_fmadd_ps
+#define _mm512_fmadd_pd simde_mm512_fmadd_pd
+#define _mm512_max_ps simde_mm512_max_ps
+#define _mm512_max_pd simde_mm512_max_pd
+#define _mm512_min_ps simde_mm512_min_ps
+#define _mm512_min_pd simde_mm512_min_pd
+#define _mm512_sqrt_ps simde_mm512_sqrt_ps
+#define _mm512_sqrt_pd simde_mm512_sqrt_pd
+#define _mm512_test_epi32_mask simde_mm512_test_epi32_mask
+
+// SIMDe 0.7 lacks the rest. Like the hardware, the masked ones touch only the selected lanes.
+#define _mm512_cvtps_pd(floats) __builtin_convertvector(floats, simde__m512d)
+#define _mm512_maskz_loadu_ps emulated::masked_load<simde__m512, __mmask16>
+#define _mm512_maskz_loadu_pd emulated::masked_load<simde__m512d, __mmask8>
+#define _mm512_mask_storeu_ps emulated::masked_store<simde__m512, __mmask16>
+#define _mm512_mask_storeu_pd emulated::masked_store<simde__m512d, __mmask8>
+
+namespace emulated {
+
+template <class V, class Mask>
+static V masked_load(Mask mask, const void* source) {
+  V value{};
+  for (unsigned i = 0; i < 8 * sizeof mask; ++i) {
+    if (!(mask >> i & 1)) continue;
+    auto lane = value[i];
+    __builtin_memcpy(&lane, static_cast<const char*>(source) + i * sizeof lane, sizeof lane);
+    value[i] = lane;
+  }
+  return value;
+}
+
+template <class V, class Mask>
+static void masked_store(void* target, Mask mask, V value) {
+  for (unsigned i = 0; i < 8 * sizeof mask; ++i) {
+    if (!(mask >> i & 1)) continue;
+    const auto lane = value[i];
+    __builtin_memcpy(static_cast<char*>(target) + i * sizeof lane, &lane, sizeof lane);
+  }
+}
+
+}  // namespace emulated
