@@ -1,0 +1,72 @@
+# Each target creates the environment and builds what it needs.
+# ARGS goes to pytest or to the benchmark:
+#   make test ARGS="-k softmax"
+#   make bench ARGS="nn --threads 1"
+
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet
+# Without isolation the paths stay the same from build to build, so only what changed is compiled.
+EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --editable
+CXX_FILES := $(shell find native tests -name '*.cpp' -o -name '*.h')
+
+.PHONY: test bench lint format test-huge test-avx512 test-neon clean
+# Two pips must not write to one environment. Ninja still compiles in parallel.
+.NOTPARALLEL:
+
+test: .venv/.built .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+# Beside NumPy and ONNX Runtime. PyTorch is large, so it joins only once `make test` has fetched it.
+bench: .venv/.built .venv/.light-peers
+	$(BIN)/opsmith bench $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(CXX_FILES)
+
+# Needs 18 GB of memory.
+test-huge: .venv/.built .venv/.dev
+	$(BIN)/pytest -m huge $(ARGS)
+
+# Needs a CPU with AVX2, and Debian's libsimde-dev.
+test-avx512: .venv/.dev
+	tests/emulation/avx512/run.sh $(ARGS)
+
+# Needs Debian, with g++-aarch64-linux-gnu and qemu-user.
+test-neon: .venv/.tools
+	tests/emulation/neon/run.sh $(ARGS)
+
+clean:
+	rm -rf .venv build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	find examples src tests -name __pycache__ -prune -exec rm -rf {} +
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.tools: pyproject.toml | $(BIN)/python
+	$(PIP_INSTALL) "scikit-build-core>=0.11" "numpy>=2.0" cmake ninja
+	@touch $@
+
+# Folders are listed too, since their time changes when a file is added or removed.
+.venv/.built: .venv/.tools CMakeLists.txt $(shell find native)
+	@echo "Building opsmith; the first time takes a minute or two."
+	$(PIP_INSTALL) $(EDITABLE) .
+	@touch $@
+
+.venv/.dev: .venv/.tools
+	$(PIP_INSTALL) "$(TORCH)" $(EDITABLE) ".[dev,examples,peers]"
+	@touch $@
+
+# The benchmark also runs without them, where they have no wheel.
+.venv/.light-peers: .venv/.tools
+	-$(PIP_INSTALL) --only-binary=:all: onnx onnxruntime threadpoolctl && touch $@
