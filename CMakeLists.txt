@@ -33,6 +33,12 @@ function(add_kernels isa)
   target_link_libraries(_native PRIVATE kernels_${isa})
 endfunction()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Interleaves the independent chains of exp, which are too long for the CPU to overlap by itself.
+  set_source_files_properties(native/kernels/activation.cpp native/kernels/softmax.cpp
+                              PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+endif()
+
 add_kernels(baseline)
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" OPSMITH_TARGETS_X86)

@@ -14,6 +14,7 @@ namespace opsmith {
 enum class Kind : std::uint8_t {
   kPlain,       // Nothing: a number, a string or a list of integers.
   kFloats,      // Cast to the call's common dtype, float32 or float64.
+  kBias,        // Like kFloats, but left out if the next argument, `no_bias`, is true.
   kState,       // Like kFloats, but a private copy that is written back if the call succeeds.
   kNumbers,     // Like kFloats, but integers and bools keep their dtype.
   kIndices,     // Cast to int64, uint64 or float64, whichever loses nothing.
@@ -27,6 +28,7 @@ template <Kind>
 struct Array : Tensor {};
 
 using Floats = Array<Kind::kFloats>;
+using Bias = std::optional<Array<Kind::kBias>>;
 using State = Array<Kind::kState>;
 using Numbers = Array<Kind::kNumbers>;
 using Indices = Array<Kind::kIndices>;

@@ -108,6 +108,9 @@ class Host {
   // C-contiguous memory for the next result, or null if the host refuses or has none.
   virtual void* allocate(Dims shape, DType dtype) = 0;
 
+  // The dtype that a result allocated with this one finally gets.
+  virtual DType delivered_as(DType dtype) const = 0;
+
   // Bracket long work, during which the core calls only interrupted().
   virtual void begin_long_work() = 0;
   virtual void end_long_work() = 0;

@@ -13,11 +13,12 @@ void small_convolution(const SmallConvolution<T>& p, const Share&) {
   const Index depth = p.channels * tap_count(p.window), pixels = window_count(p.window);
   const Steps out(p.groups * p.filters, pixels, p.channels_last);
   T patch[kSmallConvolution];
+  Index offsets[kSmallConvolution];
   for (Index n = 0; n < p.batch; ++n) {
     for (Index group = 0; group < p.groups; ++group) {
       Point window{};
       for (Index pixel = 0; pixel < pixels; ++pixel, next_window(p.window, window)) {
-        gather_patch(p, n, group, window, patch);
+        gather_patch(p, n, group, window, offsets, patch);
         for (Index f = group * p.filters; f < (group + 1) * p.filters; ++f) {
           p.y[out.at(n, f, pixel)] =
               dot(patch, p.weight + f * depth, depth) + (p.bias ? p.bias[f] : 0);
@@ -29,7 +30,7 @@ void small_convolution(const SmallConvolution<T>& p, const Share&) {
 
 // Row k of the panel is what tap k % taps of channel k / taps sees from each of the pixels.
 template <class T>
-void gather_panel(const Window& g, const T* x, Range depth, Range pixels, T* panel, Index stride) {
+[[gnu::noinline]] void gather_panel(const Window& g, const T* x, const T* x_end, Range depth, Range pixels, T* panel, Index stride) {
   const Index taps = tap_count(g), plane = image_size(g), step = g.w.stride;
   const Point first_window = nth_window(g, pixels.begin);
   Point tap = nth_tap(g, depth.begin % taps);
@@ -48,9 +49,10 @@ void gather_panel(const Window& g, const T* x, Range depth, Range pixels, T* pan
       const bool last = done + count == size(pixels);
       const Index padded = last ? round_up(size(pixels), kLanes<T>) - done : count;
       const T* source = first_plane + row + left + window.w * step;
+      const Index reach = (count + kLanes<T>) * step;
       T* target = panel + (first - depth.begin) * stride + done;
       for (Index k = first; k < depth.end; k += taps, source += plane, target += taps * stride) {
-        gather_row<T>(source, step, valid, padded, 0, target);
+        gather_row<T>(source, step, valid, padded, 0, target, x_end - source > reach);
       }
     }
     next_tap(g, tap);
@@ -63,6 +65,7 @@ void patch_convolution(const PatchConvolution<T>& p, const Share& share) {
   const auto [blocks, parts] = p.blocking;
   const Index depth = p.channels * tap_count(p.window), step = even_block(depth, kPanelDepth);
   const Index plane = window_count(p.window);
+  const T* x_end = p.x + p.batch * p.groups * p.channels * image_size(p.window);
   T* panel = reinterpret_cast<T*>(share.scratch);
   for (Index unit = share.begin; unit < share.end; ++unit) {
     const Index slab = unit / parts / blocks;  // image * groups + group
@@ -75,7 +78,7 @@ void patch_convolution(const PatchConvolution<T>& p, const Share& share) {
     T* y = p.y + (slab * p.filters + filters.begin) * plane + pixels.begin;
     for (Index k = 0; k < depth; k += step) {
       const Range rows{k, min(k + step, depth)};
-      gather_panel(p.window, x, rows, pixels, panel, stride);
+      gather_panel(p.window, x, x_end, rows, pixels, panel, stride);
       multiply<T>({size(filters), size(pixels), size(rows), p.weight + first * depth + k, depth,
                    panel, stride, y, plane, k > 0, p.bias ? p.bias + first : nullptr});
       if (k && cancelled()) return;

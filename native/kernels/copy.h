@@ -33,8 +33,16 @@ OPSMITH_INLINE void fill(T* target, Index count, T value) {
 // target[i] = f(source[i]), in place too. The tail goes through the same vector code.
 template <class T, class Function>
 OPSMITH_INLINE void map(const T* source, T* target, Index count, Function f) {
+  constexpr int kTogether = 4;
   Index i = 0;
-#pragma GCC unroll 2
+  for (; i + kTogether * kLanes<T> <= count; i += kTogether * kLanes<T>) {
+    // All loads before any store, so that the compiler may interleave the long chains of maths.
+    Vec<T> values[kTogether];
+    OPSMITH_UNROLL
+    for (int j = 0; j < kTogether; ++j) values[j] = f(load(source + i + j * kLanes<T>));
+    OPSMITH_UNROLL
+    for (int j = 0; j < kTogether; ++j) store(target + i + j * kLanes<T>, values[j]);
+  }
   for (; i + kLanes<T> <= count; i += kLanes<T>) store(target + i, f(load(source + i)));
   if (i < count) store_first(target + i, f(load_first(source + i, count - i)), count - i);
 }
@@ -46,10 +54,10 @@ OPSMITH_INLINE Range inside(Index start, Index step, Index limit, Index count) {
 }
 
 // target[i] = source[i * step] for i in `valid`, and `padding` for the rest of [0, count).
-// It may write up to a vector past the end.
+// It may write up to a vector past the end. It is quicker if it `may_overread` by two.
 template <class T>
 OPSMITH_INLINE void gather_row(const T* source, Index step, Range valid, Index count, T padding,
-                               T* target) {
+                               T* target, bool may_overread = false) {
   constexpr Index kW = kLanes<T>;
   const Vec<T> outside = splat(padding);
   // Never a call of memset: these runs are mostly a single vector.
@@ -61,7 +69,21 @@ OPSMITH_INLINE void gather_row(const T* source, Index step, Range valid, Index c
   };
   pad(0, valid.begin);
   Index i = valid.begin;
-  if (step == 1) {
+  if (may_overread && step <= 2) {
+    if (step == 1) {
+#pragma GCC unroll 2
+      for (; i < valid.end; i += kW) {
+        store(target + i, load(source + i));
+        asm("");
+      }
+    } else {
+#pragma GCC unroll 2
+      for (; i < valid.end; i += kW) {
+        store(target + i, every_other<0>(load(source + 2 * i), load(source + 2 * i + kW)));
+      }
+    }
+    i = valid.end;
+  } else if (step == 1) {
     for (; i + kW <= valid.end; i += kW) {
       store(target + i, load(source + i));
       asm("");

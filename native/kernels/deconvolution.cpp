@@ -28,22 +28,12 @@ OPSMITH_INLINE void start_from_bias(const Convolution<T>& p, Index n, Range filt
 }
 
 template <class T>
-OPSMITH_INLINE void add_patch(const Convolution<T>& p, const T* patch, Point window, T* y) {
-  const Window& g = p.window;
-  const Steps from(p.filters, tap_count(g), p.channels_last);
-  const Steps to(p.groups * p.filters, image_size(g), p.channels_last);
-  const Index filters = p.filters;
-  for (Point tap{}; tap.d < g.d.kernel; ++tap.d) {
-    for (tap.h = 0; tap.h < g.h.kernel; ++tap.h) {
-      const Index row = row_under(g, window, tap);
-      for (tap.w = 0; tap.w < g.w.kernel; ++tap.w, patch += from.pixel) {
-        const Index w = position(g.w, window.w, tap.w);
-        if (row < 0 || !in_image(g.w, w)) continue;
-        for (Index f = 0; f < filters; ++f) {
-          y[to.at(0, f, row + w)] += patch[f * from.channel];
-          asm("");  // Vectorising this costs more in set-up than it saves.
-        }
-      }
+OPSMITH_INLINE void add_patch(const Convolution<T>& p, const T* patch, const Index* offsets, T* y) {
+  const Index taps = tap_count(p.window), plane = p.channels_last ? 1 : image_size(p.window);
+  const Steps from(p.filters, taps, p.channels_last);
+  for (Index f = p.filters; f > 0; --f, y += plane, patch += from.channel) {
+    for (Index t = 0; t < taps; ++t) {
+      if (offsets[t] >= 0) y[offsets[t]] += patch[t * from.pixel];
     }
   }
 }
@@ -54,6 +44,7 @@ void small_deconvolution(const SmallDeconvolution<T>& p, const Share&) {
   const Steps in(p.groups * p.channels, pixels, p.channels_last);
   const Steps out(p.groups * p.filters, image_size(p.window), p.channels_last);
   T patch[kSmallConvolution];
+  Index offsets[kSmallConvolution];
   for (Index n = 0; n < p.batch; ++n) {
     start_from_bias(p, n, {0, p.groups * p.filters});
     for (Index group = 0; group < p.groups; ++group) {
@@ -67,46 +58,60 @@ void small_deconvolution(const SmallDeconvolution<T>& p, const Share&) {
           }
           store(patch + i, sum);
         }
-        add_patch(p, patch, window, p.y + out.at(n, group * p.filters, 0));
+        locate_taps(p.window, window, out.pixel, offsets);
+        add_patch(p, patch, offsets, p.y + out.at(n, group * p.filters, 0));
       }
     }
   }
 }
 
-// target[i * step] += source[i]. The source may be read up to a vector past its end.
+template <class T>
+OPSMITH_INLINE void add_vector(T* target, Vec<T> values, Index remaining) {
+  store_up_to(target, load_up_to(target, remaining) + values, remaining);
+}
+
+// target[i * step] += source[i]. Here and below, sources may be read a vector past their end.
 template <class T>
 OPSMITH_INLINE void add_row(const T* source, Index count, Index step, T* target) {
-  using V = Vec<T>;
-  constexpr Index kW = kLanes<T>;
-  const auto add = [](T* at, V values, Index remaining) {
-    store_up_to(at, load_up_to(at, remaining) + values, remaining);
-  };
   if (step == 1) {
-    for (Index i = 0; i < count; i += kW) add(target + i, load(source + i), count - i);
-  } else if (step == 2) {
-    // Adding -0.0 changes no value.
-    const Index reach = 2 * count - 1;
-    for (Index i = 0; i < reach; i += 2 * kW) {
-      const V values = load(source + i / 2);
-      add(target + i, zip<0>(values, -V{}), reach - i);
-      if (i + kW < reach) add(target + i + kW, zip<1>(values, -V{}), reach - i - kW);
-    }
+    for (Index i = 0; i < count; i += kLanes<T>) add_vector(target + i, load(source + i), count - i);
   } else {
     for (Index i = 0; i < count; ++i) target[i * step] += source[i];
   }
 }
 
-// Adds what one tap contributes from each of the pixels to an output plane.
+// target[2 * i] += even[i] and target[2 * i + 1] += odd[i], for `count` elements of the target.
 template <class T>
-void scatter_tap(const Window& g, const T* values, Point window, Index pixels, Point tap, T* y) {
+OPSMITH_INLINE void add_interleaved(const T* even, const T* odd, Index count, T* target) {
+  constexpr Index kW = kLanes<T>;
+  for (; count >= 2 * kW; count -= 2 * kW, even += kW, odd += kW, target += 2 * kW) {
+    add_vector(target, zip<0>(load(even), load(odd)), kW);
+    add_vector(target + kW, zip<1>(load(even), load(odd)), kW);
+  }
+  if (count > 0) add_vector(target, zip<0>(load(even), load(odd)), count);
+  if (count > kW) add_vector(target + kW, zip<1>(load(even), load(odd)), count - kW);
+}
+
+// Adds what a tap contributes from each of the pixels to an output plane. At stride 2 it goes
+// with `between`, the contributions to the outputs right after its own.
+template <class T>
+[[gnu::noinline]] void scatter_tap(const Window& g, const T* values, const T* between, Point window,
+                                   Index pixels, Point tap, T* y) {
   const Index left = position(g.w, 0, tap.w), step = g.w.stride;
   const Range in_row = inside(left, step, g.w.image, g.w.windows);
   for (Index done = 0, count; done < pixels; done += count, next_window_row(g, window)) {
     count = min(g.w.windows - window.w, pixels - done);
     const Index row = row_under(g, window, tap);
-    const Index begin = max(in_row.begin, window.w), end = min(in_row.end, window.w + count);
-    if (row < 0 || begin >= end) continue;
-    add_row(values + done + begin - window.w, end - begin, step, y + row + left + begin * step);
+    if (row < 0) continue;
+    if (step == 2) {
+      const Index start = left + 2 * window.w, cut = max(-start, 0), at = done + cut / 2;
+      const Index outputs = min(2 * count, g.w.image - start) - cut;
+      add_interleaved(cut % 2 ? between + at : values + at, cut % 2 ? values + at + 1 : between + at,
+                      outputs, y + row + start + cut);
+    } else {
+      const Index begin = max(in_row.begin, window.w), end = min(in_row.end, window.w + count);
+      add_row(values + done + begin - window.w, end - begin, step, y + row + left + begin * step);
+    }
   }
 }
 
@@ -120,7 +125,9 @@ void scatter_planes(const Convolution<T>& p, Index slab, Range filters, Arena ar
   const Index blocks = ceil_div(plane, kPixelBlock), stride = padded_stride<T>(kPixelBlock);
   const Index weight_stride = padded_stride<T>(channel_step);
   T *inputs = arena.take<T>(channel_step * stride), *patches = arena.take<T>(kRowsTogether * stride);
-  T* weights = arena.take<T>(kRowsTogether * weight_stride);
+  T *weights = arena.take<T>(kRowsTogether * weight_stride), *nothing = arena.take<T>(stride);
+  fill<T>(nothing, stride, -0.0);  // Adding this changes no value.
+  const bool pairs = g.w.stride == 2 && g.w.dilate == 1;
 
   for (Index block = 0; block < blocks; ++block) {
     const Range pixels = split(plane, blocks, block, kNR<T>);
@@ -141,7 +148,11 @@ void scatter_planes(const Convolution<T>& p, Index slab, Range filters, Arena ar
                      stride, patches, stride});
         for (Index i = 0; i < rows; ++i, next_tap(g, tap)) {
           T* y = p.y + (slab * p.filters + (row + i) / taps) * image_size(g);
-          scatter_tap(g, patches + i * stride, window, count, tap, y);
+          const T* values = patches + i * stride;
+          // Paired or not, each output gets its terms in the order of the taps.
+          const bool paired = pairs && tap.w + 1 < g.w.kernel && i + 1 < rows;
+          scatter_tap(g, values, paired ? values + stride : nothing, window, count, tap, y);
+          if (paired) ++i, next_tap(g, tap);
         }
         if (cancelled()) return;
       }

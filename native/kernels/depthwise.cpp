@@ -7,14 +7,14 @@ namespace {
 
 template <class T>
 void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
-  const Stencil<T> stencil(p.window, share.scratch);
+  const Stencil<T> stencil(p.window, p.x, p.batch * p.groups, share.scratch);
   stencil.for_each_tile(share, [&](const auto& tile, Index offset) {
     const Index filter = tile.plane % (p.groups * p.filters);
     const T* weights = p.weight + filter * tap_count(p.window);
     const auto step_for = [=](Index tap) {
       return [weight = splat(weights[tap])](Vec<T> sum, Vec<T> x) { return fma(weight, x, sum); };
     };
-    stencil.copy_in(tile, p.x + tile.plane / p.filters * image_size(p.window), 0);
+    stencil.copy_in(tile, tile.plane / p.filters, 0);
     stencil.reduce(tile, p.bias ? p.bias[filter] : 0, step_for, p.y + offset);
   });
 }

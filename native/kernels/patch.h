@@ -19,27 +19,31 @@ struct Steps {
   Index at(Index n, Index c, Index i) const { return n * image + c * channel + i * pixel; }
 };
 
-// Copies what one window sees of a group's channels, in the order of a filter's weights.
-template <class T>
-OPSMITH_INLINE void gather_patch(const Convolution<T>& p, Index n, Index group, Point window,
-                                 T* patch) {
-  const Window& g = p.window;
-  const Steps from(p.groups * p.channels, image_size(g), p.channels_last);
-  const Steps to(p.channels, tap_count(g), p.channels_last);
-  const T* x = p.x + from.at(n, group * p.channels, 0);
-  const Index channels = p.channels;
+// For each tap of a window, the pixel under it times `step`, or a negative number in the padding.
+OPSMITH_INLINE void locate_taps(const Window& g, Point window, Index step, Index* offsets) {
+  const WindowAxis w = g.w;
   for (Point tap{}; tap.d < g.d.kernel; ++tap.d) {
     for (tap.h = 0; tap.h < g.h.kernel; ++tap.h) {
       const Index row = row_under(g, window, tap);
-      for (tap.w = 0; tap.w < g.w.kernel; ++tap.w, patch += to.pixel) {
-        const Index w = position(g.w, window.w, tap.w);
-        const bool real = row >= 0 && in_image(g.w, w);
-        for (Index c = 0; c < channels; ++c) {
-          patch[c * to.channel] = real ? x[from.at(0, c, row + w)] : 0;
-          asm("");  // Vectorising this costs more in set-up than it saves.
-        }
+      for (Index i = 0, at = position(w, window.w, 0); i < w.kernel; ++i, at += w.dilate) {
+        *offsets++ = row >= 0 && in_image(w, at) ? (row + at) * step : -1;
       }
     }
+  }
+}
+
+// Copies what one window sees of a group's channels, in the order of a filter's weights.
+// `offsets` is room for a value per tap.
+template <class T>
+OPSMITH_INLINE void gather_patch(const Convolution<T>& p, Index n, Index group, Point window,
+                                 Index* offsets, T* patch) {
+  const Index taps = tap_count(p.window);
+  const Steps from(p.groups * p.channels, image_size(p.window), p.channels_last);
+  const Steps to(p.channels, taps, p.channels_last);
+  locate_taps(p.window, window, from.pixel, offsets);
+  const T* x = p.x + from.at(n, group * p.channels, 0);
+  for (Index c = p.channels; c > 0; --c, x += from.channel, patch += to.channel) {
+    for (Index t = 0; t < taps; ++t) patch[t * to.pixel] = offsets[t] < 0 ? 0 : x[offsets[t]];
   }
 }
 

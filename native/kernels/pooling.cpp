@@ -7,9 +7,6 @@ namespace {
 
 constexpr Index kTermsPerPoll = 1 << 20;
 
-template <class T>
-constexpr T kLowest = kIsSingle<T> ? -__FLT_MAX__ : -__DBL_MAX__;
-
 // A fold has a neutral `kStart`, `add` for a value and `join` for two totals. Windows of any size
 // are totalled in `Total`: double for sums, which would otherwise stall.
 template <class T>
@@ -80,8 +77,8 @@ struct Box {
   bool is_empty() const { return size(d) == 0 || size(h) == 0 || size(w) == 0; }
 
   template <class V>
-  V finish(V total) const {
-    if (reduction == Reduction::kMax) return is_empty() ? splat(kLowest<Lane<V>>) : total;
+  V finish(V total, Lane<V> lowest) const {
+    if (reduction == Reduction::kMax) return is_empty() ? splat(lowest) : total;
     if (reduction == Reduction::kNorm2) return square_root(total);
     if (reduction != Reduction::kNorm3) return total / static_cast<Lane<V>>(divisor);
     for (int i = 0; i < kLanes<Lane<V>>; ++i) total[i] = __builtin_cbrt(total[i]);
@@ -118,21 +115,21 @@ void finish_tile(const Pooling<T>& p, const typename Stencil<T>::Tile& tile, T* 
     for (Index w = 0, count; w < tile.width; w += count) {
       count = w == whole.begin ? max(size(whole), 1) : 1;
       const Box box(p.window, {tile.first.d, tile.first.h + row, tile.first.w + w}, p.reduction);
-      map(y + w, y + w, count, [&](Vec<T> total) { return box.finish(total); });
+      map(y + w, y + w, count, [&](Vec<T> total) { return box.finish(total, p.lowest); });
     }
   }
 }
 
 template <class T>
 void stencil_pooling(const StencilPooling<T>& p, const Share& share) {
-  const Stencil<T> stencil(p.window, share.scratch);
+  const Stencil<T> stencil(p.window, p.x, p.planes, share.scratch);
   with_fold<T>(p.reduction, [&](auto fold) {
     using Fold = decltype(fold);
     const auto step_for = [](Index) {
       return [](Vec<T> total, Vec<T> x) { return Fold::add(total, x); };
     };
     stencil.for_each_tile(share, [&](const auto& tile, Index offset) {
-      stencil.copy_in(tile, p.x + tile.plane * image_size(p.window), Fold::kStart);
+      stencil.copy_in(tile, tile.plane, Fold::kStart);
       stencil.reduce(tile, Fold::kStart, step_for, p.y + offset);
       if (p.reduction == Reduction::kMax || p.reduction == Reduction::kSum) return;
       finish_tile(p, tile, p.y + offset);
@@ -170,7 +167,7 @@ void window_pooling(const WindowPooling<T>& p, const Share& share) {
       });
       const auto join = [](V a, V b) { return Fold::join(a, b); };
       const V total = join(join(totals[0], totals[1]), join(totals[2], totals[3]));
-      p.y[unit] = box.finish(across_lanes(total, join))[0];
+      p.y[unit] = box.finish(across_lanes(total, join), p.lowest)[0];
     }
   });
 }
@@ -198,7 +195,7 @@ void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
           }
         }
       });
-      for (Index v = 0; v < vectors; ++v) totals[v] = box.finish(totals[v]);
+      for (Index v = 0; v < vectors; ++v) totals[v] = box.finish(totals[v], p.lowest);
       const Total* results = reinterpret_cast<const Total*>(totals);
       for (Index c = 0; c < width; ++c) p.y[pixel * pitch + first + c] = results[c];
     }

@@ -12,9 +12,10 @@ template <class T>
 struct Pooling {
   const T* x;
   T* y;
-  Index channels;
+  Index planes, channels;  // Planes count through the whole batch.
   Window window;
   Reduction reduction;
+  T lowest;  // The maximum of a window that misses the data.
 };
 
 // Small windows that all meet the data, channels first. Units are the stencil's, for each plane.

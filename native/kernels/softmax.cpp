@@ -76,16 +76,16 @@ void normalize_row(const T* x, T* y, Index count, const T* next_row, Scores scor
   double total = 0;
   const bool summed = found && in_blocks(count, kBlock, [&](Index i, Index end) {
     V sum{};
-    const auto add = [&](Index at) {
-      const V power = exp_of_negative(scores.exponent(load(x + at), top));
-      if (!kLog) store(y + at, power);
-      sum += power;
-    };
-    for (; i + 2 * kW <= end; i += 2 * kW) {
-      // This pass is bound by arithmetic, so the next row's first can have its data for free.
-      prefetch(next_row + i);
-      add(i);
-      add(i + kW);
+    for (V powers[4]; i + 4 * kW <= end; i += 4 * kW) {
+      OPSMITH_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        // This pass is bound by arithmetic, so the next row's first can have its data for free.
+        if (j * kVectorBytes % 64 == 0) prefetch(next_row + i + j * kW);
+        powers[j] = exp_of_negative(scores.exponent(load(x + i + j * kW), top));
+      }
+      OPSMITH_UNROLL
+      for (int j = 0; j < (kLog ? 0 : 4); ++j) store(y + i + j * kW, powers[j]);
+      sum += (powers[0] + powers[1]) + (powers[2] + powers[3]);
     }
     for (; i < end; i += kW) {
       const Index lanes = min(kW, end - i);

@@ -20,33 +20,29 @@ class Stencil {
     Index rows, width;
   };
 
-  Stencil(const Window& g, char* scratch)
+  Stencil(const Window& g, const T* x, Index planes, char* scratch)
       : g_(g),
-        taps_(tap_count(g)),
+        x_(x),
+        x_size_(planes * image_size(g)),
         width_(min(g.w.windows, kStencilWidth)),
         phases_(min(g.w.stride, span(g.w))),
         overhang_((span(g.w) - 1) / g.w.stride),
-        pitch_(round_up(width_, kW) + round_up(overhang_, kW) + kW) {
+        pitch_(round_up(width_ + overhang_, kW)),
+        row_pitch_(phases_ * pitch_) {
     constexpr Index kTileBytes = 16 << 10;
-    const Index affordable = kTileBytes / sizeof(T) / (g.d.kernel * phases_ * pitch_);
-    const Index rows = max((affordable - span(g.h)) / g.h.stride + 1, 8 / g.h.stride);
-    // More than one row only if they are whole, and if the copy then still fits.
-    const bool tall = width_ == g.w.windows && affordable * 16 >= span(g.h) + 8;
-    rows_ = even_block(g.h.windows, tall ? max(rows, 1) : 1);
-    depth_pitch_ = image_rows(rows_) * phases_ * pitch_;
+    const Index affordable = kTileBytes / sizeof(T) / (g.d.kernel * row_pitch_);
+    const Index rows = max((affordable - span(g.h)) / g.h.stride + 1, kTogether);
+    // Several rows only if they are whole, and if the copy is then still small.
+    const bool tall = width_ == g.w.windows && image_rows(kTogether) <= 32 * affordable;
+    rows_ = tall ? min(rows / kTogether * kTogether, g.h.windows) : 1;
+    depth_pitch_ = image_rows(rows_) * row_pitch_;
 
     Arena arena(scratch);
-    tap_offsets_ = arena.take<Index>(taps_);
-    Point tap{};
-    for (Index t = 0; t < taps_; ++t, next_tap(g, tap)) {
-      const Index w = tap.w * g.w.dilate;
-      tap_offsets_[t] = tap.d * depth_pitch_ +
-                        (tap.h * g.h.dilate * phases_ + w % g.w.stride) * pitch_ + w / g.w.stride;
-    }
-    Place* place = places_ = arena.take<Place>(rows_ * ceil_div(width_, kW));
-    for (Index row = 0; row < rows_; ++row) {
-      for (Index w = 0; w < width_; w += kW) {
-        *place++ = {row * g.h.stride * phases_ * pitch_ + w, row * width_ + w};
+    Column* column = columns_ = arena.take<Column>(g.d.kernel * g.w.kernel);
+    for (Index d = 0; d < g.d.kernel; ++d) {
+      for (Index w = 0, at = 0; w < g.w.kernel; ++w, at += g.w.dilate) {
+        *column++ = {d * g.h.kernel * g.w.kernel + w,
+                     d * depth_pitch_ + at % g.w.stride * pitch_ + at / g.w.stride};
       }
     }
     copy_ = arena.take<T>(g.d.kernel * depth_pitch_);
@@ -66,71 +62,166 @@ class Stencil {
     }
   }
 
-  void copy_in(const Tile& tile, const T* image, T padding) const {
+  void copy_in(const Tile& tile, Index plane, T padding) const {
     const Index top = position(g_.h, tile.first.h, 0), rows = image_rows(tile.rows);
-    const Index count = round_up(tile.width, kW) + overhang_, step = g_.w.stride;
-    const Index row_pitch = phases_ * pitch_, image_pitch = g_.w.image;
     for (Index tap = 0; tap < g_.d.kernel; ++tap) {
       const Index d = position(g_.d, tile.first.d, tap);
       const Range real = in_image(g_.d, d) ? inside(top, 1, g_.h.image, rows) : Range{0, 0};
       T* target = copy_ + tap * depth_pitch_;
-      fill(target, real.begin * row_pitch, padding);
-      for (Index phase = 0; phase < phases_; ++phase) {
-        const Index left = position(g_.w, tile.first.w, 0) + phase;
-        const Range valid = inside(left, step, image_pitch, count);
-        for (Index row = real.begin; row < real.end; ++row) {
-          const T* source = image + (d * g_.h.image + top + row) * image_pitch + left;
-          gather_row(source, step, valid, count, padding, target + row * row_pitch + phase * pitch_);
-        }
+      fill(target, real.begin * row_pitch_, padding);
+      if (size(real)) {
+        const Index row = (plane * g_.d.image + d) * g_.h.image + top + real.begin;
+        copy_rows(tile, row * g_.w.image, size(real), padding, target + real.begin * row_pitch_);
       }
-      fill(target + real.end * row_pitch, (rows - real.end) * row_pitch, padding);
+      fill(target + real.end * row_pitch_, (rows - real.end) * row_pitch_, padding);
     }
   }
 
   // Folds every window of the copied tile. `step_for(tap)` gives f(total, values) -> total.
+  // All the variants take the taps in the same order, so the tiling does not show in the result.
   template <class StepFor>
-  OPSMITH_INLINE void reduce(const Tile& tile, T start, StepFor step_for, T* y) const {
-    constexpr int kTogether = 8;
-    const Index vectors = tile.rows * ceil_div(tile.width, kW), outputs = tile.rows * tile.width;
-    for (Index first = 0; first < vectors; first += kTogether) {
-      Vec<T> totals[kTogether];
-      const T* sources[kTogether];
-      OPSMITH_UNROLL
-      for (int i = 0; i < kTogether; ++i) {
-        totals[i] = splat(start);
-        sources[i] = copy_ + places_[min(first + i, vectors - 1)].source;
-      }
-      for (Index tap = 0; tap < taps_; ++tap) {
-        const auto step = step_for(tap);
-        const Index offset = tap_offsets_[tap];
-        OPSMITH_UNROLL
-        for (int i = 0; i < kTogether; ++i) totals[i] = step(totals[i], load(sources[i] + offset));
-      }
-      // A row's last vector spills into the next row, which is stored after it.
-      OPSMITH_UNROLL
-      for (int i = 0; i < kTogether; ++i) {
-        if (first + i == vectors) break;
-        const Index target = places_[first + i].target;
-        store_up_to(y + target, totals[i], outputs - target);
-      }
+  void reduce(const Tile& tile, T start, StepFor step_for, T* y) const {
+    if (tile.rows < kTogether / 2) return reduce_along_rows(tile, start, step_for, y);
+    const WindowAxis& h = g_.h;
+    if (h.dilate > 1 || h.kernel != 3 || h.stride > 2) {
+      return reduce_down_columns<1, 1>(tile, start, step_for, y);
     }
+    h.stride == 1 ? reduce_down_columns<3, 1>(tile, start, step_for, y)
+                  : reduce_down_columns<3, 2>(tile, start, step_for, y);
   }
 
  private:
   static constexpr Index kW = kLanes<T>;
+  // Vectors of windows in flight, enough to hide the latency of a multiply-add.
+  static constexpr int kTogether = 8;
 
-  // Where a vector of windows starts in the copy, and in the output.
-  struct Place {
-    Index source, target;
+  // The taps above one another: the top one's number, and its offset in the copy.
+  struct Column {
+    Index tap, offset;
   };
 
   Index image_rows(Index rows) const { return (rows - 1) * g_.h.stride + span(g_.h); }
 
+  void copy_rows(const Tile& tile, Index offset, Index rows, T padding, T* target) const {
+    const Index left = position(g_.w, tile.first.w, 0), step = g_.w.stride, image = g_.w.image;
+    const Index count = tile.width + overhang_, row_pitch = row_pitch_;
+    const T* source = x_ + offset + left;
+    const Index reach = offset + left + (rows - 1) * image + (round_up(count, kW) + 1) * step;
+    if (step > 2 || offset + left < 0 || reach > x_size_) {
+      for (Index row = 0; row < rows; ++row) {
+        for (Index phase = 0; phase < phases_; ++phase) {
+          gather_row(source + row * image + phase, step, inside(left + phase, step, image, count),
+                     count, padding, target + row * row_pitch + phase * pitch_);
+        }
+      }
+      return;
+    }
+    // Away from the array's ends, whole vectors can be read and the padding blended over them.
+    const Range even = inside(left, step, image, count), odd = inside(left + 1, step, image, count);
+    for (Index i = 0; i < count; i += kW) {
+      const auto lanes_of = [&](Range valid) {
+        return first_lanes<T>(clamp(valid.end - i, 0, kW)) &
+               ~first_lanes<T>(clamp(valid.begin - i, 0, kW));
+      };
+      const Bits<T> even_lanes = lanes_of(even), odd_lanes = lanes_of(odd);
+      const Vec<T> outside = splat(padding);
+      const T* from = source + i * step;
+      T* to = target + i;
+      const Index odd_phase = phases_ > 1 ? pitch_ : 0;
+      for (Index row = 0; row < rows; ++row, from += image, to += row_pitch) {
+        if (step == 1) {
+          store(to, blend(even_lanes, load(from), outside));
+        } else {
+          // With a single phase, the even one overwrites the odd.
+          const Vec<T> a = load(from), b = load(from + kW);
+          store(to + odd_phase, blend(odd_lanes, every_other<1>(a, b), outside));
+          store(to, blend(even_lanes, every_other<0>(a, b), outside));
+        }
+      }
+    }
+  }
+
+  // Folds kCount vectors of windows that lie `apart` in the copy. kShared taps above one another
+  // are taken together, so that a row is loaded once for all the windows that hold it; windows
+  // must then be kStride rows apart.
+  template <int kCount, int kShared, int kStride, class StepFor>
+  OPSMITH_INLINE void fold(const T* source, Index apart, T start, StepFor step_for,
+                           Vec<T> (&totals)[kCount]) const {
+    const Index across = g_.w.kernel, down = g_.h.kernel, tap_pitch = g_.h.dilate * row_pitch_;
+    OPSMITH_UNROLL
+    for (int i = 0; i < kCount; ++i) totals[i] = splat(start);
+    for (const Column *column = columns_, *end = column + g_.d.kernel * across; column != end;
+         ++column) {
+      for (Index h = 0; h < (kShared > 1 ? 1 : down); ++h) {
+        const auto step = [&](int k) { return step_for(column->tap + (h + k) * across); };
+        const decltype(step(0)) steps[] = {step(0), step(kShared / 2), step(kShared - 1)};
+        static_assert(kShared == 1 || kShared == 3);
+        const T* at = source + column->offset + h * tap_pitch;
+        OPSMITH_UNROLL
+        for (int row = 0; row < (kCount - 1) * kStride + kShared; ++row, at += apart / kStride) {
+          const Vec<T> values = load(at);
+          asm("" : "+r"(at));  // One running pointer, not a spilled one for each row.
+          OPSMITH_UNROLL
+          for (int k = 0; k < kShared; ++k) {
+            const int i = (row - k) / kStride;
+            if (row >= k && (row - k) % kStride == 0 && i < kCount) {
+              totals[i] = steps[k](totals[i], values);
+            }
+          }
+        }
+      }
+    }
+  }
+
+  template <int kShared, int kStride, class StepFor>
+  [[gnu::noinline, gnu::flatten]] void reduce_down_columns(const Tile& tile, T start,
+                                                           StepFor step_for, T* y) const {
+    const Index apart = g_.h.stride * row_pitch_, width = tile.width;
+    const auto reduce_rows = [&](auto& totals, Index row) {
+      for (Index next = 0; next < width; next += kW) {
+        // A last vector that overlaps the one before it is quicker than a partial one.
+        const Index w = max(min(next, width - kW), 0);
+        fold<sizeof totals / sizeof(Vec<T>), kShared, kStride>(copy_ + row * apart + w, apart, start,
+                                                               step_for, totals);
+        T* target = y + row * width + w;
+        OPSMITH_UNROLL
+        for (const Vec<T>& total : totals) {
+          store_up_to(target, total, width);
+          target += width;
+        }
+      }
+    };
+    Vec<T> whole[kTogether], half[kTogether / 2];
+    Index row = 0;
+    for (; row + kTogether <= tile.rows; row += kTogether) reduce_rows(whole, row);
+    for (; row < tile.rows; row += kTogether / 2) {
+      reduce_rows(half, min(row, tile.rows - kTogether / 2));
+    }
+  }
+
+  template <class StepFor>
+  [[gnu::noinline, gnu::flatten]] void reduce_along_rows(const Tile& tile, T start,
+                                                         StepFor step_for, T* y) const {
+    for (Index row = 0; row < tile.rows; ++row, y += tile.width) {
+      const T* source = copy_ + row * g_.h.stride * row_pitch_;
+      Index w = 0;
+      for (Vec<T> totals[kTogether]; w + kTogether * kW <= tile.width; w += kTogether * kW) {
+        fold<kTogether, 1, 1>(source + w, kW, start, step_for, totals);
+        OPSMITH_UNROLL
+        for (int i = 0; i < kTogether; ++i) store(y + w + i * kW, totals[i]);
+      }
+      for (Vec<T> total[1]; w < tile.width; w += kW) {
+        fold<1, 1, 1>(source + w, kW, start, step_for, total);
+        store_up_to(y + w, total[0], tile.width - w);
+      }
+    }
+  }
+
   const Window g_;
-  const Index taps_, width_, phases_, overhang_, pitch_;
+  const T* const x_;
+  const Index x_size_, width_, phases_, overhang_, pitch_, row_pitch_;
   Index rows_, depth_pitch_;
-  Index* tap_offsets_;
-  Place* places_;
+  Column* columns_;
   T* copy_;
 };
 

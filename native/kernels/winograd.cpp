@@ -4,8 +4,8 @@
 // Weights are transformed a cache-sized panel at a time and never stored whole.
 //
 // The transforms mix a tile's values, so an inf, a NaN or a spike would leak into outputs whose
-// windows do not hold it. Two checks send outputs to the plain sum instead: see kPixelRange and
-// kCancellation.
+// windows do not hold it. Three checks, on the constants below, send outputs to the plain sum
+// instead.
 #include "kernels/convolution.h"
 #include "kernels/copy.h"
 #include "kernels/dot.h"
@@ -24,9 +24,11 @@ constexpr Index kLine = 16;  // Floats. Added to strides, so that the 36 points 
 // A tile is summed plainly if its pixels' magnitudes, each the largest over the channels, differ
 // by more than this.
 constexpr float kPixelRange = 32;
+// So is a filter whose taps' magnitudes, each the norm over the channels, differ by more than this.
+constexpr float kTapRange = 64;
 // An output is summed plainly if it is not finite, or this many times smaller than the products
-// that it came from. That catches wide-ranging weights, and ranges hidden in a single channel.
-constexpr float kCancellation = 4096;
+// that it came from. That catches a range that is hidden in a single channel.
+constexpr float kCancellation = 16384;
 
 // Tiles side by side in one image.
 struct Strip {
@@ -67,12 +69,13 @@ class Block {
     for (Index first = filters.begin; first < filters.end; first += kSuspectBits) {
       const Range batch{first, min(first + kSuspectBits, filters.end)};
       for (Index i = 0; i < count_ * kTile * kTile; ++i) suspects_[i] = 0;
+      Suspects wide_filters = 0;
       for (Index f = batch.begin; f < batch.end; f += kPanel) {
         const Range panel{f, min(f + kPanel, batch.end)};
-        multiply_panel(panel);
+        wide_filters |= multiply_panel(panel) << (f - batch.begin);
         for_each_strip([&](const Strip& strip) { write_strip(strip, panel, batch.begin); });
       }
-      for_each_strip([&](const Strip& strip) { repair_strip(strip, batch); });
+      for_each_strip([&](const Strip& strip) { repair_strip(strip, batch, wide_filters); });
       if (cancelled()) return;
     }
   }
@@ -81,6 +84,12 @@ class Block {
   // For each output pixel, a bit per filter.
   using Suspects = std::uint64_t;
   static constexpr Index kSuspectBits = 64;
+
+  static Suspects as_suspects(Bits<float> mask) {
+    Suspects bits = 0;
+    for (int lane = 0; lane < kW; ++lane) bits |= static_cast<Suspects>(mask[lane] & 1) << lane;
+    return bits;
+  }
 
   template <class Visit>
   void for_each_strip(Visit visit) const {
@@ -93,7 +102,7 @@ class Block {
   }
 
   // Fills inputs_, which is [chunk][point][tile][channel], and too_wide_.
-  void transform_strip(const Strip& strip) {
+  [[gnu::noinline]] void transform_strip(const Strip& strip) {
     const Index width = kTile * strip.count + 2;
     const Index top = strip.top - h_.pad, left = strip.left - w_.pad;
     const Range rows = inside(top, 1, h_.image, kSide), columns = inside(left, 1, w_.image, width);
@@ -131,7 +140,7 @@ class Block {
     }
   }
 
-  void transform_tile(const V* pixels, Index width, float* target) const {
+  [[gnu::noinline]] void transform_tile(const V* pixels, Index width, float* target) const {
     const Index stride = input_stride_;
     V half[kSide][kSide];
     OPSMITH_UNROLL
@@ -152,8 +161,9 @@ class Block {
     }
   }
 
-  // Fills weights_, which is [point][channel][filter], for one vector of filters.
-  void transform_filters(Range filters, Range channels, float* target) const {
+  // Fills weights_, which is [point][channel][filter], for one vector of filters, and adds
+  // the squares of each tap to `energies`.
+  [[gnu::noinline]] void transform_filters(Range filters, Range channels, float* target, V* energies) const {
     const Index depth = 9 * p_.channels, stride = weight_stride_;
     const float* weight = p_.weight + (group_ * p_.filters + filters.begin) * depth;
     float* columns = reinterpret_cast<float*>(columns_);
@@ -170,6 +180,8 @@ class Block {
       }
       for (Index c = 0; c < count; ++c, target += kPanel) {
         const auto g = [&](int tap) { return columns_[steps.at(0, c, tap)]; };
+        OPSMITH_UNROLL
+        for (int tap = 0; tap < 9; ++tap) energies[tap] = fma(g(tap), g(tap), energies[tap]);
         V half[3][kSide];
         OPSMITH_UNROLL
         for (int j = 0; j < 3; ++j) transform_weights(g(j), g(3 + j), g(6 + j), half[j]);
@@ -185,12 +197,14 @@ class Block {
     }
   }
 
-  // Fills products_, which is [point][tile][filter].
-  void multiply_panel(Range filters) {
+  // Fills products_, which is [point][tile][filter]. Returns the wide-ranging filters.
+  Suspects multiply_panel(Range filters) {
+    V energies[kNV][9] = {};
     for (Index c = 0; c < p_.channels; c += chunk_) {
       const Range channels{c, min(c + chunk_, p_.channels)};
       for (Index f = filters.begin; f < filters.end; f += kW) {
-        transform_filters({f, min(f + kW, filters.end)}, channels, weights_ + (f - filters.begin));
+        transform_filters({f, min(f + kW, filters.end)}, channels, weights_ + (f - filters.begin),
+                          energies[(f - filters.begin) / kW]);
       }
       const float* inputs = inputs_ + c / chunk_ * kPoints * input_stride_;
       for (Index point = 0; point < kPoints; ++point) {
@@ -199,9 +213,19 @@ class Block {
                          kPanel, products_ + point * product_stride_, kPanel, c > 0});
       }
     }
+    Suspects wide = 0;
+    for (int v = 0; v < kNV; ++v) {
+      V least = energies[v][0], most = least;
+      for (const V& energy : energies[v]) {
+        least = smaller(least, energy);
+        most = larger(most, energy);
+      }
+      wide |= as_suspects(most > kTapRange * kTapRange * least) << v * kW;
+    }
+    return wide;
   }
 
-  void write_strip(const Strip& strip, Range filters, Index first_suspect) {
+  [[gnu::noinline]] void write_strip(const Strip& strip, Range filters, Index first_suspect) {
     const Index width = kTile * strip.count, columns = min(width, w_.windows - strip.left);
     for (Index f = filters.begin; f < filters.end; f += kW) {
       const Index lanes = min(kW, filters.end - f), filter = group_ * p_.filters + f;
@@ -223,7 +247,7 @@ class Block {
     }
   }
 
-  void finish_tile(const float* products, V bias, V* pixels, Index width, Suspects* suspects,
+  [[gnu::noinline]] void finish_tile(const float* products, V bias, V* pixels, Index width, Suspects* suspects,
                    Index first_bit) const {
     const Index stride = product_stride_;
     V half[kSide][kTile], scales[kSide];
@@ -256,23 +280,21 @@ class Block {
     if (!any((least < floor) | not_finite)) return;
     for (int i = 0; i < kTile * kTile; ++i) {
       const auto bad = (magnitude(outputs[i % kTile][i / kTile]) < floor) | not_finite;
-      if (!any(bad)) continue;
-      for (int lane = 0; lane < kW; ++lane) {
-        suspects[i] |= static_cast<Suspects>(bad[lane] & 1) << (first_bit + lane);
-      }
+      if (any(bad)) suspects[i] |= as_suspects(bad) << first_bit;
     }
   }
 
-  void repair_strip(const Strip& strip, Range filters) {
+  [[gnu::noinline]] void repair_strip(const Strip& strip, Range filters, Suspects wide_filters) {
     const Index depth = 9 * p_.channels;
     const Suspects all = ~Suspects{0} >> (kSuspectBits - size(filters));
     for (Index i = 0; i < strip.count * kTile * kTile; ++i) {
       const Index t = i / (kTile * kTile), tile = strip.first + t;
-      Suspects bits = too_wide_[tile] ? all : suspects_[strip.first * kTile * kTile + i] & all;
+      Suspects bits = too_wide_[tile] ? all : (suspects_[strip.first * kTile * kTile + i] | wide_filters) & all;
       if (!bits) continue;
       const Point window{0, strip.top + i / kTile % kTile, strip.left + t * kTile + i % kTile};
       if (window.h >= h_.windows || window.w >= w_.windows) continue;
-      gather_patch(p_, strip.image, group_, window, patch_);
+      Index offsets[9];
+      gather_patch(p_, strip.image, group_, window, offsets, patch_);
       float* y = p_.y + out_.at(strip.image, 0, window.h * w_.windows + window.w);
       while (bits) {
         const int bit = __builtin_ctzll(bits);

@@ -63,7 +63,7 @@ inline bool is_reduced(Dims shape, Dims full, int axis) {
          shape.slice(axis + kept, shape.count) == full.slice(axis + 1, full.count);
 }
 
-inline void check_bias(const std::optional<Floats>& bias, std::optional<bool> no_bias,
+inline void check_bias(const Bias& bias, std::optional<bool> no_bias,
                        Index outputs) {
   require(bias || no_bias.value_or(true), "no_bias is False, but there is no bias");
   if (!bias) return;
@@ -72,7 +72,7 @@ inline void check_bias(const std::optional<Floats>& bias, std::optional<bool> no
 }
 
 template <class T>
-const T* data_or_null(const std::optional<Floats>& array) {
+const T* data_or_null(const Bias& array) {
   return array ? array->data<T>() : nullptr;
 }
 

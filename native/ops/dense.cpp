@@ -3,8 +3,8 @@
 namespace opsmith {
 namespace {
 
-void fully_connected(const Floats& x, const Floats& weight, const std::optional<Floats>& bias,
-                     std::optional<Index> num_hidden, std::optional<bool> no_bias, bool flatten,
+void fully_connected(const Floats& x, const Floats& weight, const Bias& bias, std::optional<bool> no_bias,
+                     std::optional<Index> num_hidden, bool flatten,
                      Out out) {
   require(x.rank() >= 1, "x must have at least 1 axis, got shape ", x.shape);
   require(weight.rank() == 2, "weight must have shape (num_hidden, features), got ", weight.shape);
@@ -27,7 +27,7 @@ void fully_connected(const Floats& x, const Floats& weight, const std::optional<
 }
 
 const Registration kFullyConnected = register_function<fully_connected>(
-    "npx.fully_connected", "x", "weight", "bias", "num_hidden", "no_bias", "flatten", "out");
+    "npx.fully_connected", "x", "weight", "bias", "no_bias", "num_hidden", "flatten", "out");
 
 }  // namespace
 }  // namespace opsmith

@@ -8,13 +8,13 @@ namespace opsmith {
 
 struct Filter {
   const Floats &data, &weight;
-  const std::optional<Floats>& bias;
+  const Bias& bias;
   const Spatial spatial;
   Index groups, channels, filters;  // The last two within a group.
   Window window;                    // With the kernel, the stride, the dilation and the padding.
 
   [[gnu::always_inline]] Filter(bool transposed, const Floats& data, const Floats& weight,
-                                const std::optional<Floats>& bias, const Option& kernel,
+                                const Bias& bias, const Option& kernel,
                                 const Option& stride, const Option& dilate, const Option& pad,
                                 std::optional<Index> num_filter, Index num_group,
                                 std::optional<bool> no_bias, std::optional<Layout> layout)

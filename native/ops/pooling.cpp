@@ -1,5 +1,7 @@
 #include "kernels/pooling.h"
 
+#include <limits>
+
 #include "ops/spatial.h"
 
 namespace opsmith {
@@ -43,7 +45,7 @@ void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last
   if (batch == 0 || p.channels == 0 || window_count(p.window) == 0) return;
   simplify(p.window);
   const Window& g = p.window;
-  const Index planes = batch * p.channels, outputs = planes * window_count(g);
+  const Index outputs = p.planes * window_count(g);
   const Index taps =
       min(g.d.kernel, g.d.image) * min(g.h.kernel, g.h.image) * min(g.w.kernel, g.w.image);
   const double cost = 0.08 * sizeof(T) * outputs * (taps + 4.0);
@@ -56,7 +58,7 @@ void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last
   const bool is_norm = p.reduction == Reduction::kNorm2 || p.reduction == Reduction::kNorm3;
   if (!is_norm && always_meets_data(g.d) && always_meets_data(g.h) && always_meets_data(g.w) &&
       g.w.windows > 1 && g.w.stride <= 8 && fits_stencil(g)) {
-    return solve(out, StencilPooling<T>{p}, planes * stencil_units_per_plane(g), cost);
+    return solve(out, StencilPooling<T>{p}, p.planes * stencil_units_per_plane(g), cost);
   }
   solve(out, WindowPooling<T>{p}, outputs, cost + 40.0 * outputs);
 }
@@ -87,7 +89,9 @@ void pooling(const Floats& data, const Option& kernel, const Option& stride, con
     using T = decltype(zero);
     const Index batch = data.shape[0], channels = spatial.channels(data.shape);
     T* y = spatial.allocate_result<T>(out, batch, channels, result);
-    solve_pooling<T>(out, {data.data<T>(), y, channels, window, reduction}, batch,
+    const bool half = out.host.delivered_as(data.dtype) == DType::kFloat16;
+    const T lowest = half ? -65504 : std::numeric_limits<T>::lowest();
+    solve_pooling<T>(out, {data.data<T>(), y, batch * channels, channels, window, reduction, lowest}, batch,
                      spatial.channels_last);
   });
 }

@@ -48,7 +48,7 @@ class Call final : public Host {
   explicit Call(const Function& function) : function_(function) {}
 
   PyObject* run(PyObject* const* objects) {
-    for (int i = 0; i < function_.arity; ++i) collect(i, objects[i]);
+    for (int i = 0; i < function_.arity; ++i) collect(i, objects);
     if (!is_float(widest_)) widest_ = DType::kFloat64;
     if (!is_float(result_dtype_)) result_dtype_ = widest_;
     common_dtype_ = std::max({widest_, result_dtype_, DType::kFloat32});
@@ -60,8 +60,7 @@ class Call final : public Host {
   }
 
   void* allocate(Dims shape, DType dtype) override {
-    // Floats that were computed in the common dtype are handed over in the result's.
-    const DType wanted = promotes_ && is_float(dtype) ? result_dtype_ : dtype;
+    const DType wanted = delivered_as(dtype);
     Result& result = results_[result_count_++];
     result = {out_, dtype, wanted};
     if (result_count_ == 1 && out_) {
@@ -76,6 +75,10 @@ class Call final : public Host {
     }
     result.array = as_array(storage_.hold(array));
     return PyArray_DATA(result.array);
+  }
+
+  DType delivered_as(DType dtype) const override {
+    return promotes_ && is_float(dtype) ? result_dtype_ : dtype;
   }
 
   void begin_long_work() override { thread_state_ = PyEval_SaveThread(); }
@@ -117,13 +120,17 @@ class Call final : public Host {
     return as_array(storage_.hold(convert_in_python(converter, object, subject(position))));
   }
 
-  void collect(int position, PyObject* object) {
+  void collect(int position, PyObject* const* objects) {
+    PyObject* object = objects[position];
     Value& value = values_[position];
     value.type = Value::Type::kNone;
     if (object == Py_None) return;
     switch (function_.kinds[position]) {
       case Kind::kPlain:
         return pack_plain(object, subject(position), storage_, value);
+      case Kind::kBias:
+        if (!is_true(position + 1, objects[position + 1])) collect_array(position, object);
+        return;
       case Kind::kResultType:
         return collect_result_type(position, object);
       case Kind::kOut:
@@ -132,6 +139,13 @@ class Call final : public Host {
       default:
         return collect_array(position, object);
     }
+  }
+
+  bool is_true(int position, PyObject* object) {
+    if (object == Py_None) return false;
+    Value flag;
+    pack_plain(object, subject(position), storage_, flag);
+    return (flag.type == Value::Type::kBool || flag.type == Value::Type::kInt) && flag.integer;
   }
 
   void collect_array(int position, PyObject* object) {
@@ -229,7 +243,8 @@ class Call final : public Host {
     const bool in_place = function_.kinds[out_position_] == Kind::kInPlaceOut;
     return std::all_of(inputs_, inputs_ + input_count_, [&](const Input& input) {
       const Tensor& source = values_[input.position].tensor;
-      return (in_place && input.position == 0 && source.memory == target.memory) ||
+      return (in_place && input.position == 0 && source.memory == target.memory &&
+              source.dtype == dtype) ||
              !may_overlap(source, target);
     });
   }

@@ -2,14 +2,13 @@
 #define OPSMITH_IMPORTS_NUMPY
 #include "python/api.h"
 #include "python/call.h"
+#include "python/shortcut.h"
 
 namespace opsmith::python {
 namespace {
 
-constexpr const char* kCapsuleName = nullptr;
-
 PyObject* call_packed(PyObject* capsule, PyObject* const* arguments, Py_ssize_t count) {
-  const auto& function = *static_cast<const Function*>(PyCapsule_GetPointer(capsule, kCapsuleName));
+  const auto& function = *static_cast<const Function*>(PyCapsule_GetPointer(capsule, nullptr));
   if (count != function.arity) {
     return PyErr_Format(PyExc_TypeError, "%s takes %d arguments, got %zd", function.name.c_str(),
                         function.arity, count);
@@ -17,7 +16,6 @@ PyObject* call_packed(PyObject* capsule, PyObject* const* arguments, Py_ssize_t 
   return call(function, arguments);
 }
 
-// A built-in function, because the interpreter has a short cut for calling those.
 PyObject* make_callable(const Function& function) {
   // This form of docstring gives help() and inspect the signature.
   std::string doc = function.name.substr(function.name.rfind('.') + 1) + "($self";
@@ -29,8 +27,26 @@ PyObject* make_callable(const Function& function) {
                       reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_packed)),
                       METH_FASTCALL, strdup(doc.c_str())};
   const Owned capsule(
-      checked(PyCapsule_New(const_cast<Function*>(&function), kCapsuleName, nullptr)));
+      checked(PyCapsule_New(const_cast<Function*>(&function), nullptr, nullptr)));
   return checked(PyCFunction_New(definition, capsule.get()));
+}
+
+PyObject* parameter_names(const Function& function) {
+  Owned names(checked(PyTuple_New(function.arity)));
+  for (int i = 0; i < function.arity; ++i) {
+    PyTuple_SET_ITEM(names.get(), i, checked(PyUnicode_FromString(function.parameter_names[i])));
+  }
+  return names.release();
+}
+
+// A dict with `describe(function)` under the name of each registered function.
+PyObject* by_name(PyObject* (*describe)(const Function&)) {
+  Owned dict(checked(PyDict_New()));
+  for (const auto& [name, function] : registry()) {
+    const Owned value(describe(function));
+    if (PyDict_SetItemString(dict.get(), name.c_str(), value.get()) < 0) throw Raised{};
+  }
+  return dict.release();
 }
 
 PyObject* make_module() {
@@ -39,12 +55,12 @@ PyObject* make_module() {
   definition.m_name = "opsmith._native";
   definition.m_size = -1;
   Owned module(checked(PyModule_Create(&definition)));
-  const Owned functions(checked(PyDict_New()));
-  for (const auto& [name, function] : registry()) {
-    const Owned callable(make_callable(function));
-    if (PyDict_SetItemString(functions.get(), name.c_str(), callable.get()) < 0) throw Raised{};
-  }
-  if (PyModule_AddObjectRef(module.get(), "functions", functions.get()) < 0) throw Raised{};
+  const auto add = [&](const char* name, PyObject* value) {
+    if (PyModule_AddObjectRef(module.get(), name, Owned(value).get()) < 0) throw Raised{};
+  };
+  add("functions", by_name(make_callable));
+  add("parameters", by_name(parameter_names));
+  add("Shortcut", make_shortcut_type());
   return module.release();
 }
 

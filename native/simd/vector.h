@@ -13,7 +13,14 @@
 #include "runtime/isa.h"
 
 #if defined(__x86_64__)
+// GCC 12 warns about the deliberately undefined values inside its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
@@ -103,6 +110,12 @@ OPSMITH_INLINE Bits<T> first_lanes(Index count) {
   return load(kMasks + 16 - count);
 }
 
+// `a` where the mask, which is all ones or all zeros in each lane, is set, and `b` elsewhere.
+template <class Mask, class V>
+OPSMITH_INLINE V blend(Mask mask, V a, V b) {
+  return mask < 0 ? a : b;  // Testing the sign needs no comparison.
+}
+
 // Reads only the first `count` lanes, from 0 to kLanes. The others are zero.
 template <class T>
 OPSMITH_INLINE Vec<T> load_first(const T* source, Index count) {
@@ -131,7 +144,7 @@ OPSMITH_INLINE Vec<T> load_first(const T* source, Index count) {
 
 template <class T>
 OPSMITH_INLINE Vec<T> load_first(const T* source, Index count, T rest) {
-  return first_lanes<T>(count) ? load_first(source, count) : splat(rest);
+  return blend(first_lanes<T>(count), load_first(source, count), splat(rest));
 }
 
 // Writes only the first `count` lanes, from 0 to kLanes.

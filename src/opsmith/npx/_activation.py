@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand
 from opsmith.ffi import get_function
 
 _activation: Callable[..., Array] = get_function("npx.activation")
-_relu: Callable[..., Array] = get_function("npx.activation.relu")
 
 
+@shortcut(_activation)
 def activation(data: Operand, act_type: str = "relu", *, out: Array | None = None) -> Array:
     """Apply an activation function to every element. NaN stays NaN.
 
@@ -29,6 +30,4 @@ def activation(data: Operand, act_type: str = "relu", *, out: Array | None = Non
     >>> activation([-1.0, 0.0, 3.0], "softsign")
     array([-0.5 ,  0.  ,  0.75])
     """
-    if act_type == "relu":
-        return _relu(data, out)
     return _activation(data, act_type, out)

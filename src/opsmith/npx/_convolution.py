@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand, PerAxis
 from opsmith.ffi import get_function
 
 _convolution: Callable[..., Array] = get_function("npx.convolution")
 _deconvolution: Callable[..., Array] = get_function("npx.deconvolution")
+_GPU_TUNING = ("workspace", "cudnn_tune", "cudnn_off")
 
 
+@shortcut(_convolution, ignored=_GPU_TUNING)
 def convolution(
     data: Operand,
     weight: Operand,
@@ -50,11 +53,12 @@ def convolution(
     array([[[21., 32., 43.]]])
     """
     return _convolution(
-        data, weight, None if no_bias else bias, kernel, stride, dilate, pad, num_filter,
-        num_group, no_bias, layout, out,
+        data, weight, bias, no_bias, kernel, stride, dilate, pad, num_filter,
+        num_group, layout, out,
     )  # fmt: skip
 
 
+@shortcut(_deconvolution, ignored=_GPU_TUNING)
 def deconvolution(
     data: Operand,
     weight: Operand,
@@ -92,6 +96,6 @@ def deconvolution(
     array([[[ 1., 10.,  0.,  2., 20.]]])
     """
     return _deconvolution(
-        data, weight, None if no_bias else bias, kernel, stride, dilate, pad, adj, target_shape,
-        num_filter, num_group, no_bias, layout, out,
+        data, weight, bias, no_bias, kernel, stride, dilate, pad, adj, target_shape,
+        num_filter, num_group, layout, out,
     )  # fmt: skip

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand
 from opsmith.ffi import get_function
 
 _fully_connected: Callable[..., Array] = get_function("npx.fully_connected")
 
 
+@shortcut(_fully_connected)
 def fully_connected(
     x: Operand,
     weight: Operand,
@@ -35,4 +37,4 @@ def fully_connected(
     >>> fully_connected([[1.0, 2.0]], [[3, 4], [5, 6]], [10, 20])
     array([[21., 37.]])
     """
-    return _fully_connected(x, weight, None if no_bias else bias, num_hidden, no_bias, flatten, out)
+    return _fully_connected(x, weight, bias, no_bias, num_hidden, flatten, out)

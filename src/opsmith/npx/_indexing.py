@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand
 from opsmith.ffi import get_function
 
 _pick: Callable[..., Array] = get_function("npx.pick")
 
 
+@shortcut(_pick)
 def pick(
     data: Operand,
     index: Operand,

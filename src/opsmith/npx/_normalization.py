@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand
 from opsmith.ffi import get_function
 
@@ -11,6 +12,7 @@ _inference = get_function("npx.batch_norm")
 _training = get_function("npx.batch_norm.training")
 
 
+@shortcut(_inference, ignored=("cudnn_off", "min_calib_range", "max_calib_range"))
 def batch_norm(
     x: Operand,
     gamma: Operand,
@@ -54,10 +56,8 @@ def batch_norm(
     >>> batch_norm([[3.0, 8.0]], [1, 1], [0, 0], [1, 2], [4, 9], eps=0)
     array([[1., 2.]])
     """
-    updates = training is not False and (
-        _flag("training", training) and not _flag("use_global_stats", use_global_stats)
-    )
-    return (_training if updates else _inference)(
+    trains, frozen = _flag("training", training), _flag("use_global_stats", use_global_stats)
+    return (_training if trains and not frozen else _inference)(
         x, gamma, beta, running_mean, running_var, eps, momentum, fix_gamma, output_mean_var,
         axis, out,
     )  # fmt: skip

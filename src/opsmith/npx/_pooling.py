@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand, PerAxis
 from opsmith.ffi import get_function
 
 _pooling: Callable[..., Array] = get_function("npx.pooling")
 
 
+@shortcut(_pooling, ignored=("cudnn_off",))
 def pooling(
     data: Operand,
     kernel: PerAxis | None = None,

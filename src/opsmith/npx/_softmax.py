@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from opsmith._shortcut import shortcut
 from opsmith._typing import Array, DTypeLike, Operand
 from opsmith.ffi import get_function
 
@@ -11,6 +12,7 @@ _softmax: Callable[..., Array] = get_function("npx.softmax")
 _log_softmax: Callable[..., Array] = get_function("npx.log_softmax")
 
 
+@shortcut(_softmax)
 def softmax(
     data: Operand,
     axis: int | None = -1,
@@ -42,6 +44,7 @@ def softmax(
     return _softmax(data, axis, length, temperature, use_length, dtype, out)
 
 
+@shortcut(_log_softmax)
 def log_softmax(
     data: Operand,
     axis: int | None = -1,

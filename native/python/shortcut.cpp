@@ -1,0 +1,160 @@
+// Stands in for a Python function that only forwards its arguments to a packed one. It binds
+// keywords and defaults itself, and leaves anything unusual to the Python function.
+#include "python/shortcut.h"
+
+#include <structmember.h>
+
+#include <cstring>
+
+#include "python/call.h"
+
+namespace opsmith::python {
+namespace {
+
+// Where a parameter goes, if not to a position of the packed function.
+constexpr signed char kIgnored = -1, kPythonOnly = -2;
+constexpr Index kMaxNames = 32;
+
+struct Shortcut {
+  PyObject ob_base;
+  vectorcallfunc vectorcall;
+  PyObject *attributes, *weak_references;
+  PyObject *fallback, *names, *defaults;  // The last two are tuples, with an entry per parameter.
+  const Function* function;
+  Index positional, required;
+  signed char targets[kMaxNames];
+  PyObject* packed_defaults[kMaxParameters];  // Borrowed from `defaults`.
+};
+
+Shortcut& shortcut_of(PyObject* object) { return *reinterpret_cast<Shortcut*>(object); }
+
+bool bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* keywords,
+          PyObject** packed) {
+  const auto place = [&](Index parameter, PyObject* value) {
+    const int target = s.targets[parameter];
+    if (target >= 0) packed[target] = value;
+    return target != kPythonOnly || value == PyTuple_GET_ITEM(s.defaults, parameter);
+  };
+  if (count > s.positional) return false;
+  for (Index i = 0; i < count; ++i) {
+    if (!place(i, given[i])) return false;
+  }
+  const Index names = PyTuple_GET_SIZE(s.names), named = keywords ? PyTuple_GET_SIZE(keywords) : 0;
+  Index missing = s.required - count, at = count - 1;
+  for (Index i = 0; i < named; ++i) {
+    // Keywords mostly come in the signature's order, so each search starts after the last match.
+    Index untried = names - count;
+    do {
+      if (untried-- == 0) return false;
+      if (++at == names) at = count;
+    } while (PyTuple_GET_ITEM(s.names, at) != PyTuple_GET_ITEM(keywords, i));
+    if (!place(at, given[count + i])) return false;
+    missing -= at < s.required;
+  }
+  return missing <= 0;
+}
+
+PyObject* call_shortcut(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
+  const Shortcut& s = shortcut_of(self);
+  PyObject* packed[kMaxParameters];
+  std::memcpy(packed, s.packed_defaults, sizeof packed);
+  return bind(s, given, PyVectorcall_NARGS(flags), keywords, packed)
+             ? call(*s.function, packed)
+             : PyObject_Vectorcall(s.fallback, given, flags, keywords);
+}
+
+// Shortcut(fallback, packed name, parameter names, defaults, targets, positional, required)
+PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
+  PyObject *fallback, *names, *defaults, *targets;
+  const char* name;
+  Index positional, required;
+  if (!PyArg_ParseTuple(arguments, "OsO!O!Snn", &fallback, &name, &PyTuple_Type, &names,
+                        &PyTuple_Type, &defaults, &targets, &positional, &required)) {
+    return nullptr;
+  }
+  const auto found = registry().find(name);
+  const Index count = PyTuple_GET_SIZE(names);
+  if (found == registry().end() || count > kMaxNames || PyTuple_GET_SIZE(defaults) != count ||
+      PyBytes_GET_SIZE(targets) != count || positional > count) {
+    return PyErr_Format(PyExc_ValueError, "no shortcut to %s can have these parameters", name);
+  }
+  PyObject* self = type->tp_alloc(type, 0);
+  if (!self) return nullptr;
+  Shortcut& s = shortcut_of(self);
+  s.vectorcall = call_shortcut;
+  s.fallback = Py_NewRef(fallback);
+  s.names = Py_NewRef(names);
+  s.defaults = Py_NewRef(defaults);
+  s.function = &found->second;
+  s.positional = positional;
+  s.required = required;
+  for (PyObject*& value : s.packed_defaults) value = Py_None;
+  for (Index i = 0; i < count; ++i) {
+    const signed char target = PyBytes_AS_STRING(targets)[i];
+    s.targets[i] = target >= kIgnored && target < s.function->arity ? target : kPythonOnly;
+    if (s.targets[i] >= 0) s.packed_defaults[target] = PyTuple_GET_ITEM(defaults, i);
+  }
+  return self;
+}
+
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  const Shortcut& s = shortcut_of(self);
+  for (PyObject* member : {s.attributes, s.fallback, s.names, s.defaults}) Py_VISIT(member);
+  Py_VISIT(Py_TYPE(self));
+  return 0;
+}
+
+void destroy(PyObject* self) {
+  PyObject_GC_UnTrack(self);
+  const Shortcut& s = shortcut_of(self);
+  if (s.weak_references) PyObject_ClearWeakRefs(self);
+  for (PyObject* member : {s.attributes, s.fallback, s.names, s.defaults}) Py_XDECREF(member);
+  PyTypeObject* type = Py_TYPE(self);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+// Being a descriptor makes help() and inspect treat it as a function.
+PyObject* get(PyObject* self, PyObject* owner, PyObject*) {
+  return owner && owner != Py_None ? PyMethod_New(self, owner) : Py_NewRef(self);
+}
+
+PyObject* represent(PyObject* self) { return PyObject_Repr(shortcut_of(self).fallback); }
+
+// Pickled and copied by name, as functions are.
+PyObject* reduce(PyObject* self, PyObject*) { return PyObject_GetAttrString(self, "__qualname__"); }
+
+template <class Pointer>
+PyType_Slot slot(int number, Pointer pointer) {
+  return {number, reinterpret_cast<void*>(pointer)};
+}
+
+}  // namespace
+
+PyObject* make_shortcut_type() {
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(Shortcut, vectorcall), READONLY, nullptr},
+      {"__dictoffset__", T_PYSSIZET, offsetof(Shortcut, attributes), READONLY, nullptr},
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(Shortcut, weak_references), READONLY, nullptr},
+      {}};
+  static PyGetSetDef properties[] = {
+      {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr}, {}};
+  static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
+  PyType_Slot slots[] = {slot(Py_tp_new, create),
+                         slot(Py_tp_call, PyVectorcall_Call),
+                         slot(Py_tp_traverse, traverse),
+                         slot(Py_tp_dealloc, destroy),
+                         slot(Py_tp_descr_get, get),
+                         slot(Py_tp_repr, represent),
+                         slot(Py_tp_members, members),
+                         slot(Py_tp_getset, properties),
+                         slot(Py_tp_methods, methods),
+                         {}};
+  PyType_Spec spec{"opsmith._native.Shortcut", sizeof(Shortcut), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
+                       Py_TPFLAGS_IMMUTABLETYPE,
+                   slots};
+  return checked(PyType_FromSpec(&spec));
+}
+
+}  // namespace opsmith::python
