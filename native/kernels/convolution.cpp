@@ -37,6 +37,7 @@ template <class T>
   for (Index first = depth.begin; first < min(depth.end, depth.begin + taps); ++first) {
     const Index left = position(g.w, 0, tap.w);
     const Range in_row = inside(left, step, g.w.image, g.w.windows);
+    const bool first_visit = tap.w == 0 && step <= 2;
     const T* first_plane = x + first / taps * plane;
     Point window = first_window;
     for (Index done = 0, count; done < size(pixels); done += count, next_window_row(g, window)) {
@@ -52,6 +53,8 @@ template <class T>
       const Index reach = (count + kLanes<T>) * step;
       T* target = panel + (first - depth.begin) * stride + done;
       for (Index k = first; k < depth.end; k += taps, source += plane, target += taps * stride) {
+        // Each channel's run is too short for the hardware to foresee the next.
+        for (Index i = 0; first_visit && i < count * step; i += 64 / sizeof(T)) prefetch(source + 2 * plane + i);
         gather_row<T>(source, step, valid, padded, 0, target, x_end - source > reach);
       }
     }

@@ -186,15 +186,27 @@ void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
       const Index width = min(kTogether, pitch - first), vectors = ceil_div(width, kW);
       const T* x = p.x + pixel / window_count(g) * image_size(g) * pitch + first;
       const Box box(g, nth_window(g, pixel % window_count(g)), p.reduction);
-      Vec<Total> totals[kTogether / kW];
-      for (Index v = 0; v < vectors; ++v) totals[v] = splat<Total>(Fold::kStart);
+      // Pixels are totalled in parts, so that a long sum does not drift.
+      Vec<Total> totals[kTogether / kW], parts[kTogether / kW];
+      const Vec<Total> start = splat<Total>(Fold::kStart);
+      for (Index v = 0; v < vectors; ++v) totals[v] = parts[v] = start;
+      Index pending = 0;
+      const auto settle = [&] {
+        for (Index v = 0; v < vectors; ++v) {
+          totals[v] = Fold::join(totals[v], parts[v]);
+          parts[v] = start;
+        }
+        pending = 0;
+      };
       box.for_each_run(g, kTogether, [&](Range run) {
         for (const T* row = x + run.begin * pitch; row != x + run.end * pitch; row += pitch) {
           for (Index v = 0; v < vectors; ++v) {
-            totals[v] = Fold::add(totals[v], load_as<Total>(row + v * kW, width - v * kW));
+            parts[v] = Fold::add(parts[v], load_as<Total>(row + v * kW, width - v * kW));
           }
+          if (++pending == 256) settle();
         }
       });
+      settle();
       for (Index v = 0; v < vectors; ++v) totals[v] = box.finish(totals[v], p.lowest);
       const Total* results = reinterpret_cast<const Total*>(totals);
       for (Index c = 0; c < width; ++c) p.y[pixel * pitch + first + c] = results[c];

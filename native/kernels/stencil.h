@@ -129,6 +129,7 @@ class Stencil {
       T* to = target + i;
       const Index odd_phase = phases_ > 1 ? pitch_ : 0;
       for (Index row = 0; row < rows; ++row, from += image, to += row_pitch) {
+        prefetch(from + rows * image);  // The next tile.
         if (step == 1) {
           store(to, blend(even_lanes, load(from), outside));
         } else {

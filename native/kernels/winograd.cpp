@@ -161,15 +161,14 @@ class Block {
     }
   }
 
-  // Fills weights_, which is [point][channel][filter], for one vector of filters, and adds
+  // Fills weights_, which is [point][channel][filter], for up to kW filters and channels, and adds
   // the squares of each tap to `energies`.
   [[gnu::noinline]] void transform_filters(Range filters, Range channels, float* target, V* energies) const {
     const Index depth = 9 * p_.channels, stride = weight_stride_;
     const float* weight = p_.weight + (group_ * p_.filters + filters.begin) * depth;
     float* columns = reinterpret_cast<float*>(columns_);
     const Steps steps(kW, 9, p_.channels_last);
-    for (Index first = channels.begin; first < channels.end; first += kW) {
-      const Index count = min(kW, channels.end - first);
+    const Index first = channels.begin, count = size(channels);
       if (p_.channels_last) {
         for (Index tap = 0; tap < 9; ++tap) {
           transpose(weight + tap * p_.channels + first, depth, size(filters), count,
@@ -179,6 +178,10 @@ class Block {
         transpose(weight + 9 * first, depth, size(filters), 9 * count, columns, kW, true);
       }
       for (Index c = 0; c < count; ++c, target += kPanel) {
+        // Filter c's next weights, which are too short a run for the hardware to foresee.
+        const float* next = weight + c * depth + (p_.channels_last ? first + kLine : 9 * (first + kW));
+        const Index lines = p_.channels_last ? 9 : 9 * kW / kLine + 1;
+        for (Index i = 0; i < lines; ++i) prefetch(next + i * (p_.channels_last ? p_.channels : kLine));
         const auto g = [&](int tap) { return columns_[steps.at(0, c, tap)]; };
         OPSMITH_UNROLL
         for (int tap = 0; tap < 9; ++tap) energies[tap] = fma(g(tap), g(tap), energies[tap]);
@@ -191,10 +194,12 @@ class Block {
           V points[kSide];
           transform_weights(half[0][i], half[1][i], half[2][i], points);
           OPSMITH_UNROLL
-          for (int j = 0; j < kSide; ++j, point += stride) store(point, points[j]);
+          for (int j = 0; j < kSide; ++j, point += stride) {
+            store(point, points[j]);
+            asm("" : "+r"(point));  // One running pointer, not 36 spilled ones.
+          }
         }
       }
-    }
   }
 
   // Fills products_, which is [point][tile][filter]. Returns the wide-ranging filters.
@@ -202,9 +207,13 @@ class Block {
     V energies[kNV][9] = {};
     for (Index c = 0; c < p_.channels; c += chunk_) {
       const Range channels{c, min(c + chunk_, p_.channels)};
-      for (Index f = filters.begin; f < filters.end; f += kW) {
-        transform_filters({f, min(f + kW, filters.end)}, channels, weights_ + (f - filters.begin),
-                          energies[(f - filters.begin) / kW]);
+      // Filters innermost, so that each cache line is written whole while it is in L1.
+      for (Index first = c; first < channels.end; first += kW) {
+        for (Index f = filters.begin; f < filters.end; f += kW) {
+          transform_filters({f, min(f + kW, filters.end)}, {first, min(first + kW, channels.end)},
+                            weights_ + (first - c) * kPanel + (f - filters.begin),
+                            energies[(f - filters.begin) / kW]);
+        }
       }
       const float* inputs = inputs_ + c / chunk_ * kPoints * input_stride_;
       for (Index point = 0; point < kPoints; ++point) {

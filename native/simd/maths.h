@@ -70,12 +70,17 @@ struct Reduced {
     x = larger(splat<T>(-kOffset * kLn2), x);
     const V rounded = fma(x, splat<T>(1 / kLn2), splat(kRounder));
     const V n = rounded - kRounder;
-    remainder = fma(n, splat(-Format::kLn2Low), fma(n, splat(-Format::kLn2High), x));
+    if constexpr (kIsSingle<T> && kFusedMultiplyAdd) {
+      // float32's ln 2 is lucky: it errs by 2e-9, which costs 2 ulp only at the end of the range.
+      remainder = fma(n, splat<T>(-kLn2), x);
+    } else {
+      remainder = fma(n, splat(-Format::kLn2Low), fma(n, splat(-Format::kLn2High), x));
+    }
     power = (V)((Vec<std::make_unsigned_t<IntegerLike<T>>>)rounded << Format::kMantissaBits);
   }
 };
 
-// exp(x) for x <= 0, within 2 ulp and with gradual underflow.
+// exp(x) for x <= 0, within 5 ulp and with gradual underflow.
 template <class V>
 OPSMITH_INLINE V exp_of_negative(V x) {
   using T = Lane<V>;

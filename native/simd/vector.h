@@ -203,6 +203,12 @@ OPSMITH_INLINE Vec<U> load_as(const T* source, Index remaining) {
   }
 }
 
+#if defined(OPSMITH_AVX512) || defined(OPSMITH_AVX2) || defined(__aarch64__)
+constexpr bool kFusedMultiplyAdd = true;
+#else
+constexpr bool kFusedMultiplyAdd = false;
+#endif
+
 // a * b + c, rounded once where the ISA can.
 template <class V>
 OPSMITH_INLINE V fma(V a, V b, V c) {
