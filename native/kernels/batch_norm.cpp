@@ -53,11 +53,15 @@ void sum_channels(const ChannelSums<T>& p, const Share& share) {
     for (Index row = rows.begin; row < rows.end; ++row) {
       const T* x = p.x + (row * p.channels + first) * p.inner;
       if (p.inner == 1) {
-        for (Index c = 0; c < width; c += kWideLanes) {
-          const Wide centres = load_up_to(p.centres + first + c, width - c);
-          Wide& sum = sums[c / kWideLanes];
-          sum = add_term<kSquared>(sum, load_as<double>(x + c, width - c) - centres);
-        }
+        const double* centres = p.centres + first;
+        const auto add = [&](Index v, Index lanes) {
+          const Wide values = load_as<double>(x + v * kWideLanes, lanes);
+          sums[v] =
+              add_term<kSquared>(sums[v], values - load_up_to(centres + v * kWideLanes, lanes));
+        };
+        const Index whole = width / kWideLanes;
+        for (Index v = 0; v < whole; ++v) add(v, kWideLanes);
+        if (width % kWideLanes) add(whole, width % kWideLanes);
         if (!keep_going(width)) return;
         continue;
       }

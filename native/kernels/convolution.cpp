@@ -30,7 +30,8 @@ void small_convolution(const SmallConvolution<T>& p, const Share&) {
 
 // Row k of the panel is what tap k % taps of channel k / taps sees from each of the pixels.
 template <class T>
-[[gnu::noinline]] void gather_panel(const Window& g, const T* x, const T* x_end, Range depth, Range pixels, T* panel, Index stride) {
+[[gnu::noinline]] void gather_panel(const Window& g, const T* x, const T* x_end, Range depth,
+                                    Range pixels, T* panel, Index stride) {
   const Index taps = tap_count(g), plane = image_size(g), step = g.w.stride;
   const Point first_window = nth_window(g, pixels.begin);
   Point tap = nth_tap(g, depth.begin % taps);
@@ -50,11 +51,12 @@ template <class T>
       const bool last = done + count == size(pixels);
       const Index padded = last ? round_up(size(pixels), kLanes<T>) - done : count;
       const T* source = first_plane + row + left + window.w * step;
-      const Index reach = (count + kLanes<T>) * step;
+      const Index reach = (count + kLanes<T>)*step;
       T* target = panel + (first - depth.begin) * stride + done;
       for (Index k = first; k < depth.end; k += taps, source += plane, target += taps * stride) {
         // Each channel's run is too short for the hardware to foresee the next.
-        for (Index i = 0; first_visit && i < count * step; i += 64 / sizeof(T)) prefetch(source + 2 * plane + i);
+        for (Index i = 0; first_visit && i < count * step; i += 64 / sizeof(T))
+          prefetch(source + 2 * plane + i);
         gather_row<T>(source, step, valid, padded, 0, target, x_end - source > reach);
       }
     }
@@ -101,18 +103,26 @@ Rows<T> gather_rows(const Convolution<T>& p, Index group, Range pixels, Range de
   if (is_pointwise(g.d) && is_pointwise(g.h) && is_pointwise(g.w)) {
     return {x + pixels.begin * pitch + depth.begin, pitch};
   }
-  const Point first_tap = nth_tap(g, depth.begin / p.channels);
-  const Index first_channel = depth.begin % p.channels;
+  // Without groups or dilation, a row of taps is a single run of memory.
+  Window runs = g;
+  const Index together = p.groups == 1 && g.w.dilate == 1 ? g.w.kernel : 1;
+  runs.w.kernel /= together;
+  const Index length = together * p.channels, first_skip = depth.begin % length;
+  const Point first_tap = nth_tap(runs, depth.begin / length);
   Point window = nth_window(g, pixels.begin % window_count(g));
   for (Index i = pixels.begin; i < pixels.end; ++i, next_window(g, window)) {
     const T* image = x + i / window_count(g) * image_size(g) * pitch;
     T* target = rows + (i - pixels.begin) * stride;
     Point tap = first_tap;
-    for (Index k = 0, c = first_channel, count; k < size(depth); k += count, c = 0) {
-      count = min(p.channels - c, size(depth) - k);
-      const Index pixel = pixel_under(g, window, tap);
-      gather_row<T>(image + pixel * pitch + c, 1, {0, pixel < 0 ? 0 : count}, count, 0, target + k);
-      next_tap(g, tap);
+    for (Index k = 0, skip = first_skip, count; k < size(depth); k += count, skip = 0) {
+      count = min(length - skip, size(depth) - k);
+      const Index row = row_under(g, window, tap), left = position(g.w, window.w, tap.w);
+      const Range real = row < 0 ? Range{0, 0} : inside(left, 1, g.w.image, together);
+      const Range valid{clamp(real.begin * p.channels - skip, 0, count),
+                        clamp(real.end * p.channels - skip, 0, count)};
+      const T* source = size(valid) ? image + (row + left) * pitch + skip : image;
+      gather_row<T>(source, 1, valid, count, 0, target + k);
+      next_tap(runs, tap);
     }
   }
   return {rows, stride};

@@ -33,7 +33,7 @@ OPSMITH_INLINE void fill(T* target, Index count, T value) {
 // target[i] = f(source[i]), in place too. The tail goes through the same vector code.
 template <class T, class Function>
 OPSMITH_INLINE void map(const T* source, T* target, Index count, Function f) {
-  constexpr int kTogether = 4;
+  constexpr int kTogether = 3;
   Index i = 0;
   for (; i + kTogether * kLanes<T> <= count; i += kTogether * kLanes<T>) {
     // All loads before any store, so that the compiler may interleave the long chains of maths.

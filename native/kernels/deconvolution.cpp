@@ -74,7 +74,8 @@ OPSMITH_INLINE void add_vector(T* target, Vec<T> values, Index remaining) {
 template <class T>
 OPSMITH_INLINE void add_row(const T* source, Index count, Index step, T* target) {
   if (step == 1) {
-    for (Index i = 0; i < count; i += kLanes<T>) add_vector(target + i, load(source + i), count - i);
+    for (Index i = 0; i < count; i += kLanes<T>)
+      add_vector(target + i, load(source + i), count - i);
   } else {
     for (Index i = 0; i < count; ++i) target[i * step] += source[i];
   }
@@ -106,8 +107,8 @@ template <class T>
     if (step == 2) {
       const Index start = left + 2 * window.w, cut = max(-start, 0), at = done + cut / 2;
       const Index outputs = min(2 * count, g.w.image - start) - cut;
-      add_interleaved(cut % 2 ? between + at : values + at, cut % 2 ? values + at + 1 : between + at,
-                      outputs, y + row + start + cut);
+      add_interleaved(cut % 2 ? between + at : values + at,
+                      cut % 2 ? values + at + 1 : between + at, outputs, y + row + start + cut);
     } else {
       const Index begin = max(in_row.begin, window.w), end = min(in_row.end, window.w + count);
       add_row(values + done + begin - window.w, end - begin, step, y + row + left + begin * step);
@@ -124,7 +125,8 @@ void scatter_planes(const Convolution<T>& p, Index slab, Range filters, Arena ar
   const Index channel_step = even_block(p.channels, kChannelBlock);
   const Index blocks = ceil_div(plane, kPixelBlock), stride = padded_stride<T>(kPixelBlock);
   const Index weight_stride = padded_stride<T>(channel_step);
-  T *inputs = arena.take<T>(channel_step * stride), *patches = arena.take<T>(kRowsTogether * stride);
+  T *inputs = arena.take<T>(channel_step * stride),
+    *patches = arena.take<T>(kRowsTogether * stride);
   T *weights = arena.take<T>(kRowsTogether * weight_stride), *nothing = arena.take<T>(stride);
   fill<T>(nothing, stride, -0.0);  // Adding this changes no value.
   const bool pairs = g.w.stride == 2 && g.w.dilate == 1;
@@ -167,7 +169,8 @@ void scatter_pixels(const Convolution<T>& p, Index slab, Range filters, Arena ar
   const Window& g = p.window;
   const Index taps = tap_count(g), plane = window_count(g), n = slab / p.groups;
   const Index group = slab % p.groups, channel_step = even_block(p.channels, kChannelBlock);
-  const Steps in(p.groups * p.channels, plane, true), out(p.groups * p.filters, image_size(g), true);
+  const Steps in(p.groups * p.channels, plane, true),
+      out(p.groups * p.filters, image_size(g), true);
   T* weights = arena.take<T>(channel_step * padded_stride<T>(kFilterBlock));
   T* products = arena.take<T>(kPixelBlock * padded_stride<T>(kFilterBlock));
 
@@ -175,7 +178,8 @@ void scatter_pixels(const Convolution<T>& p, Index slab, Range filters, Arena ar
     const Index stride = padded_stride<T>(size(part));
     for (Index c = channels.begin; c < channels.end; ++c) {
       const T* row = p.weight + (c * taps + t) * p.filters + part.begin;
-      gather_row<T>(row, 1, {0, size(part)}, size(part), 0, weights + (c - channels.begin) * stride);
+      gather_row<T>(row, 1, {0, size(part)}, size(part), 0,
+                    weights + (c - channels.begin) * stride);
     }
     multiply<T>({size(pixels), round_up(size(part), kLanes<T>), size(channels),
                  p.x + in.at(n, channels.begin, pixels.begin), in.pixel, weights, stride, products,
@@ -195,8 +199,9 @@ void scatter_pixels(const Convolution<T>& p, Index slab, Range filters, Arena ar
     for (Index c = group * p.channels; c < last_channel; c += channel_step) {
       for (Index f = filters.begin; f < filters.end; f += kFilterBlock) {
         for (Index t = 0; t < taps; ++t) {
-          add_tap({pixel, min(pixel + kPixelBlock, plane)}, {c, min(c + channel_step, last_channel)},
-                  {f, min(f + kFilterBlock, filters.end)}, t);
+          add_tap({pixel, min(pixel + kPixelBlock, plane)},
+                  {c, min(c + channel_step, last_channel)}, {f, min(f + kFilterBlock, filters.end)},
+                  t);
           if (cancelled()) return;
         }
       }

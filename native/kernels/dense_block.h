@@ -36,8 +36,8 @@ void multiply_dense_block(Index rows, Read read, const T* weight, const T* bias,
     }
     // A few rows of y at a time, each written from end to end.
     for (Index row = 0; row < rows; row += kLanes<T>) {
-      transpose(product + row, stride, count, min(kLanes<T>, rows - row), y + row * y_stride + first,
-                y_stride);
+      transpose(product + row, stride, count, min(kLanes<T>, rows - row),
+                y + row * y_stride + first, y_stride);
     }
   }
 }

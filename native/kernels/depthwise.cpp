@@ -1,5 +1,6 @@
 // With one channel in a group there is no matrix to multiply, so these slide the filter directly.
 #include "kernels/convolution.h"
+#include "kernels/patch.h"
 #include "kernels/stencil.h"
 
 namespace opsmith {
@@ -20,7 +21,7 @@ void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
 }
 
 template <class T>
-void pixel_depthwise(const PixelDepthwise<T>& p, const Share& share) {
+[[gnu::flatten]] void pixel_depthwise(const PixelDepthwise<T>& p, const Share& share) {
   constexpr Index kW = kLanes<T>, kBlock = 512;
   const Window& g = p.window;
   const Index taps = tap_count(g), pitch = p.groups;
@@ -28,6 +29,7 @@ void pixel_depthwise(const PixelDepthwise<T>& p, const Share& share) {
   T* weights = arena.take<T>(taps * kBlock);  // (taps, channels)
   T *zeros = arena.take<T>(kBlock), *bias = arena.take<T>(kBlock);
   const T** sources = arena.take<const T*>(taps);
+  Index* offsets = arena.take<Index>(taps);
   fill<T>(zeros, kBlock, 0);
 
   for (Index first = 0; first < pitch; first += kBlock) {
@@ -37,11 +39,8 @@ void pixel_depthwise(const PixelDepthwise<T>& p, const Share& share) {
     Point window = nth_window(g, share.begin % window_count(g));
     for (Index i = share.begin; i < share.end; ++i, next_window(g, window)) {
       const T* image = p.x + i / window_count(g) * image_size(g) * pitch + first;
-      Point tap{};
-      for (Index t = 0; t < taps; ++t, next_tap(g, tap)) {
-        const Index pixel = pixel_under(g, window, tap);
-        sources[t] = pixel < 0 ? zeros : image + pixel * pitch;
-      }
+      locate_taps(g, window, pitch, offsets);
+      for (Index t = 0; t < taps; ++t) sources[t] = offsets[t] < 0 ? zeros : image + offsets[t];
       const auto filter = [&](auto count, Index c, Index lanes) {
         constexpr int kVectors = decltype(count)::value;
         Vec<T> sums[kVectors];
@@ -60,7 +59,8 @@ void pixel_depthwise(const PixelDepthwise<T>& p, const Share& share) {
         }
       };
       Index c = 0;
-      for (; c + 4 * kW <= width; c += 4 * kW) filter(std::integral_constant<int, 4>{}, c, kW);
+      for (; c + 8 * kW <= width; c += 8 * kW) filter(std::integral_constant<int, 8>{}, c, kW);
+      for (; c + 2 * kW <= width; c += 2 * kW) filter(std::integral_constant<int, 2>{}, c, kW);
       for (; c < width; c += kW) filter(std::integral_constant<int, 1>{}, c, width - c);
     }
   }

@@ -105,40 +105,64 @@ struct Box {
   }
 };
 
-// Turns a tile's totals into results. Only windows at the ends of a row differ from the others.
+// Turns a tile's sums into means.
 template <class T>
-void finish_tile(const Pooling<T>& p, const typename Stencil<T>::Tile& tile, T* y) {
-  const WindowAxis& a = p.window.w;
-  const Range whole =
-      inside(position(a, tile.first.w, 0), a.stride, a.image - a.kernel + 1, tile.width);
-  for (Index row = 0; row < tile.rows; ++row, y += tile.width) {
-    for (Index w = 0, count; w < tile.width; w += count) {
-      count = w == whole.begin ? max(size(whole), 1) : 1;
-      const Box box(p.window, {tile.first.d, tile.first.h + row, tile.first.w + w}, p.reduction);
-      map(y + w, y + w, count, [&](Vec<T> total) { return box.finish(total, p.lowest); });
+class TileDivider {
+ public:
+  explicit TileDivider(const Pooling<T>& p) : g_(p.window), reduction_(p.reduction) {}
+
+  void divide(const typename Stencil<T>::Tile& tile, T* y) {
+    if (tile.first.w != first_) {
+      first_ = tile.first.w;
+      for (Index w = 0; w < tile.width; ++w) widths_[w] = counted(g_.w, first_ + w, reduction_);
+    }
+    const T depth = counted(g_.d, tile.first.d, reduction_);
+    for (Index row = 0; row < tile.rows; ++row, y += tile.width) {
+      const T area = depth * counted(g_.h, tile.first.h + row, reduction_);
+      const auto mean = [&](Index w, Index lanes) {
+        return load_up_to(y + w, lanes) / (load_up_to(widths_ + w, lanes) * area);
+      };
+      // The last vector may overlap the one before it, so it is read before anything is written.
+      const Index last = max(tile.width - kLanes<T>, 0);
+      const Vec<T> tail = mean(last, tile.width);
+      for (Index w = 0; w < last; w += kLanes<T>) store(y + w, mean(w, kLanes<T>));
+      store_up_to(y + last, tail, tile.width);
     }
   }
-}
+
+ private:
+  const Window& g_;
+  const Reduction reduction_;
+  Index first_ = -1;
+  T widths_[kStencilWidth];
+};
 
 template <class T>
 void stencil_pooling(const StencilPooling<T>& p, const Share& share) {
   const Stencil<T> stencil(p.window, p.x, p.planes, share.scratch);
-  with_fold<T>(p.reduction, [&](auto fold) {
+  TileDivider<T> divider(p);
+  const auto larger_for = [](Index) {
+    return [](Vec<T> total, Vec<T> x) { return larger(x, total); };
+  };
+  const auto pool = [&](auto fold) {
     using Fold = decltype(fold);
     const auto step_for = [](Index) {
       return [](Vec<T> total, Vec<T> x) { return Fold::add(total, x); };
     };
     stencil.for_each_tile(share, [&](const auto& tile, Index offset) {
-      stencil.copy_in(tile, tile.plane, Fold::kStart);
+      const bool has_no_nan = stencil.copy_in(tile, tile.plane, Fold::kStart);
+      if (p.reduction == Reduction::kMax && has_no_nan) {
+        return stencil.reduce(tile, Fold::kStart, larger_for, p.y + offset);
+      }
       stencil.reduce(tile, Fold::kStart, step_for, p.y + offset);
-      if (p.reduction == Reduction::kMax || p.reduction == Reduction::kSum) return;
-      finish_tile(p, tile, p.y + offset);
+      if (is_mean(p.reduction)) divider.divide(tile, p.y + offset);
     });
-  });
+  };
+  p.reduction == Reduction::kMax ? pool(Max<T>{}) : pool(Sum<T, 1>{});
 }
 
 template <class T>
-void window_pooling(const WindowPooling<T>& p, const Share& share) {
+[[gnu::flatten]] void window_pooling(const WindowPooling<T>& p, const Share& share) {
   const Window& g = p.window;
   with_fold<T>(p.reduction, [&](auto fold) {
     using Fold = decltype(fold);
@@ -147,9 +171,11 @@ void window_pooling(const WindowPooling<T>& p, const Share& share) {
     constexpr Index kW = kLanes<Total>;
     const V start = splat<Total>(Fold::kStart);
     Point window = nth_window(g, share.begin % window_count(g));
+    Box box(g, window, p.reduction);
+    const Index windows = window_count(g), plane = image_size(g);
     for (Index unit = share.begin; unit < share.end; ++unit, next_window(g, window)) {
-      const T* x = p.x + unit / window_count(g) * image_size(g);
-      const Box box(g, window, p.reduction);
+      const T* x = p.x + (windows > 1 ? unit / windows : unit) * plane;
+      if (windows > 1) box = Box(g, window, p.reduction);
       V totals[4] = {start, start, start, start};
       box.for_each_run(g, 1, [&](Range run) {
         Index i = run.begin;
@@ -190,6 +216,7 @@ void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
       Vec<Total> totals[kTogether / kW], parts[kTogether / kW];
       const Vec<Total> start = splat<Total>(Fold::kStart);
       for (Index v = 0; v < vectors; ++v) totals[v] = parts[v] = start;
+      const Index whole = width / kW;
       Index pending = 0;
       const auto settle = [&] {
         for (Index v = 0; v < vectors; ++v) {
@@ -200,16 +227,19 @@ void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
       };
       box.for_each_run(g, kTogether, [&](Range run) {
         for (const T* row = x + run.begin * pitch; row != x + run.end * pitch; row += pitch) {
-          for (Index v = 0; v < vectors; ++v) {
-            parts[v] = Fold::add(parts[v], load_as<Total>(row + v * kW, width - v * kW));
-          }
+          const auto add = [&](Index v, Index lanes) {
+            parts[v] = Fold::add(parts[v], load_as<Total>(row + v * kW, lanes));
+          };
+          for (Index v = 0; v < whole; ++v) add(v, kW);
+          if (whole < vectors) add(whole, width - whole * kW);
           if (++pending == 256) settle();
         }
       });
       settle();
-      for (Index v = 0; v < vectors; ++v) totals[v] = box.finish(totals[v], p.lowest);
-      const Total* results = reinterpret_cast<const Total*>(totals);
-      for (Index c = 0; c < width; ++c) p.y[pixel * pitch + first + c] = results[c];
+      T* y = p.y + pixel * pitch + first;
+      for (Index v = 0; v < vectors; ++v) {
+        store_as(y + v * kW, box.finish(totals[v], p.lowest), width - v * kW);
+      }
     }
   });
 }

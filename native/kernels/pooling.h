@@ -18,7 +18,8 @@ struct Pooling {
   T lowest;  // The maximum of a window that misses the data.
 };
 
-// Small windows that all meet the data, channels first. Units are the stencil's, for each plane.
+// Small windows that all meet the data, channels first; no norms. Units are the stencil's, for each
+// plane.
 template <class T>
 struct StencilPooling : Pooling<T> {
   template <Isa>

@@ -6,11 +6,11 @@
 #include "runtime/share.h"
 
 // Defines Problem<T>::run, for the ISA being compiled, as a call of `function(problem, share)`.
-#define OPSMITH_KERNEL(Problem, function)                     \
-  template <class T>                                          \
-  template <Isa>                                              \
-  void Problem<T>::run(const Share& share) const {            \
-    function(*this, share);                                   \
-  }                                                           \
+#define OPSMITH_KERNEL(Problem, function)                      \
+  template <class T>                                           \
+  template <Isa>                                               \
+  void Problem<T>::run(const Share& share) const {             \
+    function(*this, share);                                    \
+  }                                                            \
   template void Problem<float>::run<kIsa>(const Share&) const; \
   template void Problem<double>::run<kIsa>(const Share&) const

@@ -74,35 +74,35 @@ void normalize_row(const T* x, T* y, Index count, const T* next_row, Scores scor
   const V top = largest_lane(larger(larger(tops[0], tops[1]), larger(tops[2], tops[3])));
 
   double total = 0;
-  const bool summed = found && in_blocks(count, kBlock, [&](Index i, Index end) {
-    V sum{};
-    for (V powers[4]; i + 4 * kW <= end; i += 4 * kW) {
-      OPSMITH_UNROLL
-      for (int j = 0; j < 4; ++j) {
-        // This pass is bound by arithmetic, so the next row's first can have its data for free.
-        if (j * kVectorBytes % 64 == 0) prefetch(next_row + i + j * kW);
-        powers[j] = exp_of_negative(scores.exponent(load(x + i + j * kW), top));
-      }
-      OPSMITH_UNROLL
-      for (int j = 0; j < (kLog ? 0 : 4); ++j) store(y + i + j * kW, powers[j]);
-      sum += (powers[0] + powers[1]) + (powers[2] + powers[3]);
-    }
-    for (; i < end; i += kW) {
-      const Index lanes = min(kW, end - i);
-      const V exponents = scores.exponent(load_first(x + i, lanes), top);
-      const V power = exp_of_negative(first_lanes<T>(lanes) ? exponents : splat(-kInfinity<T>));
-      if (!kLog) store_first(y + i, power, lanes);
-      sum += power;
-    }
-    total += sum_of_lanes(sum)[0];
-  });
+  const bool summed =
+      found && in_blocks(count, kBlock, [&](Index i, Index end) {
+        V sum{};
+        for (V powers[4]; i + 4 * kW <= end; i += 4 * kW) {
+          OPSMITH_UNROLL
+          for (int j = 0; j < 4; ++j) {
+            // This pass is bound by arithmetic, so the next row's first can have its data for free.
+            if (j * kVectorBytes % 64 == 0) prefetch(next_row + i + j * kW);
+            powers[j] = exp_of_negative(scores.exponent(load(x + i + j * kW), top));
+          }
+          OPSMITH_UNROLL
+          for (int j = 0; j < (kLog ? 0 : 4); ++j) store(y + i + j * kW, powers[j]);
+          sum += (powers[0] + powers[1]) + (powers[2] + powers[3]);
+        }
+        for (; i < end; i += kW) {
+          const Index lanes = min(kW, end - i);
+          const V exponents = scores.exponent(load_first(x + i, lanes), top);
+          const V power = exp_of_negative(first_lanes<T>(lanes) ? exponents : splat(-kInfinity<T>));
+          if (!kLog) store_first(y + i, power, lanes);
+          sum += power;
+        }
+        total += sum_of_lanes(sum)[0];
+      });
   if (!summed) return;
 
   const V factor = kLog ? log_from_one(splat<T>(total)) : splat<T>(1 / total);
   in_blocks(count, 16 * kBlock, [&](Index i, Index end) {
-    map((kLog ? x : y) + i, y + i, end - i, [=](V value) {
-      return kLog ? scores.exponent(value, top) - factor : value * factor;
-    });
+    map((kLog ? x : y) + i, y + i, end - i,
+        [=](V value) { return kLog ? scores.exponent(value, top) - factor : value * factor; });
   });
 }
 

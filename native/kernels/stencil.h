@@ -62,7 +62,9 @@ class Stencil {
     }
   }
 
-  void copy_in(const Tile& tile, Index plane, T padding) const {
+  // Returns true if the tile surely holds no NaN.
+  bool copy_in(const Tile& tile, Index plane, T padding) const {
+    bool clean = true;
     const Index top = position(g_.h, tile.first.h, 0), rows = image_rows(tile.rows);
     for (Index tap = 0; tap < g_.d.kernel; ++tap) {
       const Index d = position(g_.d, tile.first.d, tap);
@@ -71,10 +73,12 @@ class Stencil {
       fill(target, real.begin * row_pitch_, padding);
       if (size(real)) {
         const Index row = (plane * g_.d.image + d) * g_.h.image + top + real.begin;
-        copy_rows(tile, row * g_.w.image, size(real), padding, target + real.begin * row_pitch_);
+        clean &= copy_rows(tile, row * g_.w.image, size(real), padding,
+                           target + real.begin * row_pitch_);
       }
       fill(target + real.end * row_pitch_, (rows - real.end) * row_pitch_, padding);
     }
+    return clean;
   }
 
   // Folds every window of the copied tile. `step_for(tap)` gives f(total, values) -> total.
@@ -102,7 +106,7 @@ class Stencil {
 
   Index image_rows(Index rows) const { return (rows - 1) * g_.h.stride + span(g_.h); }
 
-  void copy_rows(const Tile& tile, Index offset, Index rows, T padding, T* target) const {
+  bool copy_rows(const Tile& tile, Index offset, Index rows, T padding, T* target) const {
     const Index left = position(g_.w, tile.first.w, 0), step = g_.w.stride, image = g_.w.image;
     const Index count = tile.width + overhang_, row_pitch = row_pitch_;
     const T* source = x_ + offset + left;
@@ -114,10 +118,11 @@ class Stencil {
                      count, padding, target + row * row_pitch + phase * pitch_);
         }
       }
-      return;
+      return false;
     }
     // Away from the array's ends, whole vectors can be read and the padding blended over them.
     const Range even = inside(left, step, image, count), odd = inside(left + 1, step, image, count);
+    Vec<T> sum{};
     for (Index i = 0; i < count; i += kW) {
       const auto lanes_of = [&](Range valid) {
         return first_lanes<T>(clamp(valid.end - i, 0, kW)) &
@@ -128,18 +133,23 @@ class Stencil {
       const T* from = source + i * step;
       T* to = target + i;
       const Index odd_phase = phases_ > 1 ? pitch_ : 0;
-      for (Index row = 0; row < rows; ++row, from += image, to += row_pitch) {
-        prefetch(from + rows * image);  // The next tile.
+      const Index next_tile = rows * image;
+      for (const T* end = to + rows * row_pitch; to != end; from += image, to += row_pitch) {
+        prefetch(from + next_tile);
+        const Vec<T> a = load(from);
         if (step == 1) {
-          store(to, blend(even_lanes, load(from), outside));
+          sum += a;
+          store(to, blend(even_lanes, a, outside));
         } else {
+          const Vec<T> b = load(from + kW);
+          sum += a + b;
           // With a single phase, the even one overwrites the odd.
-          const Vec<T> a = load(from), b = load(from + kW);
           store(to + odd_phase, blend(odd_lanes, every_other<1>(a, b), outside));
           store(to, blend(even_lanes, every_other<0>(a, b), outside));
         }
       }
     }
+    return !any(sum != sum);
   }
 
   // Folds kCount vectors of windows that lie `apart` in the copy. kShared taps above one another
@@ -182,8 +192,8 @@ class Stencil {
       for (Index next = 0; next < width; next += kW) {
         // A last vector that overlaps the one before it is quicker than a partial one.
         const Index w = max(min(next, width - kW), 0);
-        fold<sizeof totals / sizeof(Vec<T>), kShared, kStride>(copy_ + row * apart + w, apart, start,
-                                                               step_for, totals);
+        fold<sizeof totals / sizeof(Vec<T>), kShared, kStride>(copy_ + row * apart + w, apart,
+                                                               start, step_for, totals);
         T* target = y + row * width + w;
         OPSMITH_UNROLL
         for (const Vec<T>& total : totals) {

@@ -115,9 +115,11 @@ class Block {
                                        (top + row) * w_.image + left + columns.begin);
         V *pixels = pixels_ + row * width + columns.begin, *peaks = peaks_ + (pixels - pixels_);
         if (p_.channels_last) {
-          for (Index i = 0; i < size(columns); ++i) pixels[i] = load_up_to(x + i * in_.pixel, lanes);
+          for (Index i = 0; i < size(columns); ++i)
+            pixels[i] = load_up_to(x + i * in_.pixel, lanes);
         } else {
-          transpose(x, in_.channel, lanes, size(columns), reinterpret_cast<float*>(pixels), kW, true);
+          transpose(x, in_.channel, lanes, size(columns), reinterpret_cast<float*>(pixels), kW,
+                    true);
         }
         for (Index i = 0; i < size(columns); ++i) peaks[i] = larger(magnitude(pixels[i]), peaks[i]);
       }
@@ -130,7 +132,8 @@ class Block {
     for (Index t = 0; t < strip.count; ++t) {
       V least = splat(kInfinity<float>), most{};
       for (Index row = rows.begin; row < rows.end; ++row) {
-        for (Index i = max(t * kTile, columns.begin); i < min(t * kTile + kSide, columns.end); ++i) {
+        for (Index i = max(t * kTile, columns.begin); i < min(t * kTile + kSide, columns.end);
+             ++i) {
           const V peak = largest_lane(peaks_[row * width + i]);
           least = smaller(least, peak);
           most = larger(most, peak);
@@ -163,43 +166,46 @@ class Block {
 
   // Fills weights_, which is [point][channel][filter], for up to kW filters and channels, and adds
   // the squares of each tap to `energies`.
-  [[gnu::noinline]] void transform_filters(Range filters, Range channels, float* target, V* energies) const {
+  [[gnu::noinline]] void transform_filters(Range filters, Range channels, float* target,
+                                           V* energies) const {
     const Index depth = 9 * p_.channels, stride = weight_stride_;
     const float* weight = p_.weight + (group_ * p_.filters + filters.begin) * depth;
     float* columns = reinterpret_cast<float*>(columns_);
     const Steps steps(kW, 9, p_.channels_last);
     const Index first = channels.begin, count = size(channels);
-      if (p_.channels_last) {
-        for (Index tap = 0; tap < 9; ++tap) {
-          transpose(weight + tap * p_.channels + first, depth, size(filters), count,
-                    columns + tap * kW * kW, kW, true);
-        }
-      } else {
-        transpose(weight + 9 * first, depth, size(filters), 9 * count, columns, kW, true);
+    if (p_.channels_last) {
+      for (Index tap = 0; tap < 9; ++tap) {
+        transpose(weight + tap * p_.channels + first, depth, size(filters), count,
+                  columns + tap * kW * kW, kW, true);
       }
-      for (Index c = 0; c < count; ++c, target += kPanel) {
-        // Filter c's next weights, which are too short a run for the hardware to foresee.
-        const float* next = weight + c * depth + (p_.channels_last ? first + kLine : 9 * (first + kW));
-        const Index lines = p_.channels_last ? 9 : 9 * kW / kLine + 1;
-        for (Index i = 0; i < lines; ++i) prefetch(next + i * (p_.channels_last ? p_.channels : kLine));
-        const auto g = [&](int tap) { return columns_[steps.at(0, c, tap)]; };
+    } else {
+      transpose(weight + 9 * first, depth, size(filters), 9 * count, columns, kW, true);
+    }
+    for (Index c = 0; c < count; ++c, target += kPanel) {
+      // Filter c's next weights, which are too short a run for the hardware to foresee.
+      const float* next =
+          weight + c * depth + (p_.channels_last ? first + kLine : 9 * (first + kW));
+      const Index lines = p_.channels_last ? 9 : 9 * kW / kLine + 1;
+      for (Index i = 0; i < lines; ++i)
+        prefetch(next + i * (p_.channels_last ? p_.channels : kLine));
+      const auto g = [&](int tap) { return columns_[steps.at(0, c, tap)]; };
+      OPSMITH_UNROLL
+      for (int tap = 0; tap < 9; ++tap) energies[tap] = fma(g(tap), g(tap), energies[tap]);
+      V half[3][kSide];
+      OPSMITH_UNROLL
+      for (int j = 0; j < 3; ++j) transform_weights(g(j), g(3 + j), g(6 + j), half[j]);
+      float* point = target;
+      OPSMITH_UNROLL
+      for (int i = 0; i < kSide; ++i) {
+        V points[kSide];
+        transform_weights(half[0][i], half[1][i], half[2][i], points);
         OPSMITH_UNROLL
-        for (int tap = 0; tap < 9; ++tap) energies[tap] = fma(g(tap), g(tap), energies[tap]);
-        V half[3][kSide];
-        OPSMITH_UNROLL
-        for (int j = 0; j < 3; ++j) transform_weights(g(j), g(3 + j), g(6 + j), half[j]);
-        float* point = target;
-        OPSMITH_UNROLL
-        for (int i = 0; i < kSide; ++i) {
-          V points[kSide];
-          transform_weights(half[0][i], half[1][i], half[2][i], points);
-          OPSMITH_UNROLL
-          for (int j = 0; j < kSide; ++j, point += stride) {
-            store(point, points[j]);
-            asm("" : "+r"(point));  // One running pointer, not 36 spilled ones.
-          }
+        for (int j = 0; j < kSide; ++j, point += stride) {
+          store(point, points[j]);
+          asm("" : "+r"(point));  // One running pointer, not 36 spilled ones.
         }
       }
+    }
   }
 
   // Fills products_, which is [point][tile][filter]. Returns the wide-ranging filters.
@@ -256,8 +262,8 @@ class Block {
     }
   }
 
-  [[gnu::noinline]] void finish_tile(const float* products, V bias, V* pixels, Index width, Suspects* suspects,
-                   Index first_bit) const {
+  [[gnu::noinline]] void finish_tile(const float* products, V bias, V* pixels, Index width,
+                                     Suspects* suspects, Index first_bit) const {
     const Index stride = product_stride_;
     V half[kSide][kTile], scales[kSide];
     OPSMITH_UNROLL
@@ -298,7 +304,8 @@ class Block {
     const Suspects all = ~Suspects{0} >> (kSuspectBits - size(filters));
     for (Index i = 0; i < strip.count * kTile * kTile; ++i) {
       const Index t = i / (kTile * kTile), tile = strip.first + t;
-      Suspects bits = too_wide_[tile] ? all : (suspects_[strip.first * kTile * kTile + i] | wide_filters) & all;
+      Suspects bits =
+          too_wide_[tile] ? all : (suspects_[strip.first * kTile * kTile + i] | wide_filters) & all;
       if (!bits) continue;
       const Point window{0, strip.top + i / kTile % kTile, strip.left + t * kTile + i % kTile};
       if (window.h >= h_.windows || window.w >= w_.windows) continue;
@@ -329,7 +336,7 @@ class Block {
   const Range tiles_;
   const Index count_;
   const Steps in_, out_;
-  const Index chunk_;  // Channels multiplied at a time.
+  const Index chunk_;                                          // Channels multiplied at a time.
   const Index input_stride_, weight_stride_, product_stride_;  // From one point to the next.
   float *inputs_, *weights_, *products_, *patch_;
   V *pixels_, *peaks_, *columns_;
@@ -346,7 +353,8 @@ void WinogradConvolution::run(const Share& share) const {
   for (Index unit = share.begin; unit < share.end; ++unit) {
     const Range part = split(filters, parts, unit % parts, kPanel);
     const Range block = split(tiles, blocks, unit / parts % blocks);
-    if (size(part) && size(block)) Block(*this, unit / parts / blocks, block, share.scratch).run(part);
+    if (size(part) && size(block))
+      Block(*this, unit / parts / blocks, block, share.scratch).run(part);
   }
 }
 

@@ -46,7 +46,8 @@ OPSMITH_INLINE void transform_inputs(const V (&d)[kSide], V (&v)[kSide]) {
 }
 
 OPSMITH_INLINE void transform_products(const V (&m)[kSide], V (&y)[4]) {
-  const V even_a = (m[1] + m[2]) * static_cast<float>(kScaleA), odd_a = (m[1] - m[2]) * static_cast<float>(kScaleA * kA);
+  const V even_a = (m[1] + m[2]) * static_cast<float>(kScaleA),
+          odd_a = (m[1] - m[2]) * static_cast<float>(kScaleA * kA);
   const V even_b = m[3] + m[4], odd_b = m[3] - m[4];
   y[0] = add_scaled(add_scaled(even_a, kScaleB, even_b), kScale0, m[0]);
   y[1] = add_scaled(odd_a, kScaleB * kB, odd_b);
@@ -57,8 +58,9 @@ OPSMITH_INLINE void transform_products(const V (&m)[kSide], V (&y)[4]) {
 // The size that the products' rounding errors scale with, in the outputs' units.
 OPSMITH_INLINE V error_scale(const V (&m)[kSide]) {
   const V outer = larger(magnitude(m[0]), magnitude(m[5]));
-  const V inner = larger(larger(magnitude(m[1]), magnitude(m[2])),
-                         larger(magnitude(m[3]), magnitude(m[4])) * static_cast<float>(kScaleB / -kScaleA));
+  const V inner =
+      larger(larger(magnitude(m[1]), magnitude(m[2])),
+             larger(magnitude(m[3]), magnitude(m[4])) * static_cast<float>(kScaleB / -kScaleA));
   return larger(outer, inner);
 }
 

@@ -128,7 +128,8 @@ std::vector<double> channel_means(const Arguments& a, const std::vector<double>&
                                   bool squared) {
   const AroundAxis view(a.x.shape, a.axis);
   const Index terms = view.outer * view.inner;
-  const Index slices = clamp(min(terms / 1024, (1 << 16) / max(view.count, 1)), 1, max(min(view.outer, 64), 1));
+  const Index slices =
+      clamp(min(terms / 1024, (1 << 16) / max(view.count, 1)), 1, max(min(view.outer, 64), 1));
   std::vector<double> sums(slices * view.count);
   const ChannelSums<T> problem{a.x.data<T>(), centres.data(), sums.data(), view.outer,
                                view.count,    view.inner,     slices,      squared};
@@ -186,8 +187,8 @@ void batch_norm(const Floats& x, const Floats& gamma, const Floats& beta, const 
                 const Statistic& variance, double eps, double momentum, bool fix_gamma,
                 bool output_mean_var, Index axis, InPlaceOut out) {
   const int channel_axis = checked_axis(axis, x.rank(), "x", x.shape);
-  const Arguments arguments{x,        gamma,     beta,            mean,         variance, eps,
-                            momentum, fix_gamma, output_mean_var, channel_axis, out};
+  const Arguments arguments{x,         gamma,           beta,         mean, variance, eps, momentum,
+                            fix_gamma, output_mean_var, channel_axis, out};
   with_float_type(x.dtype, [&](auto zero) {
     using T = decltype(zero);
     std::is_same_v<Statistic, State> ? train<T>(arguments) : infer<T>(arguments);

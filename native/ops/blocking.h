@@ -13,7 +13,7 @@ inline Index filter_parts(Index units, Index filters, Index least_filters, doubl
   constexpr Index kUnitsToEvenOut = 6;
   const Index threads = threads_for(cost);
   if (units >= kUnitsToEvenOut * threads) return 1;
-  const Index wanted = units < threads ? threads / std::gcd(units, threads)
+  const Index wanted = units < threads   ? threads / std::gcd(units, threads)
                        : units % threads ? 2
                                          : 1;
   return clamp(filters / least_filters, 1, wanted);

@@ -63,8 +63,7 @@ inline bool is_reduced(Dims shape, Dims full, int axis) {
          shape.slice(axis + kept, shape.count) == full.slice(axis + 1, full.count);
 }
 
-inline void check_bias(const Bias& bias, std::optional<bool> no_bias,
-                       Index outputs) {
+inline void check_bias(const Bias& bias, std::optional<bool> no_bias, Index outputs) {
   require(bias || no_bias.value_or(true), "no_bias is False, but there is no bias");
   if (!bias) return;
   require(bias->rank() == 1 && bias->shape[0] == outputs, "bias must have shape (", outputs,

@@ -78,9 +78,10 @@ void solve_convolution(const Out& out, Convolution<T> p) {
   solve(out, PatchConvolution<T>{p, blocking}, slabs * blocking.blocks * blocking.parts, cost);
 }
 
-void convolution(const Floats& data, const Floats& weight, const Bias& bias, std::optional<bool> no_bias,
-                 const Option& kernel, const Option& stride, const Option& dilate,
-                 const Option& pad, std::optional<Index> num_filter, Index num_group, std::optional<Layout> layout, Out out) {
+void convolution(const Floats& data, const Floats& weight, const Bias& bias,
+                 std::optional<bool> no_bias, const Option& kernel, const Option& stride,
+                 const Option& dilate, const Option& pad, std::optional<Index> num_filter,
+                 Index num_group, std::optional<Layout> layout, Out out) {
   Filter filter(false, data, weight, bias, kernel, stride, dilate, pad, num_filter, num_group,
                 no_bias, layout);
   Sizes result{};
@@ -98,8 +99,8 @@ void convolution(const Floats& data, const Floats& weight, const Bias& bias, std
 }
 
 const Registration kConvolution = register_function<convolution>(
-    "npx.convolution", "data", "weight", "bias", "no_bias", "kernel", "stride", "dilate", "pad", "num_filter",
-    "num_group", "layout", "out");
+    "npx.convolution", "data", "weight", "bias", "no_bias", "kernel", "stride", "dilate", "pad",
+    "num_filter", "num_group", "layout", "out");
 
 }  // namespace
 }  // namespace opsmith

@@ -21,10 +21,10 @@ void solve_deconvolution(const Out& out, Convolution<T> p) {
   solve(out, ScatterDeconvolution<T>{p, parts}, slabs * parts, cost);
 }
 
-void deconvolution(const Floats& data, const Floats& weight, const Bias& bias, std::optional<bool> no_bias,
-                   const Option& kernel, const Option& stride, const Option& dilate,
-                   const Option& pad, const Option& adj, const Option& target_shape,
-                   std::optional<Index> num_filter, Index num_group,
+void deconvolution(const Floats& data, const Floats& weight, const Bias& bias,
+                   std::optional<bool> no_bias, const Option& kernel, const Option& stride,
+                   const Option& dilate, const Option& pad, const Option& adj,
+                   const Option& target_shape, std::optional<Index> num_filter, Index num_group,
                    std::optional<Layout> layout, Out out) {
   Filter filter(true, data, weight, bias, kernel, stride, dilate, pad, num_filter, num_group,
                 no_bias, layout);
@@ -56,8 +56,8 @@ void deconvolution(const Floats& data, const Floats& weight, const Bias& bias, s
 }
 
 const Registration kDeconvolution = register_function<deconvolution>(
-    "npx.deconvolution", "data", "weight", "bias", "no_bias", "kernel", "stride", "dilate", "pad", "adj",
-    "target_shape", "num_filter", "num_group", "layout", "out");
+    "npx.deconvolution", "data", "weight", "bias", "no_bias", "kernel", "stride", "dilate", "pad",
+    "adj", "target_shape", "num_filter", "num_group", "layout", "out");
 
 }  // namespace
 }  // namespace opsmith

@@ -3,8 +3,8 @@
 namespace opsmith {
 namespace {
 
-void fully_connected(const Floats& x, const Floats& weight, const Bias& bias, std::optional<bool> no_bias,
-                     std::optional<Index> num_hidden, bool flatten,
+void fully_connected(const Floats& x, const Floats& weight, const Bias& bias,
+                     std::optional<bool> no_bias, std::optional<Index> num_hidden, bool flatten,
                      Out out) {
   require(x.rank() >= 1, "x must have at least 1 axis, got shape ", x.shape);
   require(weight.rank() == 2, "weight must have shape (num_hidden, features), got ", weight.shape);

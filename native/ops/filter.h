@@ -14,8 +14,8 @@ struct Filter {
   Window window;                    // With the kernel, the stride, the dilation and the padding.
 
   [[gnu::always_inline]] Filter(bool transposed, const Floats& data, const Floats& weight,
-                                const Bias& bias, const Option& kernel,
-                                const Option& stride, const Option& dilate, const Option& pad,
+                                const Bias& bias, const Option& kernel, const Option& stride,
+                                const Option& dilate, const Option& pad,
                                 std::optional<Index> num_filter, Index num_group,
                                 std::optional<bool> no_bias, std::optional<Layout> layout)
       : data(data), weight(weight), bias(bias), spatial(data.shape, layout), groups(num_group) {
@@ -54,8 +54,9 @@ struct Filter {
   template <class T>
   Convolution<T> problem(const Out& out, const Sizes& result_sizes) const {
     T* y = spatial.allocate_result<T>(out, data.shape[0], groups * filters, result_sizes);
-    return {data.data<T>(), weight.data<T>(), data_or_null<T>(bias), y,     data.shape[0],
-            groups,         channels,         filters,               window, spatial.channels_last};
+    return {
+        data.data<T>(), weight.data<T>(), data_or_null<T>(bias), y, data.shape[0], groups, channels,
+        filters,        window,           spatial.channels_last};
   }
 };
 

@@ -91,8 +91,9 @@ void pooling(const Floats& data, const Option& kernel, const Option& stride, con
     T* y = spatial.allocate_result<T>(out, batch, channels, result);
     const bool half = out.host.delivered_as(data.dtype) == DType::kFloat16;
     const T lowest = half ? -65504 : std::numeric_limits<T>::lowest();
-    solve_pooling<T>(out, {data.data<T>(), y, batch * channels, channels, window, reduction, lowest}, batch,
-                     spatial.channels_last);
+    solve_pooling<T>(out,
+                     {data.data<T>(), y, batch * channels, channels, window, reduction, lowest},
+                     batch, spatial.channels_last);
   });
 }
 

@@ -40,10 +40,9 @@ void softmax(const Floats& data, std::optional<Index> axis_or_last,
   const AroundAxis view(shape, axis);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const Softmax<T> problem{data.data<T>(), allocate<T>(out, data.shape),
-                             lengths,        view.outer,
-                             view.count,     view.inner,
-                             temperature.value_or(1), kLog};
+    const Softmax<T> problem{
+        data.data<T>(), allocate<T>(out, data.shape), lengths, view.outer, view.count,
+        view.inner,     temperature.value_or(1),      kLog};
     if (view.count == 0) return;
     const Index rows = view.outer * view.inner;
     const double cost = 0.4 * sizeof(T) * rows * view.count;

@@ -21,7 +21,8 @@ class Spatial {
   Spatial(Dims data, std::optional<Layout> layout)
       : rank(data.count - 2), channels_last(layout && *layout >= Layout::kNWC) {
     require(rank >= 1 && rank <= 3,
-            "data must have a batch axis, a channel axis and 1 to 3 spatial axes, got shape ", data);
+            "data must have a batch axis, a channel axis and 1 to 3 spatial axes, got shape ",
+            data);
     if (layout) {
       const std::string_view name = choices(*layout)[static_cast<int>(*layout)];
       require(static_cast<int>(name.size()) == data.count, "layout '", name, "' has ", name.size(),

@@ -48,9 +48,9 @@ PyArray_Descr* descriptor_of(DType dtype) {
 }
 
 PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Storage& storage) {
-  PyObject* copy = PyArray_FromArray(array, descriptor_of(dtype),
-                                     NPY_ARRAY_CARRAY | NPY_ARRAY_FORCECAST |
-                                         NPY_ARRAY_ENSURECOPY | NPY_ARRAY_ENSUREARRAY);
+  PyObject* copy = PyArray_FromArray(
+      array, descriptor_of(dtype),
+      NPY_ARRAY_CARRAY | NPY_ARRAY_FORCECAST | NPY_ARRAY_ENSURECOPY | NPY_ARRAY_ENSUREARRAY);
   if (!copy && PyErr_ExceptionMatches(PyExc_MemoryError)) {
     raise(PyExc_MemoryError, "%s: no memory for a contiguous copy of %s, which has %zd elements",
           subject.function, subject.parameter, shape_of(array).product());

@@ -10,10 +10,9 @@ namespace opsmith::python {
 
 inline DType dtype_of(PyArray_Descr* descriptor, Subject subject) {
   static_assert(sizeof(long) == 8);
-  constexpr DType kByTypeNumber[] = {DType::kBool,    DType::kInt8,   DType::kUInt8,
-                                     DType::kInt16,   DType::kUInt16, DType::kInt32,
-                                     DType::kUInt32,  DType::kInt64,  DType::kUInt64,
-                                     DType::kInt64,   DType::kUInt64, DType::kFloat32,
+  constexpr DType kByTypeNumber[] = {DType::kBool,   DType::kInt8,  DType::kUInt8,  DType::kInt16,
+                                     DType::kUInt16, DType::kInt32, DType::kUInt32, DType::kInt64,
+                                     DType::kUInt64, DType::kInt64, DType::kUInt64, DType::kFloat32,
                                      DType::kFloat64};
   const unsigned number = descriptor->type_num;
   if (number <= NPY_DOUBLE) return kByTypeNumber[number];

@@ -26,8 +26,7 @@ PyObject* make_callable(const Function& function) {
       new PyMethodDef{function.name.c_str(),
                       reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_packed)),
                       METH_FASTCALL, strdup(doc.c_str())};
-  const Owned capsule(
-      checked(PyCapsule_New(const_cast<Function*>(&function), nullptr, nullptr)));
+  const Owned capsule(checked(PyCapsule_New(const_cast<Function*>(&function), nullptr, nullptr)));
   return checked(PyCFunction_New(definition, capsule.get()));
 }
 

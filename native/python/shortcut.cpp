@@ -140,16 +140,11 @@ PyObject* make_shortcut_type() {
   static PyGetSetDef properties[] = {
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr}, {}};
   static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
-  PyType_Slot slots[] = {slot(Py_tp_new, create),
-                         slot(Py_tp_call, PyVectorcall_Call),
-                         slot(Py_tp_traverse, traverse),
-                         slot(Py_tp_dealloc, destroy),
-                         slot(Py_tp_descr_get, get),
-                         slot(Py_tp_repr, represent),
-                         slot(Py_tp_members, members),
-                         slot(Py_tp_getset, properties),
-                         slot(Py_tp_methods, methods),
-                         {}};
+  PyType_Slot slots[] = {slot(Py_tp_new, create),        slot(Py_tp_call, PyVectorcall_Call),
+                         slot(Py_tp_traverse, traverse), slot(Py_tp_dealloc, destroy),
+                         slot(Py_tp_descr_get, get),     slot(Py_tp_repr, represent),
+                         slot(Py_tp_members, members),   slot(Py_tp_getset, properties),
+                         slot(Py_tp_methods, methods),   {}};
   PyType_Spec spec{"opsmith._native.Shortcut", sizeof(Shortcut), 0,
                    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
                        Py_TPFLAGS_IMMUTABLETYPE,

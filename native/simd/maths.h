@@ -34,7 +34,8 @@ struct Polynomial {
   OPSMITH_INLINE V operator()(V x, double scale = 1) const {
     V sum = splat<Lane<V>>(coefficients[kCount - 1] * scale);
     OPSMITH_UNROLL
-    for (int i = kCount - 2; i >= 0; --i) sum = fma(sum, x, splat<Lane<V>>(coefficients[i] * scale));
+    for (int i = kCount - 2; i >= 0; --i)
+      sum = fma(sum, x, splat<Lane<V>>(coefficients[i] * scale));
     return sum;
   }
 };

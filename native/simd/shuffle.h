@@ -23,7 +23,9 @@ OPSMITH_INLINE V shuffle(V a, V b) {
 
 template <int kHalf>
 struct Zip {
-  static constexpr int source(int i, int lanes) { return kHalf * lanes / 2 + i / 2 + i % 2 * lanes; }
+  static constexpr int source(int i, int lanes) {
+    return kHalf * lanes / 2 + i / 2 + i % 2 * lanes;
+  }
 };
 
 template <int kFirst>

@@ -203,6 +203,20 @@ OPSMITH_INLINE Vec<U> load_as(const T* source, Index remaining) {
   }
 }
 
+// The reverse of load_as.
+template <class T, class V>
+OPSMITH_INLINE void store_as(T* target, V value, Index remaining) {
+  if constexpr (std::is_same_v<Lane<V>, T>) {
+    store_up_to(target, value, remaining);
+  } else if (remaining >= kLanes<Lane<V>>) {
+    using Half = VectorOf<T, kVectorBytes / 2>;
+    *reinterpret_cast<typename Half::Unaligned*>(target) =
+        __builtin_convertvector(value, typename Half::Type);
+  } else {
+    for (Index i = 0; i < remaining; ++i) target[i] = value[i];
+  }
+}
+
 #if defined(OPSMITH_AVX512) || defined(OPSMITH_AVX2) || defined(__aarch64__)
 constexpr bool kFusedMultiplyAdd = true;
 #else
