@@ -195,8 +195,8 @@ OPSMITH_INLINE Vec<U> load_as(const T* source, Index remaining) {
       const Vec<T> whole = load_first(source, remaining);
       __builtin_memcpy(&half, &whole, sizeof half);
     }
-#if defined(OPSMITH_AVX2)
-    return _mm256_cvtps_pd(half);  // GCC 12 would convert each half apart.
+#if defined(OPSMITH_AVX512) || defined(OPSMITH_AVX2)
+    return OPSMITH_X86(cvtps_pd)(half);  // GCC 12 would convert each half apart.
 #else
     return __builtin_convertvector(half, Vec<U>);
 #endif
@@ -300,7 +300,9 @@ OPSMITH_INLINE V negative_magnitude(V value) {
 // Whether a comparison held in any lane.
 template <class Mask>
 OPSMITH_INLINE bool any(Mask mask) {
-#if defined(OPSMITH_AVX2)
+#if defined(OPSMITH_AVX512)
+  return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#elif defined(OPSMITH_AVX2)
   return _mm256_movemask_ps((__m256)mask);
 #else
   const auto words = (Vec<std::int64_t>)mask;
