@@ -1,5 +1,6 @@
 import csv
 import json
+import signal
 import subprocess
 import sys
 
@@ -167,8 +168,8 @@ def test_a_broken_peer_that_nobody_asked_for_is_skipped(opsmith_command, write_m
     assert statuses(tmp_path / "out") == {"opsmith": "ok", "numpy": "ok"}
 
 
-@pytest.mark.parametrize(("signal", "code"), [("SIGINT", 130), ("SIGKILL", -9)])
-def test_a_stopped_run_keeps_what_was_measured(write_module, tmp_path, signal, code):
+@pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGKILL", -9)])
+def test_a_stopped_run_keeps_what_was_measured(write_module, tmp_path, name, code):
     write_module(
         "stopper",
         f"""
@@ -179,13 +180,18 @@ def test_a_stopped_run_keeps_what_was_measured(write_module, tmp_path, signal, c
             if act_type == "relu":
                 return np.maximum(data, 0)
             parent = os.getppid()
-            os.kill(parent, signal.{signal})
+            os.kill(parent, signal.{name})
             while os.getppid() == parent:
                 time.sleep(0.01)
         """,
     )
     words = "-m opsmith bench activation --shape 8 --backend stopper --runs 1 --out"
-    run = subprocess.run([sys.executable, *words.split(), tmp_path / "out"], timeout=60)
+    run = subprocess.run(
+        [sys.executable, *words.split(), tmp_path / "out"],
+        timeout=60,
+        # A shell starts its background jobs with SIGINT ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     saved = load(tmp_path / "out")
     assert run.returncode == code
     assert not saved["complete"]
