@@ -69,6 +69,16 @@ def test_spike_in_a_weight_stays_in_its_filter(value):
     check_layouts(conv, X, weight, BIAS, pad=1)
 
 
+@pytest.mark.parametrize("value", [1e4, 1e6, 1e20])
+def test_spike_hidden_by_a_large_channel_stays_in_its_windows(value):
+    x = planted(planted(X, np.s_[:, 0], value), (0, 1, 5, 5), value)
+    weight = planted(WEIGHT, np.s_[:, 0], 0)
+    want = reference.convolution(x, weight, pad=1)
+    outside = planted(np.ones(want.shape, bool), np.s_[0, :, 4:7, 4:7], False)
+    bound = {"rtol": 1e-3, "atol": 1e-3 * np.median(np.abs(want))}
+    assert_close(conv(x, weight, pad=1)[outside], want[outside], **bound)
+
+
 def test_spike_in_a_weight_that_meets_only_zeros():
     x = planted(X, np.s_[:, 5, :, 3:], 0)
     check_layouts(conv, x, planted(WEIGHT, (9, 5, 0, 0), 1e20), pad=1)

@@ -98,7 +98,7 @@ Rows<T> gather_rows(const Convolution<T>& p, Index group, Range pixels, Range de
   const Index pitch = p.groups * p.channels, stride = padded_stride<T>(size(depth));
   const T* x = p.x + group * p.channels;
   const auto is_pointwise = [](const WindowAxis& a) {
-    return a.kernel == 1 && a.stride == 1 && a.pad == 0;
+    return a.kernel == 1 && a.stride == 1 && a.pad == 0 && a.windows == a.image;
   };
   if (is_pointwise(g.d) && is_pointwise(g.h) && is_pointwise(g.w)) {
     return {x + pixels.begin * pitch + depth.begin, pitch};

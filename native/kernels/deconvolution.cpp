@@ -31,10 +31,10 @@ template <class T>
 OPSMITH_INLINE void add_patch(const Convolution<T>& p, const T* patch, const Index* offsets, T* y) {
   const Index taps = tap_count(p.window), plane = p.channels_last ? 1 : image_size(p.window);
   const Steps from(p.filters, taps, p.channels_last);
-  for (Index f = p.filters; f > 0; --f, y += plane, patch += from.channel) {
-    for (Index t = 0; t < taps; ++t) {
-      if (offsets[t] >= 0) y[offsets[t]] += patch[t * from.pixel];
-    }
+  for (Index t = 0; t < taps; ++t, patch += from.pixel) {
+    if (offsets[t] < 0) continue;
+    T* target = y + offsets[t];
+    for (Index f = 0; f < p.filters; ++f) target[f * plane] += patch[f * from.channel];
   }
 }
 

@@ -88,6 +88,7 @@ struct Box {
   // Calls `visit(pixels)` on runs of consecutive pixels.
   template <class Visit>
   OPSMITH_INLINE void for_each_run(const Window& g, Index cost_of_pixel, Visit visit) const {
+    if (is_empty()) return;
     const Index longest = kTermsPerPoll / cost_of_pixel;
     Index unpolled = 0;
     for (Index z = d.begin; z < d.end; ++z) {

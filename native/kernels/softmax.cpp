@@ -30,6 +30,7 @@ struct Tempered {
     constexpr double kLargest = kIsSingle<T> ? __FLT_MAX__ : __DBL_MAX__;
     const double inverse = 2 / __builtin_fabs(temperature);
     scale = temperature == 0 ? __builtin_nan("") : inverse > kLargest ? kLargest : inverse;
+    if (scale == 0 && inverse > 0) scale = kIsSingle<T> ? __FLT_DENORM_MIN__ : __DBL_DENORM_MIN__;
   }
 
   Vec<T> rank(Vec<T> x) const { return x * half; }

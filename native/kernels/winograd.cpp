@@ -29,6 +29,9 @@ constexpr float kTapRange = 64;
 // An output is summed plainly if it is not finite, or this many times smaller than the products
 // that it came from. That catches a range that is hidden in a single channel.
 constexpr float kCancellation = 16384;
+// Chance seldom makes several of a tile's outputs small at once, so then the limit is tighter.
+constexpr int kSeveral = 4;
+constexpr float kCancellationOfSeveral = 256;
 
 // Tiles side by side in one image.
 struct Strip {
@@ -242,15 +245,17 @@ class Block {
 
   [[gnu::noinline]] void write_strip(const Strip& strip, Range filters, Index first_suspect) {
     const Index width = kTile * strip.count, columns = min(width, w_.windows - strip.left);
+    const Index rows = min(kTile, h_.windows - strip.top);
     for (Index f = filters.begin; f < filters.end; f += kW) {
       const Index lanes = min(kW, filters.end - f), filter = group_ * p_.filters + f;
       const V bias = p_.bias ? load_up_to(p_.bias + filter, lanes) : V{};
       for (Index t = 0; t < strip.count; ++t) {
         const Index tile = strip.first + t;
         finish_tile(products_ + tile * kPanel + (f - filters.begin), bias, pixels_ + t * kTile,
-                    width, suspects_ + tile * kTile * kTile, f - first_suspect);
+                    width, rows, min(kTile, columns - t * kTile), suspects_ + tile * kTile * kTile,
+                    f - first_suspect);
       }
-      for (Index row = 0; row < min(kTile, h_.windows - strip.top); ++row) {
+      for (Index row = 0; row < rows; ++row) {
         float* y = p_.y + out_.at(strip.image, filter, (strip.top + row) * w_.windows + strip.left);
         const V* pixels = pixels_ + row * width;
         if (p_.channels_last) {
@@ -263,7 +268,8 @@ class Block {
   }
 
   [[gnu::noinline]] void finish_tile(const float* products, V bias, V* pixels, Index width,
-                                     Suspects* suspects, Index first_bit) const {
+                                     Index rows, Index columns, Suspects* suspects,
+                                     Index first_bit) const {
     const Index stride = product_stride_;
     V half[kSide][kTile], scales[kSide];
     OPSMITH_UNROLL
@@ -274,27 +280,32 @@ class Block {
       transform_products(row, half[i]);
       scales[i] = error_scale(row);
     }
-    const V floor = error_scale(scales) * (1 / kCancellation);
+    const V scale = error_scale(scales), small = scale * (1 / kCancellationOfSeveral);
 
-    V outputs[kTile][kTile], least = splat(kInfinity<float>), sum{};
+    V sizes[kTile][kTile], least = splat(kInfinity<float>), sum{};
+    Bits<float> small_count{};
     OPSMITH_UNROLL
     for (int j = 0; j < kTile; ++j) {
-      V column[kSide];
+      V column[kSide], outputs[kTile];
       OPSMITH_UNROLL
       for (int i = 0; i < kSide; ++i) column[i] = half[i][j];
-      transform_products(column, outputs[j]);
+      transform_products(column, outputs);
       OPSMITH_UNROLL
       for (int i = 0; i < kTile; ++i) {
-        pixels[i * width + j] = outputs[j][i] + bias;
-        least = smaller(least, magnitude(outputs[j][i]));
-        sum += outputs[j][i];
+        pixels[i * width + j] = outputs[i] + bias;
+        sizes[i][j] = magnitude(outputs[i]);
+        if (i >= rows || j >= columns) continue;
+        least = smaller(least, sizes[i][j]);
+        small_count -= sizes[i][j] < small;
+        sum += outputs[i];
       }
     }
 
+    const V floor = small_count >= kSeveral ? small : scale * (1 / kCancellation);
     const auto not_finite = sum - sum != 0;
     if (!any((least < floor) | not_finite)) return;
     for (int i = 0; i < kTile * kTile; ++i) {
-      const auto bad = (magnitude(outputs[i % kTile][i / kTile]) < floor) | not_finite;
+      const auto bad = (sizes[i / kTile][i % kTile] < floor) | not_finite;
       if (any(bad)) suspects[i] |= as_suspects(bad) << first_bit;
     }
   }

@@ -133,7 +133,8 @@ std::vector<double> channel_means(const Arguments& a, const std::vector<double>&
   std::vector<double> sums(slices * view.count);
   const ChannelSums<T> problem{a.x.data<T>(), centres.data(), sums.data(), view.outer,
                                view.count,    view.inner,     slices,      squared};
-  solve(a.out, problem, sums.size(), 0.5 * a.x.size(), view.inner == 1 ? min(view.count, 64) : 1);
+  const Index units = terms ? sums.size() : 0, together = view.inner == 1 ? min(view.count, 64) : 1;
+  solve(a.out, problem, units, 0.5 * a.x.size(), together);
   for (std::size_t i = view.count; i < sums.size(); ++i) sums[i % view.count] += sums[i];
   sums.resize(view.count);
   for (double& sum : sums) sum /= terms;

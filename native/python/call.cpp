@@ -105,6 +105,7 @@ class Call final : public Host {
     DType dtype;
     PyArrayObject* array;
     PyArrayObject* updated;  // The private copy of a kState input.
+    Index shape[kMaxRank];
   };
 
   struct Result {
@@ -154,7 +155,11 @@ class Call final : public Host {
                            : PyArray_CheckExact(object) ? as_array(object)
                                                         : convert("to_array", object, position);
     const DType dtype = dtype_of(PyArray_DESCR(array), subject(position));
-    inputs_[input_count_++] = {position, dtype, array, nullptr};
+    Input& input = inputs_[input_count_++];
+    input.position = position;
+    input.dtype = dtype;
+    input.array = array;
+    input.updated = nullptr;
     if (kind == Kind::kIndices || kind == Kind::kStrided) return;
     promotes_ = true;
     widest_ = std::max(widest_, dtype);
@@ -198,6 +203,13 @@ class Call final : public Host {
     } else {
       view(copy_as(input.array, dtype, about, storage_), dtype, value.tensor);
     }
+    // Another thread may reshape the array, and so free its sizes, once the GIL is released.
+    Dims& shape = value.tensor.shape;
+    for (int i = 0; i < shape.count; ++i) {
+      input.shape[i] = shape[i];
+      asm("");  // A call of memcpy costs more than these few moves.
+    }
+    shape.values = input.shape;
   }
 
   // Two arrays that are both written cannot both be right if they share memory.
