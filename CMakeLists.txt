@@ -14,7 +14,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Hot loops are vectorised and unrolled by hand; -O3 only adds set-up to the short ones.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Fused multiply-adds are explicit, so that a value rounds the same in every loop that computes it.
-add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno)
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno -fno-plt)
 include_directories(native)
 
 file(GLOB core_sources CONFIGURE_DEPENDS native/ffi/*.cpp native/runtime/*.cpp native/ops/*.cpp)

@@ -109,9 +109,10 @@ struct Unpacker<PerAxis> : PlainUnpacker {
 // An enum is passed by name. `choices(Enum)` lists the names in the enumerators' order.
 template <class Enum>
 struct Unpacker<Enum, std::enable_if_t<std::is_enum_v<Enum>>> : PlainUnpacker {
-  static Enum unpack(Argument a) {
+  [[gnu::always_inline]] static Enum unpack(Argument a) {
     static constexpr auto kChoices = choices(Enum{});
     if (!a.is(Value::Type::kText)) a.reject("a string");
+#pragma GCC unroll 16
     for (std::size_t i = 0; i < kChoices.size(); ++i) {
       if (kChoices[i] == a.value.text.view()) return static_cast<Enum>(i);
     }
@@ -133,7 +134,7 @@ struct Unpacker<Array<kArrayKind>> {
 template <class T>
 struct Unpacker<std::optional<T>> {
   static constexpr Kind kKind = Unpacker<T>::kKind;
-  static std::optional<T> unpack(Argument a) {
+  [[gnu::always_inline]] static std::optional<T> unpack(Argument a) {
     if (a.is(Value::Type::kNone)) return std::nullopt;
     return Unpacker<T>::unpack(a);
   }

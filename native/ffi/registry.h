@@ -6,7 +6,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <utility>
 
 #include "ffi/error.h"
@@ -62,14 +61,15 @@ struct Packed<kFunction, Result (*)(Parameters...)> {
   static void unpack_and_call([[maybe_unused]] const Function& function,
                               [[maybe_unused]] const Value* arguments, [[maybe_unused]] Host& host,
                               [[maybe_unused]] Value& result, std::index_sequence<kAt...>) {
-    // Braces fix the order, so the first bad argument is the one reported.
-    [[maybe_unused]] std::tuple<std::decay_t<Parameters>...> values{
-        Unpacker<std::decay_t<Parameters>>::unpack(
-            {arguments[kAt], function.parameter_names[kAt], host})...};
+    // Arguments are unpacked in place, in no fixed order: of two bad ones, either is reported.
+    const auto call = [&] {
+      return kFunction(Unpacker<std::decay_t<Parameters>>::unpack(
+          {arguments[kAt], function.parameter_names[kAt], host})...);
+    };
     if constexpr (std::is_void_v<Result>) {
-      kFunction(std::get<kAt>(values)...);
+      call();
     } else {
-      pack(result, kFunction(std::get<kAt>(values)...));
+      pack(result, call());
     }
   }
 

@@ -37,7 +37,8 @@ class Spatial {
   Index channels(Dims shape) const { return shape[channels_last ? rank + 1 : 1]; }
   Dims sizes(Dims shape) const { return {shape.values + (channels_last ? 1 : 2), rank}; }
 
-  Sizes read(const Option& option, const char* name, Index fallback, Index least) const {
+  [[gnu::always_inline]] Sizes read(const Option& option, const char* name, Index fallback,
+                                    Index least) const {
     if (!option) return {fallback, fallback, fallback};
     require(option->is_single() || option->each.count == rank, name, " must be an integer or have ",
             rank, " entries, one per spatial axis of data, got ", option->each);

@@ -49,7 +49,8 @@ struct Subject {
 };
 
 // Calls `opsmith._convert.<converter>(object, function, parameter)`.
-inline PyObject* convert_in_python(const char* converter, PyObject* object, Subject subject) {
+[[gnu::noinline]] inline PyObject* convert_in_python(const char* converter, PyObject* object,
+                                                     Subject subject) {
   const Owned module(checked(PyImport_ImportModule("opsmith._convert")));
   return checked(PyObject_CallMethod(module.get(), converter, "Oss", object, subject.function,
                                      subject.parameter));

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kMaxResults = 8;
 
-[[noreturn]] void raise_error(const Error& error) {
+[[noreturn, gnu::cold, gnu::noinline]] void raise_error(const Error& error) {
   // An exception that the host set, for a bad `out` or a signal, is the real cause.
   if (PyErr_Occurred()) throw Raised{};
   const char* message = error.message.c_str();
@@ -117,7 +117,7 @@ class Call final : public Host {
     return {function_.label.c_str(), function_.parameter_names[position]};
   }
 
-  PyArrayObject* convert(const char* converter, PyObject* object, int position) {
+  [[gnu::noinline]] PyArrayObject* convert(const char* converter, PyObject* object, int position) {
     return as_array(storage_.hold(convert_in_python(converter, object, subject(position))));
   }
 
@@ -213,7 +213,7 @@ class Call final : public Host {
   }
 
   // Two arrays that are both written cannot both be right if they share memory.
-  void refuse_shared_state(const Input& state) {
+  [[gnu::noinline]] void refuse_shared_state(const Input& state) {
     const auto refuse = [&](PyArrayObject* other, int position) {
       const Owned numpy(checked(PyImport_ImportModule("numpy")));
       const Owned shared(
@@ -229,7 +229,7 @@ class Call final : public Host {
     if (out_) refuse(out_, out_position_);
   }
 
-  bool check_out(Dims shape, DType dtype) const {
+  [[gnu::noinline]] bool check_out(Dims shape, DType dtype) const {
     const char* label = function_.label.c_str();
     if (shape_of(out_) != shape) {
       PyErr_Format(PyExc_ValueError, "%s: out has shape %s, but the result has shape %s", label,
@@ -305,7 +305,7 @@ class Call final : public Host {
 
 }  // namespace
 
-PyObject* call(const Function& function, PyObject* const* arguments) {
+[[gnu::flatten]] PyObject* call(const Function& function, PyObject* const* arguments) {
   try {
     return Call(function).run(arguments);
   } catch (const Raised&) {

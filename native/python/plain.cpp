@@ -59,7 +59,8 @@ bool pack_builtin(PyObject* object, Subject subject, Storage& storage, Value& va
 
 }  // namespace
 
-void pack_plain(PyObject* object, Subject subject, Storage& storage, Value& value) {
+[[gnu::flatten]] void pack_plain(PyObject* object, Subject subject, Storage& storage,
+                                 Value& value) {
   if (pack_builtin(object, subject, storage, value)) return;
   PyObject* builtin = storage.hold(convert_in_python("to_builtin", object, subject));
   if (pack_builtin(builtin, subject, storage, value)) return;
