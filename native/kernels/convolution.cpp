@@ -39,6 +39,9 @@ template <class T>
     const Index left = position(g.w, 0, tap.w);
     const Range in_row = inside(left, step, g.w.image, g.w.windows);
     const bool first_visit = tap.w == 0 && step <= 2;
+    // A strided tap sees what an earlier one saw from the next pixel, and a copy beats a gather.
+    const bool repeats =
+        step > 1 && g.w.dilate == 1 && tap.w >= step && first - step >= depth.begin;
     const T* first_plane = x + first / taps * plane;
     Point window = first_window;
     for (Index done = 0, count; done < size(pixels); done += count, next_window_row(g, window)) {
@@ -54,6 +57,17 @@ template <class T>
       const Index reach = (count + kLanes<T>)*step;
       T* target = panel + (first - depth.begin) * stride + done;
       for (Index k = first; k < depth.end; k += taps, source += plane, target += taps * stride) {
+        if (repeats) {
+          const T* earlier = target - step * stride + 1;
+#pragma GCC unroll 4
+          for (Index i = 0; i < padded; i += kLanes<T>) {
+            store(target + i, load(earlier + i));
+            asm("");  // Not a call of memcpy.
+          }
+          const bool ends_inside = size(valid) && valid.end == count;
+          target[count - 1] = ends_inside ? source[(count - 1) * step] : 0;
+          continue;
+        }
         // Each channel's run is too short for the hardware to foresee the next.
         for (Index i = 0; first_visit && i < count * step; i += 64 / sizeof(T))
           prefetch(source + 2 * plane + i);

@@ -106,7 +106,8 @@ class Stencil {
 
   Index image_rows(Index rows) const { return (rows - 1) * g_.h.stride + span(g_.h); }
 
-  bool copy_rows(const Tile& tile, Index offset, Index rows, T padding, T* target) const {
+  [[gnu::noinline, gnu::flatten]] bool copy_rows(const Tile& tile, Index offset, Index rows,
+                                                 T padding, T* target) const {
     const Index left = position(g_.w, tile.first.w, 0), step = g_.w.stride, image = g_.w.image;
     const Index count = tile.width + overhang_, row_pitch = row_pitch_;
     const T* source = x_ + offset + left;
@@ -133,20 +134,25 @@ class Stencil {
       const T* from = source + i * step;
       T* to = target + i;
       const Index odd_phase = phases_ > 1 ? pitch_ : 0;
-      const Index next_tile = rows * image;
-      for (const T* end = to + rows * row_pitch; to != end; from += image, to += row_pitch) {
-        prefetch(from + next_tile);
-        const Vec<T> a = load(from);
-        if (step == 1) {
+      const auto for_each_row = [&](auto copy) {
+#pragma GCC unroll 2
+        for (Index row = 0; row < rows; ++row, from += image, to += row_pitch) {
+          copy(load(from));
+        }
+      };
+      if (step == 1) {
+        for_each_row([&](Vec<T> a) {
           sum += a;
           store(to, blend(even_lanes, a, outside));
-        } else {
+        });
+      } else {
+        for_each_row([&](Vec<T> a) {
           const Vec<T> b = load(from + kW);
           sum += a + b;
           // With a single phase, the even one overwrites the odd.
           store(to + odd_phase, blend(odd_lanes, every_other<1>(a, b), outside));
           store(to, blend(even_lanes, every_other<0>(a, b), outside));
-        }
+        });
       }
     }
     return !any(sum != sum);
