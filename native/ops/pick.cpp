@@ -21,8 +21,8 @@ bool in_range(I index, Index count) {
 
 // Always inside the axis, even if another thread changes the index after it was checked.
 template <class I>
-Index resolve(I index, Index count, Mode mode) {
-  if (in_range(index, count)) return static_cast<Index>(index);
+[[gnu::always_inline]] inline Index resolve(I index, Index count, Mode mode) {
+  if (__builtin_expect(in_range(index, count), true)) return static_cast<Index>(index);
   if (mode != Mode::kWrap) return index > 0 ? count - 1 : 0;
   Index remainder;
   if constexpr (std::is_floating_point_v<I>) {
@@ -80,14 +80,18 @@ template <Index kItemSize, class I>
 void gather(const Tensor& data, const I* indices, Index total, int axis, Mode mode, void* result,
             Host& host) {
   const Rows rows(data, axis);
-  const Index count = data.shape[axis], step = data.byte_strides[axis];
+  const Index axis_step = data.byte_strides[axis];
   parallel_for(host, total, 4.0 * total, [&](const Share& share) {
+    // Locals, because a store of bytes might change anything that is read through a pointer.
+    const Index count = data.shape[axis], step = axis_step, next = rows.strides[0];
+    const I* const positions = indices;
+    char* const target = static_cast<char*>(result);
     for (Index row = share.begin; row < share.end;) {
       const char* source = data.data<char>() + rows.offset(row);
       const Index end = min(share.end, row ? round_up(row + 1, rows.sizes[0]) : rows.sizes[0]);
-      for (; row < end; ++row, source += rows.strides[0]) {
-        std::memcpy(static_cast<char*>(result) + row * kItemSize,
-                    source + resolve(indices[row], count, mode) * step, kItemSize);
+      for (; row < end; ++row, source += next) {
+        std::memcpy(target + row * kItemSize, source + resolve(positions[row], count, mode) * step,
+                    kItemSize);
       }
     }
   });
