@@ -10,9 +10,20 @@ import numpy as np
 
 from opsmith import ffi, npx
 from opsmith._runtime import get_isa, get_num_threads, list_isas, set_num_threads
+from opsmith.devices import list_devices, to_device
 
 __version__ = "0.1.0"
-__all__ = ["ffi", "get_isa", "get_num_threads", "list_isas", "np", "npx", "set_num_threads"]
+__all__ = [
+    "ffi",
+    "get_isa",
+    "get_num_threads",
+    "list_devices",
+    "list_isas",
+    "np",
+    "npx",
+    "set_num_threads",
+    "to_device",
+]
 
 
 def __getattr__(name: str) -> _ModuleType:

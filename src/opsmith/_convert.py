@@ -4,11 +4,13 @@ The binding calls these by name, with the operator's and the parameter's names f
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from opsmith._typing import Array
+from opsmith.devices._arrays import has_device_library, is_device_array
 
 _DLPACK_HOST_DEVICES = (1, 3)  # The CPU, and CUDA's pinned host memory.
 _MAX_RANK = 64
@@ -20,6 +22,12 @@ def to_array(value: Any, operator: str, name: str) -> Array:
         raise TypeError(
             f"{operator}: {name} is a masked array, and its mask would be ignored; "
             f"pass {name}.filled(value) instead"
+        )
+    # NumPy would take a PyOpenCL array for a sequence, and make an object of each element.
+    if has_device_library() and _holds(value, is_device_array):
+        raise TypeError(
+            f"{operator}: {name} is on a device, but must be on the CPU here; "
+            "copy it with opsmith.to_device(array, 'cpu')"
         )
     if _is_foreign_tensor(value):
         return _from_dlpack(value, operator, name)
@@ -81,19 +89,40 @@ def to_builtin(value: Any, operator: str, name: str) -> object:
     return int(value) if _is_integer(value) else value
 
 
+def may_overlap_itself(array: Any) -> bool:
+    """Whether two elements of a NumPy or device array might share memory."""
+    axes = sorted(
+        (abs(stride), size)
+        for stride, size in zip(array.strides, array.shape, strict=True)
+        if size > 1 and array.size
+    )
+    # Sufficient for distinct elements, and true of every array that slicing and transposing make.
+    reach = array.dtype.itemsize
+    for stride, size in axes:
+        if stride < reach:
+            return True
+        reach += stride * (size - 1)
+    return False
+
+
 def _is_integer(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def _holds_mask(value: object, depth: int = 0) -> bool:
+def _holds_mask(value: object) -> bool:
     # NumPy loads numpy.ma on first use, and no masked array exists before that.
     if (masked := sys.modules.get("numpy.ma")) is None:
         return False
+    return _holds(value, lambda entry: isinstance(entry, masked.MaskedArray))
+
+
+def _holds(value: object, matches: Callable[[object], bool], depth: int = 0) -> bool:
+    """Whether the value matches, or anything in its nested lists does."""
     if not isinstance(value, list | tuple):
-        return isinstance(value, masked.MaskedArray)
+        return matches(value)
     if depth == _MAX_RANK or set(map(type, value)) <= {int, float}:
         return False
-    return any(_holds_mask(entry, depth + 1) for entry in value)
+    return any(_holds(entry, matches, depth + 1) for entry in value)
 
 
 def _is_foreign_tensor(value: object) -> bool:
@@ -123,16 +152,7 @@ def _from_dlpack(tensor: Any, operator: str, name: str) -> Array:
 def _check_writable(array: Array, operator: str, name: str) -> None:
     if array.flags.c_contiguous and array.flags.writeable:
         return
-    axes = sorted(
-        (abs(stride), size)
-        for stride, size in zip(array.strides, array.shape, strict=True)
-        if size > 1 and array.size
-    )
-    # Sufficient for distinct elements, and true of every array that slicing and transposing make.
-    reach = array.itemsize
-    for stride, size in axes:
-        if stride < reach and array.flags.writeable:
-            raise ValueError(f"{operator}: {name} is written to, but its elements overlap")
-        reach += stride * (size - 1)
     if not array.flags.writeable:
         raise ValueError(f"{operator}: {name} is written to, but it is read-only")
+    if may_overlap_itself(array):
+        raise ValueError(f"{operator}: {name} is written to, but its elements overlap")

@@ -1,0 +1,123 @@
+"""What every backend offers: allocate, copy, compile, launch and wait."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from importlib import resources
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opsmith._typing import Array, DTypeLike
+from opsmith.devices._arrays import DeviceArray
+
+# A packed array (see `Device.packed`), a NumPy scalar of the parameter's type, or None for null.
+Argument: TypeAlias = DeviceArray | np.generic | None
+
+
+class Limits(NamedTuple):
+    group_size: int  # Work-items in a group.
+    local_bytes: int  # Local (CUDA's shared) memory of a group.
+    buffer_bytes: int  # The largest single array.
+    memory_bytes: int
+    is_cpu: bool
+
+
+class Kernel(ABC):
+    max_group_size: int  # Below the device's own limit if the kernel needs many registers.
+
+    @abstractmethod
+    def launch(self, device: "Device", groups: int, group_size: int, *arguments: Argument) -> None:
+        """Queue a one-dimensional grid of at least one group, after all work on its arrays."""
+
+
+class Device(ABC):
+    """A device and a queue on it. Driver faults leave as MemoryError or RuntimeError."""
+
+    backend: str
+    name: str
+    limits: Limits
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
+        """Allocate a packed array."""
+        self.check_fits(math.prod(shape) * np.dtype(dtype).itemsize)
+        return self._allocate(shape, np.dtype(dtype))
+
+    def upload(self, array: Array) -> DeviceArray:
+        """Copy a NumPy array of any layout into a new packed array."""
+        # Allocated first, so that a huge broadcast array is refused before the host expands it.
+        result = self.empty(array.shape, array.dtype.newbyteorder("="))
+        if array.size:
+            self._write(result, np.require(array, result.dtype, "CA"))
+        return result
+
+    def download(self, array: DeviceArray) -> Array:
+        """Wait for a device array of any layout, and copy it into a new NumPy array."""
+        array = self.packed(array)
+        result = np.empty(array.shape, array.dtype)
+        if result.size:
+            self._read(result, array)
+        return result
+
+    def packed(self, array: DeviceArray) -> DeviceArray:
+        """Return the array as kernels take it: C order, native bytes, at a plain pointer."""
+        if self._is_packed(array):
+            return array
+        result = self.empty(array.shape, array.dtype.newbyteorder("="))
+        self.assign(result, array)
+        return result
+
+    def compile(self, source: str, name: str, defines: Mapping[str, int] | None = None) -> Kernel:
+        """Return a kernel of a source written over `kernels/prelude.h`. Programs are cached."""
+        return self._compile(translation_unit(source, defines or {}), name)
+
+    def check_fits(self, size: int) -> None:
+        if size > self.limits.buffer_bytes:
+            raise MemoryError(
+                f"an array of {size:,} bytes is too large for {self.name}, "
+                f"where the largest is {self.limits.buffer_bytes:,} bytes"
+            )
+
+    @abstractmethod
+    def holds(self, array: object) -> bool:
+        """Whether this is an array that kernels on this device can use."""
+
+    @abstractmethod
+    def assign(self, target: DeviceArray, source: DeviceArray) -> None:
+        """Copy between separate arrays of one shape and type, whatever their layouts."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all queued work."""
+
+    @abstractmethod
+    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray: ...
+
+    @abstractmethod
+    def _write(self, target: DeviceArray, source: Array) -> None: ...
+
+    @abstractmethod
+    def _read(self, target: Array, source: DeviceArray) -> None: ...
+
+    @abstractmethod
+    def _is_packed(self, array: DeviceArray) -> bool: ...
+
+    @abstractmethod
+    def _compile(self, text: str, name: str) -> Kernel: ...
+
+
+@functools.cache
+def read_source(name: str) -> str:
+    """Return a file of the `kernels` folder."""
+    return resources.files("opsmith.devices").joinpath("kernels", name).read_text("utf-8")
+
+
+def translation_unit(source: str, defines: Mapping[str, int]) -> str:
+    """Return the text that either compiler takes. Its messages count the lines of `source`."""
+    macros = "".join(f"#define {name} {int(value)}\n" for name, value in defines.items())
+    return f"{macros}{read_source('prelude.h')}#line 1\n{source}"
+
+
+def count_groups(items: int, group_size: int) -> int:
+    return -(-items // group_size)

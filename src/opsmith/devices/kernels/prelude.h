@@ -1,0 +1,66 @@
+// What a source needs to compile both as OpenCL C 1.2 and as CUDA C++. Grids have one dimension.
+
+#ifdef __OPENCL_VERSION__
+
+typedef uchar u8;
+typedef ushort u16;
+typedef uint u32;
+typedef ulong u64;
+typedef long i64;
+
+#define KERNEL __kernel void
+#define KERNEL_OF_SIZE(size) __kernel __attribute__((reqd_work_group_size(size, 1, 1))) void
+#define FUNCTION static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL __local        // Qualifies a pointer.
+#define LOCAL_ARRAY __local  // Declares a group's memory, at the top of a kernel.
+#define LOCAL_ID ((u32)get_local_id(0))
+#define GROUP_ID ((u64)get_group_id(0))
+#define GLOBAL_ID ((u64)get_global_id(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define LEADING_ZEROS(x) ((u32)clz((u32)(x)))
+
+#else
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+#define KERNEL extern "C" __global__ void
+#define KERNEL_OF_SIZE(size) extern "C" __global__ void __launch_bounds__(size)
+#define FUNCTION static __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define LOCAL_ARRAY __shared__
+#define LOCAL_ID ((u32)threadIdx.x)
+#define GROUP_ID ((u64)blockIdx.x)
+#define GLOBAL_ID ((u64)blockIdx.x * blockDim.x + threadIdx.x)
+#define BARRIER() __syncthreads()
+#define LEADING_ZEROS(x) ((u32)__clz((int)(x)))
+
+#endif
+
+#define UNROLL _Pragma("unroll")
+
+// Elements as bits, with their size in bytes known only at run time. One program then serves every
+// dtype, and a device needs neither half nor double precision to move them.
+FUNCTION u64 load_bits(GLOBAL const u8* array, u64 index, u32 size) {
+  if (size == 4) return ((GLOBAL const u32*)array)[index];
+  if (size == 8) return ((GLOBAL const u64*)array)[index];
+  if (size == 2) return ((GLOBAL const u16*)array)[index];
+  return array[index];
+}
+
+FUNCTION void store_bits(GLOBAL u8* array, u64 index, u32 size, u64 bits) {
+  if (size == 4) {
+    ((GLOBAL u32*)array)[index] = (u32)bits;
+  } else if (size == 8) {
+    ((GLOBAL u64*)array)[index] = bits;
+  } else if (size == 2) {
+    ((GLOBAL u16*)array)[index] = (u16)bits;
+  } else {
+    array[index] = (u8)bits;
+  }
+}
