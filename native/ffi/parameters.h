@@ -20,6 +20,7 @@ enum class Kind : std::uint8_t {
   kIndices,     // Cast to int64, uint64 or float64, whichever loses nothing.
   kStrided,     // Any dtype and any strides.
   kResultType,  // A float dtype for the results. The common dtype is at least as wide.
+  kDType,       // Any dtype, packed as its DType's number. It changes no other argument.
   kOut,         // The array that receives the first result, or none.
   kInPlaceOut,  // Like kOut, and the function still works if it is the first argument's memory.
 };
@@ -36,6 +37,10 @@ using Strided = Array<Kind::kStrided>;
 
 // The host applies it; the function sees only the common dtype.
 struct ResultType {};
+
+struct AnyDType {
+  DType value;
+};
 
 // An integer for every spatial axis, or one for each.
 struct PerAxis {
@@ -144,6 +149,17 @@ template <>
 struct Unpacker<ResultType> {
   static constexpr Kind kKind = Kind::kResultType;
   static ResultType unpack(Argument) { return {}; }
+};
+
+template <>
+struct Unpacker<AnyDType> {
+  static constexpr Kind kKind = Kind::kDType;
+  static AnyDType unpack(Argument a) {
+    const bool is_dtype = a.is(Value::Type::kInt) && a.value.integer >= 0 &&
+                          a.value.integer <= static_cast<Index>(DType::kFloat64);
+    if (!is_dtype) a.reject("a dtype");
+    return {static_cast<DType>(a.value.integer)};
+  }
 };
 
 template <>

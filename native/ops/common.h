@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <optional>
 #include <string_view>
 
@@ -84,6 +85,29 @@ template <class Body>
 template <class T>
 T* allocate(const Out& out, Dims shape) {
   return static_cast<T*>(out.allocate(shape, sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64));
+}
+
+inline void* allocate_zeros(const Out& out, Dims shape, DType dtype) {
+  char* const memory = static_cast<char*>(out.allocate(shape, dtype));
+  const Index bytes = shape.product() * item_size(dtype);
+  parallel_for(out.host, bytes, 0.1 * bytes,
+               [&](const Share& share) { std::memset(memory + share.begin, 0, size(share)); });
+  return memory;
+}
+
+// Calls `body` with the size as a constant.
+template <class Body>
+void with_item_size(DType dtype, Body body) {
+  switch (item_size(dtype)) {
+    case 1:
+      return body(std::integral_constant<Index, 1>{});
+    case 2:
+      return body(std::integral_constant<Index, 2>{});
+    case 4:
+      return body(std::integral_constant<Index, 4>{});
+    default:
+      return body(std::integral_constant<Index, 8>{});
+  }
 }
 
 template <class Problem>

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "ops/common.h"
+#include "runtime/rows.h"
 
 namespace opsmith {
 namespace {
@@ -49,37 +50,11 @@ void check_indices(const I* indices, Index total, Index count, int axis, Mode mo
   }
 }
 
-// The data's other axes, innermost first, so that it is read in place whatever its strides.
-struct Rows {
-  Index sizes[kMaxRank], strides[kMaxRank];
-  int rank = 0;
-
-  Rows(const Tensor& data, int axis) {
-    for (int i = data.rank() - 1; i >= 0; --i) {
-      if (i == axis || data.shape[i] == 1) continue;
-      if (rank && data.byte_strides[i] == strides[rank - 1] * sizes[rank - 1]) {
-        sizes[rank - 1] *= data.shape[i];
-        continue;
-      }
-      sizes[rank] = data.shape[i];
-      strides[rank++] = data.byte_strides[i];
-    }
-    if (rank > 0) return;
-    sizes[0] = 1;
-    strides[rank++] = 0;
-  }
-
-  Index offset(Index row) const {
-    Index bytes = 0;
-    for (int i = 0; row > 0; row /= sizes[i++]) bytes += row % sizes[i] * strides[i];
-    return bytes;
-  }
-};
-
 template <Index kItemSize, class I>
 void gather(const Tensor& data, const I* indices, Index total, int axis, Mode mode, void* result,
             Host& host) {
-  const Rows rows(data, axis);
+  Rows rows;
+  list_rows(data, axis, rows);
   const Index axis_step = data.byte_strides[axis];
   parallel_for(host, total, 4.0 * total, [&](const Share& share) {
     // Locals, because a store of bytes might change anything that is read through a pointer.
@@ -87,7 +62,7 @@ void gather(const Tensor& data, const I* indices, Index total, int axis, Mode mo
     const I* const positions = indices;
     char* const target = static_cast<char*>(result);
     for (Index row = share.begin; row < share.end;) {
-      const char* source = data.data<char>() + rows.offset(row);
+      const char* source = data.data<char>() + row_offset(rows, row);
       const Index end = min(share.end, row ? round_up(row + 1, rows.sizes[0]) : rows.sizes[0]);
       for (; row < end; ++row, source += next) {
         std::memcpy(target + row * kItemSize, source + resolve(positions[row], count, mode) * step,

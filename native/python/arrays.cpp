@@ -40,6 +40,21 @@ void reject_dtype(PyArray_Descr* descriptor, Subject subject) {
         subject.function, subject.parameter, descriptor);
 }
 
+DType named_dtype(PyObject* object, Subject subject) {
+  // The usual default, which NumPy would take a third of a tiny call to parse.
+  if (PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, "int64") == 0) {
+    return DType::kInt64;
+  }
+  PyArray_Descr* descriptor;
+  if (!PyArray_DescrConverter(object, &descriptor)) {
+    PyErr_Clear();
+    raise(PyExc_TypeError, "%s: %s must name a dtype, got %R", subject.function, subject.parameter,
+          object);
+  }
+  const Owned release(reinterpret_cast<PyObject*>(descriptor));
+  return dtype_of(descriptor, subject);
+}
+
 PyArray_Descr* descriptor_of(DType dtype) {
   constexpr int kNumbers[] = {NPY_BOOL,   NPY_INT8,    NPY_INT16,   NPY_INT32,
                               NPY_INT64,  NPY_UINT8,   NPY_UINT16,  NPY_UINT32,

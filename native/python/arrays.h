@@ -20,6 +20,9 @@ inline DType dtype_of(PyArray_Descr* descriptor, Subject subject) {
   return DType::kFloat16;
 }
 
+// What `np.dtype(object)` names.
+DType named_dtype(PyObject* object, Subject subject);
+
 // A new reference.
 PyArray_Descr* descriptor_of(DType dtype);
 

@@ -134,6 +134,8 @@ class Call final : public Host {
         return;
       case Kind::kResultType:
         return collect_result_type(position, object);
+      case Kind::kDType:
+        return pack(value, static_cast<Index>(named_dtype(object, subject(position))));
       case Kind::kOut:
       case Kind::kInPlaceOut:
         return collect_out(position, object);

@@ -58,7 +58,9 @@ PyObject* call_shortcut(PyObject* self, PyObject* const* given, size_t flags, Py
   const Shortcut& s = shortcut_of(self);
   PyObject* packed[kMaxParameters];
   std::memcpy(packed, s.packed_defaults, sizeof packed);
-  return bind(s, given, PyVectorcall_NARGS(flags), keywords, packed)
+  // Other first arguments may live on a device, which only the Python function handles.
+  return bind(s, given, PyVectorcall_NARGS(flags), keywords, packed) &&
+                 PyArray_CheckExact(packed[0])
              ? call(*s.function, packed)
              : PyObject_Vectorcall(s.fallback, given, flags, keywords);
 }

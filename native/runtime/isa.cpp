@@ -17,7 +17,9 @@ std::string_view name_of(Isa isa) { return choices(isa)[static_cast<int>(isa)]; 
 bool supports_isa(Isa isa) {
 #ifdef OPSMITH_X86_KERNELS
   // These built-ins also check that the operating system saves the wide registers.
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+                    __builtin_cpu_supports("popcnt");
 #ifdef OPSMITH_EMULATE_AVX512
   const bool avx512 = avx2;
 #else

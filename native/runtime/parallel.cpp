@@ -156,6 +156,13 @@ Index threads_for(double cost) {
 
 char* thread_scratch() { return this_thread.scratch.get(); }
 
+void check_interrupt(Host& host) {
+  host.begin_long_work();
+  const bool interrupted = host.interrupted();
+  host.end_long_work();
+  if (interrupted) fail(ErrorKind::kInterrupted, "interrupted");
+}
+
 bool cancelled() {
   const ThreadState& state = this_thread;
   return state.loop && state.loop->cancelled(state.is_caller);

@@ -14,6 +14,9 @@ Index threads_for(double cost);
 
 char* thread_scratch();
 
+// Answers Ctrl-C between loops that are each too short to look for it.
+void check_interrupt(Host& host);
+
 using ShareFunction = void (*)(const void* body, const Share&);
 void run_long_work(Host& host, Index units, double cost, ShareFunction function, const void* body);
 

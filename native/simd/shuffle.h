@@ -77,6 +77,33 @@ OPSMITH_INLINE V largest_lane(V value) {
   return across_lanes(value, [](V a, V b) { return larger(a, b); });
 }
 
+struct LastLane {
+  static constexpr int source(int, int lanes) { return lanes - 1; }
+};
+
+template <class V>
+OPSMITH_INLINE V last_lane(V value) {
+  return shuffle<LastLane>(value, value);
+}
+
+// In each group of 2 * kHalf lanes, gives the upper half the last of the lower, and the lower `b`.
+template <int kHalf>
+struct Carry {
+  static constexpr int source(int i, int lanes) {
+    return i & kHalf ? i / kHalf * kHalf - 1 : lanes + i;
+  }
+};
+
+// Lane i becomes the sum of lanes 0 to i.
+template <int kHalf = 1, class V>
+OPSMITH_INLINE V running_sum(V value) {
+  if constexpr (kHalf < kLanes<Lane<V>>) {
+    return running_sum<2 * kHalf>(value + shuffle<Carry<kHalf>>(value, V{}));
+  } else {
+    return value;
+  }
+}
+
 #if defined(OPSMITH_AVX2)
 // Transposes the 4x4 block in each half of four vectors.
 OPSMITH_INLINE void transpose_halves(Vec<float>* v) {

@@ -313,6 +313,24 @@ OPSMITH_INLINE bool any(Mask mask) {
 #endif
 }
 
+// Bit i is set if a comparison held in lane i.
+template <class Mask>
+OPSMITH_INLINE unsigned lane_bits(Mask mask) {
+  constexpr bool kIsNarrow = sizeof(Lane<Mask>) == 4;
+#if defined(OPSMITH_AVX512)
+  return kIsNarrow ? _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask)
+                   : _mm512_test_epi64_mask((__m512i)mask, (__m512i)mask);
+#elif defined(OPSMITH_X86)
+  return kIsNarrow ? OPSMITH_X86(movemask_ps)((Vec<float>)mask)
+                   : OPSMITH_X86(movemask_pd)((Vec<double>)mask);
+#else
+  unsigned bits = 0;
+  OPSMITH_UNROLL
+  for (int i = 0; i < (kIsNarrow ? 4 : 2); ++i) bits |= mask[i] & 1 << i;
+  return bits;
+#endif
+}
+
 OPSMITH_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
 
 }  // namespace OPSMITH_ISA

@@ -18,8 +18,8 @@ def shortcut(
     """Decorate a function that passes its arguments to those of the same names in `packed`.
 
     Calls then go straight to `packed`. The function itself still runs for a call that does not
-    fit its signature, so the errors are Python's own, and for one that sets any parameter that
-    `packed` lacks and that is not `ignored`.
+    fit its signature, so the errors are Python's own; for one whose first argument is not a plain
+    NumPy array; and for one that sets any parameter that `packed` lacks and that is not `ignored`.
     """
 
     def decorate(function: _Function) -> _Function:

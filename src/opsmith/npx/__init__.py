@@ -14,9 +14,11 @@ from opsmith.npx._mxnet import set_np, waitall
 from opsmith.npx._normalization import batch_norm
 from opsmith.npx._pooling import pooling
 from opsmith.npx._softmax import log_softmax, softmax
+from opsmith.npx._sorting import argsort, sort, topk
 
 __all__ = [
     "activation",
+    "argsort",
     "batch_norm",
     "convolution",
     "deconvolution",
@@ -26,5 +28,7 @@ __all__ = [
     "pooling",
     "set_np",
     "softmax",
+    "sort",
+    "topk",
     "waitall",
 ]

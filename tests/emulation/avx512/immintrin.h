@@ -26,6 +26,7 @@
 #define _mm512_sqrt_ps simde_mm512_sqrt_ps
 #define _mm512_sqrt_pd simde_mm512_sqrt_pd
 #define _mm512_test_epi32_mask simde_mm512_test_epi32_mask
+#define _mm512_test_epi64_mask simde_mm512_test_epi64_mask
 
 // SIMDe 0.7 lacks the rest. Like the hardware, the masked ones touch only the selected lanes.
 #define _mm512_cvtps_pd(floats) __builtin_convertvector(floats, simde__m512d)

@@ -1,0 +1,29 @@
+#include "runtime/buffer.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+#include "ffi/error.h"
+
+namespace opsmith {
+
+Buffer::Buffer(Index bytes, const char* purpose) {
+  if (bytes == 0) return;
+  constexpr Index kLine = 64;
+  if (bytes > 0) memory_ = std::malloc(static_cast<std::size_t>(bytes) + kLine);
+  if (!memory_) fail(ErrorKind::kMemory, "no memory for ", bytes, " bytes ", purpose);
+  const Index address = reinterpret_cast<Index>(memory_);
+  aligned_ = reinterpret_cast<void*>(round_up(address, kLine));
+#ifdef MADV_HUGEPAGE
+  // As NumPy does for its own arrays: fewer page faults, and fewer TLB misses.
+  constexpr Index kPage = 4096;
+  if (bytes >= 4 << 20) {
+    madvise(reinterpret_cast<void*>(round_up(address, kPage)), bytes - kPage, MADV_HUGEPAGE);
+  }
+#endif
+}
+
+Buffer::~Buffer() { std::free(memory_); }
+
+}  // namespace opsmith

@@ -1,0 +1,137 @@
+"""Stable sorting and top-k."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from opsmith._shortcut import shortcut
+from opsmith._typing import Array, Operand
+from opsmith.ffi import get_function
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+_sort: Callable[..., Array] = get_function("npx.sort")
+_argsort: Callable[..., Array] = get_function("npx.argsort")
+_topk: Callable[..., Any] = get_function("npx.topk")
+
+
+@shortcut(_sort)
+def sort(
+    data: Operand,
+    axis: int | None = -1,
+    is_ascend: bool = True,
+    *,
+    descending: bool | None = None,
+    device: str | None = None,
+    out: Array | None = None,
+) -> Any:
+    """Return the values in order: those that `argsort` picks, bit for bit.
+
+    Args:
+        data: Bools, integers or floats.
+        axis: The axis to sort along. `None` flattens.
+        is_ascend: Lowest first. NaN comes last in both directions.
+        descending: The array API's spelling of `not is_ascend`.
+        device: `cpu`, `opencl[:N]` or `cuda[:N]`. By default, where `data` is.
+        out: An array to receive the result.
+
+    >>> sort([2.0, float("nan"), 3.0, 1.0], descending=True)
+    array([ 3.,  2.,  1., nan])
+    """
+    ascends = _ascends("sort", is_ascend, descending)
+    if rank := _device_rank(data, device):
+        return rank("sort", data, axis, None, "value", ascends, None, device, out)
+    return _sort(data, axis, ascends, out)
+
+
+@shortcut(_argsort)
+def argsort(
+    data: Operand,
+    axis: int | None = -1,
+    is_ascend: bool = True,
+    dtype: DTypeLike = "int64",
+    *,
+    descending: bool | None = None,
+    device: str | None = None,
+    out: Array | None = None,
+) -> Any:
+    """Return the positions that put the values in order. Equal values keep theirs.
+
+    Args:
+        data: Bools, integers or floats. -0.0 ties with 0.0.
+        axis: The axis to sort along. `None` flattens.
+        is_ascend: Lowest first. NaN comes last in both directions.
+        dtype: Of the result. It must hold every position exactly.
+        descending: The array API's spelling of `not is_ascend`.
+        device: `cpu`, `opencl[:N]` or `cuda[:N]`. By default, where `data` is.
+        out: An array to receive the result.
+
+    >>> argsort([5, 7, 5, 7], descending=True)
+    array([1, 3, 0, 2])
+    """
+    ascends = _ascends("argsort", is_ascend, descending)
+    if rank := _device_rank(data, device):
+        return rank("argsort", data, axis, None, "indices", ascends, dtype, device, out)
+    return _argsort(data, axis, ascends, dtype, out)
+
+
+@shortcut(_topk)
+def topk(
+    data: Operand,
+    axis: int | None = -1,
+    k: int = 1,
+    ret_typ: str = "indices",
+    is_ascend: bool = False,
+    dtype: DTypeLike = "int64",
+    *,
+    device: str | None = None,
+    out: Array | None = None,
+) -> Any:
+    """Return the first `k` of each row's stable order, by default the largest.
+
+    Args:
+        data: Bools, integers or floats. Ties go to the lower index, and NaN is chosen last.
+        axis: The axis to choose along. `None` flattens.
+        k: How many. 0 gives an empty result, and a negative number the whole row.
+        ret_typ: `indices`; `value`; `both`, a tuple of values and indices; or `mask`, which is
+            like `data` with 1 where a value was chosen and 0 elsewhere.
+        is_ascend: Take the smallest.
+        dtype: Of the indices. It must hold every position exactly.
+        device: `cpu`, `opencl[:N]` or `cuda[:N]`. By default, where `data` is.
+        out: An array to receive the result, or with `both` the values.
+
+    >>> topk([5, 7, 6, 7], k=3, ret_typ="both")
+    (array([7, 7, 6]), array([1, 3, 2]))
+    """
+    if rank := _device_rank(data, device):
+        return rank("topk", data, axis, k, ret_typ, is_ascend, dtype, device, out)
+    return _topk(data, axis, k, ret_typ, is_ascend, dtype, out)
+
+
+def _ascends(operator: str, is_ascend: bool, descending: bool | None) -> bool:
+    if descending is None:
+        return is_ascend
+    for name, flag in (("is_ascend", is_ascend), ("descending", descending)):
+        if not isinstance(flag, int | np.integer | np.bool_) or flag not in (0, 1):
+            raise TypeError(f"{operator}: {name} must be True or False, got {flag!r}")
+    if not is_ascend and not descending:
+        raise ValueError(f"{operator}: is_ascend=False contradicts descending=False")
+    return not descending
+
+
+def _device_rank(data: object, device: str | None) -> Callable[..., Any] | None:
+    """Return the devices' sort, unless this is work for the CPU on the host's memory."""
+    wants_cpu = device is None or (isinstance(device, str) and device == "cpu")
+    if wants_cpu and isinstance(data, np.ndarray | list):
+        return None
+    from opsmith.devices._arrays import is_device_array
+
+    if wants_cpu and not is_device_array(data):
+        return None
+    from opsmith.devices._sort import rank
+
+    return rank
