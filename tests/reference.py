@@ -7,6 +7,7 @@ changes none of them.
 import math
 
 import numpy as np
+from sorting import stable_order
 
 CHANNELS_LAST = {1: "NWC", 2: "NHWC", 3: "NDHWC"}
 
@@ -249,3 +250,11 @@ def pooling(
         power = p_value if pool_type == "lp" else 1
         y = {1: np.positive, 2: np.sqrt, 3: np.cbrt}[power](reduce(np.add, x**power, 0, 0))
     return _finish(y, None, layout)
+
+
+def topk(data, axis=-1, k=1, ret_typ="indices", is_ascend=False, dtype="int64"):
+    best = stable_order(data, axis, is_ascend).take(np.arange(k), axis)
+    mask = np.zeros_like(data)
+    np.put_along_axis(mask, best, 1, axis)
+    values, indices = np.take_along_axis(data, best, axis), best.astype(dtype)
+    return {"indices": indices, "value": values, "both": (values, indices), "mask": mask}[ret_typ]

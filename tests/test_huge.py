@@ -98,3 +98,15 @@ def test_huge_image(op, args, options):
 def test_global_pooling_of_a_broadcast_input_counts_past_int32():
     x = np.broadcast_to(np.float32(1), (1, 1, SIDE, SIDE))
     assert_close(npx.pooling(x, pool_type="avg", global_pool=True), [[[[1]]]], rtol=1e-6)
+
+
+def test_sorting_many_rows():
+    x = mostly_zeros(SIDE, SIDE)
+    assert_same(npx.argsort(x, dtype="uint16")[-ROWS:], x[-ROWS:].argsort(stable=True).astype("u2"))
+    assert_same(npx.topk(x, 0, ret_typ="value"), x[-ROWS - 1 :].max(0, keepdims=True))
+
+
+def test_topk_of_one_row_past_int32():
+    x = mostly_zeros(SIDE, SIDE)
+    want = (-x[-ROWS:]).argsort(None, stable=True)[:50] + (SIDE - ROWS) * SIDE
+    assert_same(npx.topk(x, None, 50), want)

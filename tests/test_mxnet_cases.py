@@ -21,6 +21,7 @@ OPERATORS = [
     "pick",
     "pooling",
     "softmax",
+    "topk",
 ]
 CASES = [c for c in json.loads((DATA / "mxnet-cases.json").read_text()) if c["op"] in OPERATORS]
 

@@ -11,6 +11,7 @@ from hypothesis.extra import numpy as hnp
 from layouts import LAYOUTS, WRITABLE_LAYOUTS
 from sorting import DTYPES, FAMILIES, any_bits, assert_same_bits, bell, clustered, stable_order
 
+import opsmith
 from opsmith import npx
 
 every_dtype = pytest.mark.parametrize("dtype", DTYPES)
@@ -50,7 +51,7 @@ def sample(family, shape, dtype):
 @pytest.mark.usefixtures("every_isa")
 def test_short_and_medium_rows(dtype):
     rng = np.random.default_rng(0)
-    for n in [*LENGTHS, 2, 3, 20, 21, 24, 25, 48, 49, 96, 97, 1000, 4507]:
+    for n in [*LENGTHS, 2, 3, 20, 21, 24, 25, 48, 49, 80, 81, 160, 161, 1000, 4507]:
         for number, family in enumerate(FAMILIES):
             rows = (1, 19)[(number + n) % 2] if n < 1000 else 1
             check_all(family(rng, (rows, n), dtype), -1, number % 3 > 0, around_each_method(n)[::2])
@@ -128,6 +129,26 @@ def test_any_layout(layout):
     for shape in [(1, 3), (4, 5, 6), (3, 150, 110)]:
         for axis in (0, 1, -1, None):
             check_all(layout(normal(*shape)), axis, ks=[1])
+
+
+@pytest.mark.parametrize("odd", [0.0, -0.0, np.nan, -np.nan, np.inf])
+def test_zeros_and_nan_keep_their_bits_among_ordinary_values(odd, dtype):
+    opsmith.set_num_threads(1)
+    x = normal(50, 300, dtype=dtype)
+    x[::3, ::7], x[1::3, 5::7], x[::3, 3::7] = odd, odd, 0.0
+    for axis in (0, 1):
+        check_all(x, axis)
+        check_all(x, axis, ascending=False)
+
+
+def test_subnormals_keep_their_order_when_the_process_flushes_them(torch):
+    bits = np.random.default_rng(0).integers(1, 1000, 5000, np.int32)
+    torch.set_flush_denormal(True)
+    try:
+        result = npx.sort(bits.view("float32"))
+    finally:
+        torch.set_flush_denormal(False)
+    assert_same(result.view("int32"), np.sort(bits))
 
 
 def test_broadcast_and_lists():

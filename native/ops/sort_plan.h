@@ -13,7 +13,7 @@ struct SortShape {
 
 inline SortMethod choose_sort_method(const SortShape& shape) {
   // Counting takes count^2 steps for a vector of rows, however few of its lanes are used.
-  const Index longest_counted = shape.rows >= 4 ? 384 / shape.key_bytes : 24;
+  const Index longest_counted = shape.rows >= 4 ? 640 / shape.key_bytes : 24;
   const bool selects = shape.wanted <= shape.count / 8;
   if (shape.count <= (selects ? min(longest_counted, 48) : longest_counted)) {
     return SortMethod::kCount;

@@ -10,6 +10,7 @@ import numpy as np
 from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand
 from opsmith.ffi import get_function
+from opsmith.npx._numpy_sort import SMALLEST, sort_in_numpy
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -19,7 +20,6 @@ _argsort: Callable[..., Array] = get_function("npx.argsort")
 _topk: Callable[..., Any] = get_function("npx.topk")
 
 
-@shortcut(_sort)
 def sort(
     data: Operand,
     axis: int | None = -1,
@@ -45,6 +45,9 @@ def sort(
     ascends = _ascends("sort", is_ascend, descending)
     if rank := _device_rank(data, device):
         return rank("sort", data, axis, None, "value", ascends, None, device, out)
+    is_large = type(data) is np.ndarray and data.size >= SMALLEST and out is None
+    if is_large and (result := sort_in_numpy(np.asarray(data), axis, ascends)) is not None:
+        return result
     return _sort(data, axis, ascends, out)
 
 
