@@ -74,7 +74,7 @@ def test_numpy_scalars_are_options():
 
 @pytest.mark.parametrize("name", OPERATORS)
 def test_python_body_passes_what_the_shortcut_would(name, monkeypatch):
-    body = getattr(npx, name).__wrapped__
+    body = inspect.unwrap(getattr(npx, name))
     packed = ffi.get_function(f"npx.{name}")
     for variable, value in list(body.__globals__.items()):
         if value is packed:

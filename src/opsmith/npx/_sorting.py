@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from opsmith._shortcut import shortcut
-from opsmith._typing import Array, Operand
+from opsmith._typing import Array, DTypeLike, Operand
 from opsmith.ffi import get_function
 from opsmith.npx._numpy_sort import SMALLEST, sort_in_numpy
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _sort: Callable[..., Array] = get_function("npx.sort")
 _argsort: Callable[..., Array] = get_function("npx.argsort")
