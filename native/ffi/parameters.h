@@ -19,6 +19,7 @@ enum class Kind : std::uint8_t {
   kNumbers,     // Like kFloats, but integers and bools keep their dtype.
   kIndices,     // Cast to int64, uint64 or float64, whichever loses nothing.
   kStrided,     // Any dtype and any strides.
+  kContiguous,  // Any dtype.
   kResultType,  // A float dtype for the results. The common dtype is at least as wide.
   kDType,       // Any dtype, packed as its DType's number. It changes no other argument.
   kOut,         // The array that receives the first result, or none.
@@ -34,6 +35,7 @@ using State = Array<Kind::kState>;
 using Numbers = Array<Kind::kNumbers>;
 using Indices = Array<Kind::kIndices>;
 using Strided = Array<Kind::kStrided>;
+using Contiguous = Array<Kind::kContiguous>;
 
 // The host applies it; the function sees only the common dtype.
 struct ResultType {};

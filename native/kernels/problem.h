@@ -14,3 +14,11 @@
   }                                                            \
   template void Problem<float>::run<kIsa>(const Share&) const; \
   template void Problem<double>::run<kIsa>(const Share&) const
+
+// The same for a problem that is no template.
+#define OPSMITH_PLAIN_KERNEL(Problem, function) \
+  template <Isa>                                \
+  void Problem::run(const Share& share) const { \
+    function(*this, share);                     \
+  }                                             \
+  template void Problem::run<kIsa>(const Share&) const

@@ -44,6 +44,10 @@ class Selector {
     for (; i < count; ++i) offer(keys[i], first + i);
   }
 
+  OPSMITH_INLINE void offer(Key key, Index position) {
+    if (!is_bounded_ || key < bound_) take(key, position);
+  }
+
   // `later` saw later positions only.
   void merge(const Selector& later) {
     for (Index i = 0; i < later.size_; ++i) offer(later.keys_[i], later.positions_[i]);
@@ -68,12 +72,13 @@ class Selector {
   bool is_ordered() const { return wanted_ <= 16; }
   Key* keys() const { return keys_; }
   const Index* positions() const { return positions_; }
+  Index size() const { return size_; }
+  bool is_bounded() const { return is_bounded_; }
+  Key bound() const { return bound_; }
+  // After `trim`, room for as many again.
+  Index* unused_positions() const { return positions_ + wanted_; }
 
  private:
-  OPSMITH_INLINE void offer(Key key, Index position) {
-    if (!is_bounded_ || key < bound_) take(key, position);
-  }
-
   OPSMITH_INLINE void take(Key key, Index position) {
     Key* const keys = keys_;
     Index* const positions = positions_;

@@ -162,7 +162,7 @@ class Call final : public Host {
     input.dtype = dtype;
     input.array = array;
     input.updated = nullptr;
-    if (kind == Kind::kIndices || kind == Kind::kStrided) return;
+    if (kind == Kind::kIndices || kind == Kind::kStrided || kind == Kind::kContiguous) return;
     promotes_ = true;
     widest_ = std::max(widest_, dtype);
   }
@@ -185,7 +185,8 @@ class Call final : public Host {
     value.type = Value::Type::kTensor;
 
     DType dtype = common_dtype_;
-    if (kind == Kind::kStrided || (kind == Kind::kNumbers && !is_float(input.dtype))) {
+    if (kind == Kind::kStrided || kind == Kind::kContiguous ||
+        (kind == Kind::kNumbers && !is_float(input.dtype))) {
       dtype = input.dtype;
     } else if (kind == Kind::kIndices) {
       dtype = is_float(input.dtype)           ? DType::kFloat64

@@ -38,11 +38,30 @@ void set_isa(Isa isa) {
   active_isa = isa;
 }
 
+bool has_vector_popcount() {
+#if defined(OPSMITH_EMULATE_AVX512)
+  return true;
+#elif defined(OPSMITH_X86_KERNELS)
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512vpopcntdq");
+#else
+  return false;
+#endif
+}
+
+// For tests, which must also reach the code for CPUs without it.
+void allow_vector_popcount(bool allowed) { use_vector_popcount = allowed && has_vector_popcount(); }
+
 std::string_view get_isa() { return name_of(active_isa); }
 
 const Registration kSupports = register_function<supports_isa>("runtime.supports_isa", "isa");
 const Registration kSet = register_function<set_isa>("runtime.set_isa", "isa");
 const Registration kGet = register_function<get_isa>("runtime.get_isa");
+const Registration kAllow =
+    register_function<allow_vector_popcount>("runtime.allow_vector_popcount", "allowed");
 
 }  // namespace
+
+std::atomic<bool> use_vector_popcount{has_vector_popcount()};
+
 }  // namespace opsmith

@@ -77,8 +77,13 @@ using Lane = std::remove_cv_t<std::remove_reference_t<decltype(std::declval<V>()
 template <class T>
 constexpr bool kIsSingle = std::is_same_v<T, float>;
 
+template <int kBytes>
+using SignedOfSize =
+    std::conditional_t<kBytes <= 2, std::conditional_t<kBytes == 1, std::int8_t, std::int16_t>,
+                       std::conditional_t<kBytes == 4, std::int32_t, std::int64_t>>;
+
 template <class T>
-using IntegerLike = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+using IntegerLike = SignedOfSize<sizeof(T)>;
 
 // The bits of a vector of T, and the type of a comparison's result.
 template <class T>

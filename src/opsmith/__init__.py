@@ -8,12 +8,13 @@ from types import ModuleType as _ModuleType
 
 import numpy as np
 
-from opsmith import ffi, npx
+from opsmith import binary, ffi, npx
 from opsmith._runtime import get_isa, get_num_threads, list_isas, set_num_threads
 from opsmith.devices import list_devices, to_device
 
 __version__ = "0.1.0"
 __all__ = [
+    "binary",
     "ffi",
     "get_isa",
     "get_num_threads",

@@ -7,9 +7,16 @@
 // First, so that SIMDe finds the real AVX2 and FMA intrinsics when it includes this file again.
 #include_next <immintrin.h>
 
+#include <simde/x86/avx512/broadcast.h>
+#include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/insert.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
+#include <simde/x86/avx512/mov_mask.h>
+#include <simde/x86/avx512/popcnt.h>
+#include <simde/x86/avx512/sad.h>
+#include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/avx512/sqrt.h>
 #include <simde/x86/avx512/test.h>
 
@@ -17,6 +24,13 @@
 #error "Without -mfma, SIMDe rounds a multiply-add twice."
 #endif
 
+#define _mm512_broadcast_i32x4 simde_mm512_broadcast_i32x4
+#define _mm512_castsi256_si512 simde_mm512_castsi256_si512
+#define _mm512_inserti64x4 simde_mm512_inserti64x4
+#define _mm512_movepi8_mask simde_mm512_movepi8_mask
+#define _mm512_popcnt_epi64 simde_mm512_popcnt_epi64
+#define _mm512_sad_epu8 simde_mm512_sad_epu8
+#define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8
 #define _mm512_fmadd_ps simde_mm512_fmadd_ps
 #define _mm512_fmadd_pd simde_mm512_fmadd_pd
 #define _mm512_max_ps simde_mm512_max_ps

@@ -1,0 +1,155 @@
+// The distances between rows of bits: tiled if there are many on both sides, else row by row.
+#pragma once
+
+#include "kernels/binary_tile.h"
+#include "kernels/copy.h"
+
+namespace opsmith {
+inline namespace OPSMITH_ISA {
+
+// Some bytes of some rows, with each row's bytes adjacent. They are copied only if they were not.
+inline BitRows adjacent_bytes(const BitRows& all, Range rows, Range bytes, Byte* room) {
+  const Byte* const first = all.data + rows.begin * all.stride + bytes.begin * all.step;
+  if (all.step == 1) return {first, size(rows), size(bytes), all.stride, 1};
+  const Index width = size(bytes), count = size(rows), stride = all.stride, step = all.step;
+  for (Index byte = 0; byte < width; ++byte) {
+    for (Index r = 0; r < count; ++r) room[r * width + byte] = first[r * stride + byte * step];
+  }
+  return {room, count, width, width, 1};
+}
+
+// Each row becomes a column of the panel.
+inline void fill_panel(BitRows rows, Byte* panel) {
+  alignas(64) Byte padded[kPanel * 16];
+  const Index bytes = rows.bytes;
+  if (bytes < 16) {
+    for (Index r = 0; r < rows.count; ++r) {
+      __builtin_memcpy(padded + 16 * r, rows.data + r * rows.stride, bytes);
+    }
+    rows = {padded, rows.count, 16, 16, 1};
+  }
+  for (Index column = 0; column < rows.count; column += kVectorBytes) {
+    const Index last = min(rows.count - column, kVectorBytes) - 1;
+    for (Index next = 0; next < bytes; next += 16) {
+      const Index first = min(next, rows.bytes - 16);
+      const Byte* const source = rows.data + column * rows.stride + first;
+      Bytes square[16];
+      OPSMITH_UNROLL
+      for (int i = 0; i < 16; ++i) {
+        square[i] =
+            load_sixteens([&](int at) { return source + min(16 * at + i, last) * rows.stride; });
+      }
+      transpose_sixteens(square);
+      Byte* const target = panel + 2 * first * kPanel + column;
+      OPSMITH_UNROLL
+      for (int i = 0; i < 16; ++i) {
+        store(target + 2 * i * kPanel, high_nibbles(square[i]));
+        store(target + (2 * i + 1) * kPanel, square[i] & 0x0f);
+      }
+    }
+  }
+}
+
+OPSMITH_INLINE std::uint64_t read_word(const Byte* source) {
+  std::uint64_t word;
+  __builtin_memcpy(&word, source, 8);
+  return word;
+}
+
+// Row-by-row counts take this many bytes at a time, so that each fits 16 bits and a tally.
+constexpr Index kRunBytes = ByteTally::kMost * kVectorBytes;
+
+// Adds to `sums` the bits in which `a` differs from each row, four rows at a time.
+template <class Tally>
+void count_rows(const Byte* a, BitRows rows, std::int32_t* sums) {
+  constexpr int kRows = 4;
+  const Index bytes = rows.bytes, in_vectors = bytes & -kVectorBytes, in_words = bytes & -8;
+  const Index ahead = max(4096 / max(bytes, 16), kRows) * rows.stride;
+  for (Index first = 0; first < rows.count; first += kRows) {
+    const Byte* b[kRows];
+    OPSMITH_UNROLL
+    for (int r = 0; r < kRows; ++r) b[r] = rows.data + min(first + r, rows.count - 1) * rows.stride;
+
+    std::uint64_t fields = 0;  // 16 bits for each row.
+    if (in_vectors) {
+      Tally tallies[kRows];
+      for (Index i = 0; i < in_vectors; i += kVectorBytes) {
+        OPSMITH_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          tallies[r].add(load(a + i) ^ load(b[r] + i));
+          prefetch(b[r] + i + ahead);
+        }
+      }
+      Words words{};
+      OPSMITH_UNROLL
+      for (int r = 0; r < kRows; ++r) words |= tallies[r].by_word() << 16 * r;
+      fields = sum_of_lanes(words)[0];
+    }
+    const auto add_word = [&](auto differences) {
+      OPSMITH_UNROLL
+      for (int r = 0; r < kRows; ++r) fields += count_ones(differences(b[r])) << 16 * r;
+    };
+    for (Index i = in_vectors; i < in_words; i += 8) {
+      add_word([&](const Byte* row) { return read_word(a + i) ^ read_word(row + i); });
+    }
+    if (in_words && in_words < bytes) {
+      const Index i = bytes - 8, seen = 8 * (in_words - i);
+      add_word([&](const Byte* row) { return (read_word(a + i) ^ read_word(row + i)) >> seen; });
+    }
+    for (Index i = 0; !in_words && i < bytes; ++i) {
+      add_word([&](const Byte* row) { return a[i] ^ row[i]; });
+    }
+    using Four = VectorOf<std::int32_t, 16>;
+    *reinterpret_cast<Four::Unaligned*>(sums + first) +=
+        __builtin_convertvector((VectorOf<std::uint16_t, 8>::Type)fields, Four::Type);
+  }
+}
+
+// Calls `sink(row, columns, sums)` for runs of columns in ascending order; `sums` may be read to a
+// whole vector. There are at most kMaxBitRows rows, from an even one. False means abandoned.
+template <class Sink>
+bool each_distance(const BitProduct& p, Range rows, Range columns, char* scratch, Sink sink) {
+  Arena arena(scratch);
+  const Index bytes = p.a.bytes;
+  std::int32_t* const sums = arena.take<std::int32_t>(kMaxBitRows * kBitColumns);
+  Byte* const panel = arena.take<Byte>((kSegment + 32) * kPanel);
+  Byte* const room = arena.take<Byte>(kBitColumns * max(kRunBytes, kSegment / 2));
+
+  if (p.pairs) {
+    return with_sum_type(bytes, [&](auto zero) {
+      auto* const narrow = reinterpret_cast<decltype(zero)*>(sums);
+      for (Index first = columns.begin; first < columns.end; first += kPanel) {
+        const Range run{first, min(first + kPanel, columns.end)};
+        const auto fill = [&](Range steps) {
+          fill_panel(adjacent_bytes(p.b, run, {steps.begin / 2, steps.end / 2}, room), panel);
+        };
+        const Byte* const pairs = p.pairs + rows.begin / 2 * pair_stride(bytes);
+        if (!count_panel(pairs, size(rows), bytes, size(run), panel, narrow, fill)) return false;
+        for (Index r = 0; r < size(rows); ++r) sink(rows.begin + r, run, narrow + r * kPanel);
+      }
+      return true;
+    });
+  }
+
+  auto count = count_rows<ByteTally>;
+#ifdef OPSMITH_AVX512
+  if (p.has_vector_popcount) count = count_rows<WordTally>;
+#endif
+  for (Index first = columns.begin; first < columns.end; first += kBitColumns) {
+    const Range run{first, min(first + kBitColumns, columns.end)};
+    const Index stride = round_up(size(run), 16);
+    __builtin_memset(sums, 0, size(rows) * stride * sizeof *sums);
+    for (Index at = 0; at < bytes; at += kRunBytes) {
+      if (at && at / kRunBytes % 64 == 0 && cancelled()) return false;
+      const BitRows b = adjacent_bytes(p.b, run, {at, min(at + kRunBytes, bytes)}, room);
+      for (Index r = 0; r < size(rows); ++r) {
+        count(p.a.data + (rows.begin + r) * p.a.stride + at, b, sums + r * stride);
+      }
+    }
+    for (Index r = 0; r < size(rows); ++r) sink(rows.begin + r, run, sums + r * stride);
+  }
+  return true;
+}
+
+}  // namespace OPSMITH_ISA
+}  // namespace opsmith

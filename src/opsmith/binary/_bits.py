@@ -1,0 +1,147 @@
+"""An array of +1 and -1, stored eight to a byte."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from opsmith._convert import to_array
+from opsmith._typing import Array, Operand
+
+
+class PackedBits:
+    """Signs packed along one axis. Make one with `pack` or `PackedBits.from_bytes`.
+
+    It slices by row, and pickles.
+
+    >>> bits = PackedBits.from_bytes(np.packbits([[1, 0, 0], [1, 1, 0]], axis=1), nbits=3)
+    >>> bits[1:]
+    PackedBits(shape=(1, 3), axis=1)
+    >>> bits.to_bytes()
+    array([[128],
+           [192]], dtype=uint8)
+    """
+
+    __slots__ = ("_axis", "_bytes", "_nbits")
+
+    # The packed axis is moved last, and the unused bits of a row's last byte are zero.
+    _bytes: Any
+    _nbits: int
+    _axis: int
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("PackedBits: make one with binary.pack or PackedBits.from_bytes")
+
+    @classmethod
+    def from_bytes(cls, array: Operand, nbits: int | None = None, *, axis: int = -1) -> PackedBits:
+        """Take uint8 as `np.packbits(..., axis=axis)` makes it.
+
+        `nbits` is the length of that axis before packing, by default all of its bits; those past it
+        are ignored. The bytes are copied, except for a `np.memmap` with no bits to ignore.
+        """
+        stored = to_array(array, "from_bytes", "array")
+        if stored.dtype != np.uint8:
+            raise TypeError(f"from_bytes: array must be uint8, got {stored.dtype}")
+        axis = normalize_axis_index(_integer(axis, "axis"), stored.ndim, "from_bytes")
+        width = stored.shape[axis]
+        nbits = 8 * width if nbits is None else _integer(nbits, "nbits")
+        if nbits < 0 or -(-nbits // 8) != width:
+            raise ValueError(
+                f"from_bytes: nbits must be from {max(8 * width - 7, 0)} to {8 * width} "
+                f"for rows of {width} bytes, got {nbits}"
+            )
+        rows = np.moveaxis(stored, axis, -1)
+        if nbits % 8:
+            rows = np.bitwise_and(rows, used_bits(nbits), order="C")
+        elif not isinstance(array, np.memmap):
+            rows = rows.copy()
+        return wrap(rows, nbits, axis)
+
+    def to_bytes(self) -> Array:
+        """Return a new uint8 array, as `np.packbits(..., axis=self.axis)` would make it."""
+        return np.moveaxis(self._bytes, -1, self._axis).copy()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape before packing."""
+        others = self._bytes.shape[:-1]
+        return (*others[: self._axis], self._nbits, *others[self._axis :])
+
+    @property
+    def ndim(self) -> int:
+        return len(self._bytes.shape)
+
+    @property
+    def axis(self) -> int:
+        """The packed axis, counted from the first."""
+        return self._axis
+
+    @property
+    def nbits(self) -> int:
+        """The length of the packed axis."""
+        return self._nbits
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the bits take."""
+        return int(self._bytes.nbytes)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> PackedBits:
+        """Select along the first axis, by an integer, a slice, indices or bools."""
+        if self._axis == 0:
+            raise TypeError("PackedBits: the first axis is the packed one; unpack to index it")
+        if not isinstance(rows, slice) and (isinstance(rows, tuple) or not _picks_rows(rows)):
+            raise IndexError(
+                f"PackedBits: only rows can be selected, by an integer, a slice or a 1-D array of "
+                f"integers or bools, got {rows!r}"
+            )
+        selected = self._bytes[rows]
+        return wrap(selected, self._nbits, self._axis + len(selected.shape) - self.ndim)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("PackedBits is no array; use binary.unpack, or its to_bytes")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.to_bytes(), self._nbits, self._axis)
+
+    def __repr__(self) -> str:
+        return f"PackedBits(shape={self.shape}, axis={self._axis})"
+
+
+def wrap(rows: Any, nbits: int, axis: int) -> PackedBits:
+    """Make PackedBits of bytes that are already in its own form."""
+    bits = PackedBits.__new__(PackedBits)
+    bits._bytes, bits._nbits, bits._axis = rows, nbits, axis
+    return bits
+
+
+def used_bits(nbits: int) -> Array:
+    """Return a row of `nbits` ones."""
+    row = np.full(-(-nbits // 8), 0xFF, np.uint8)
+    row[nbits // 8 :] = 0xFF00 >> nbits % 8 & 0xFF
+    return row
+
+
+def _restore(array: Array, nbits: int, axis: int) -> PackedBits:
+    """Pickles name this function, so it must stay in this module with these parameters."""
+    return PackedBits.from_bytes(array, nbits, axis=axis)
+
+
+def _picks_rows(rows: Any) -> bool:
+    index = np.asarray(rows)
+    if index.ndim == 1:
+        return index.dtype.kind in "biu" or index.size == 0
+    return index.ndim == 0 and index.dtype.kind in "iu"
+
+
+def _integer(value: Any, name: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"from_bytes: {name} must be an integer, got {value!r}") from None

@@ -1,0 +1,85 @@
+"""Dense and convolution layers on the signs of their operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from opsmith._typing import Array, Operand, PerAxis
+from opsmith.binary._bits import PackedBits
+from opsmith.binary._operands import per_channel, split
+from opsmith.ffi import get_function
+
+_dense: Callable[..., Array] = get_function("binary.dense")
+_convolution: Callable[..., Array] = get_function("binary.convolution")
+
+
+def dense(
+    x: Operand | PackedBits,
+    weight: Operand | PackedBits,
+    *,
+    scale: Operand | None = None,
+    bias: Operand | None = None,
+    device: str | None = None,
+    out: Array | None = None,
+) -> Any:
+    """Return `sign(x) @ sign(weight).T`: exact int32, or float32 with `scale` or `bias`.
+
+    Args:
+        x: `(..., inputs)`. Numbers, bools, or bits packed on the last axis.
+        weight: `(outputs, inputs)`, likewise. Pack it once if it is used again.
+        scale: A scalar, or one per output, that multiplies the product.
+        bias: A scalar, or one per output, that is added after that.
+        device: `cpu`, `opencl[:N]` or `cuda[:N]`. By default, where the operands are.
+        out: An array to receive the result.
+
+    >>> dense([0.5, -2.0, 0.0], [[1, 1, 1], [1, -1, 1]])
+    array([1, 3], dtype=int32)
+    """
+    x_array, x_bits = split(x, "dense", "x")
+    weight_array, weight_bits = split(weight, "dense", "weight")
+    if scale is not None or bias is not None:
+        scale = per_channel(scale, "dense", "scale", weight)
+        bias = per_channel(bias, "dense", "bias", weight)
+    return _dense(x_array, x_bits, weight_array, weight_bits, scale, bias, out)
+
+
+def convolution(
+    x: Operand | PackedBits,
+    weight: Operand | PackedBits,
+    *,
+    stride: PerAxis = 1,
+    pad: PerAxis = 0,
+    dilate: PerAxis = 1,
+    num_group: int = 1,
+    scale: Operand | None = None,
+    bias: Operand | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Convolve the signs, as `npx.convolution` would: exact int32, or float32 with `scale` or `bias`.
+
+    Args:
+        x: `(batch, channels, *sizes)`, with 1 to 3 sizes. Numbers, bools, or bits packed on axis 1.
+        weight: `(filters, channels / num_group, *kernel)`, likewise.
+        stride: The step between windows, for every axis or for each.
+        pad: True zeros on both sides, which count as neither sign.
+        dilate: The step between a kernel's taps.
+        num_group: How many groups the channels and the filters are split into.
+        scale: A scalar, or one per filter, that multiplies the product.
+        bias: A scalar, or one per filter, that is added after that.
+        out: An array to receive the result.
+
+    >>> convolution([[[1, 1, 1]]], [[[1, 1, 1]]], pad=1)
+    array([[[2, 3, 2]]], dtype=int32)
+    """
+    return _convolution(
+        *split(x, "convolution", "x", 1),
+        *split(weight, "convolution", "weight", 1),
+        stride,
+        pad,
+        dilate,
+        num_group,
+        per_channel(scale, "convolution", "scale", weight),
+        per_channel(bias, "convolution", "bias", weight),
+        out,
+    )
