@@ -49,7 +49,7 @@ class Device(ABC):
         # Allocated first, so that a huge broadcast array is refused before the host expands it.
         result = self.empty(array.shape, array.dtype.newbyteorder("="))
         if array.size:
-            self._write(result, np.require(array, result.dtype, "CA"))
+            self._write(result, np.require(array, result.dtype, ("C", "A")))
         return result
 
     def download(self, array: DeviceArray) -> Array:

@@ -28,7 +28,7 @@ class Tiling(NamedTuple):
 
 # A CPU runs a group's threads in turn, so it gains from fewer searches and loses no parallelism.
 GPU_TILING = Tiling(group_size=256, per_thread=8)
-CPU_TILING = Tiling(group_size=32, per_thread=32)
+CPU_TILING = Tiling(group_size=64, per_thread=16)
 
 
 class Results(NamedTuple):
@@ -89,10 +89,18 @@ class MergeSort:
         limits = self._device.limits
         budget = min(limits.buffer_bytes, limits.memory_bytes // _SCRATCH_SHARE)
         batch = min(rows, max(1, budget // row_bytes))
-        front = self._device.empty((batch * row_bytes,), np.uint8)
-        back = None
-        if width < n:
-            back = self._device.empty((batch * _kept(n, 2 * width, k) * self._item_bytes,), "u1")
+        front_bytes = batch * row_bytes
+        back_bytes = batch * _kept(n, 2 * width, k) * self._item_bytes if width < n else 0
+        # A driver may promise more memory than it has, and fail or be killed only on using it.
+        arrays = [array for array in (data, *results) if array is not None]
+        needed = front_bytes + back_bytes + sum(int(array.nbytes) for array in arrays)
+        if needed > limits.memory_bytes:
+            raise MemoryError(
+                f"data is too large for {self._device.name}: sorting it takes {needed:,} bytes, "
+                f"and the device has {limits.memory_bytes:,}"
+            )
+        front = self._device.empty((front_bytes,), np.uint8)
+        back = self._device.empty((back_bytes,), np.uint8) if back_bytes else None
         for first in range(0, rows, batch):
             count = min(batch, rows - first)
             self._sort_tiles(front, data, first, count, n, k, width, is_ascend)

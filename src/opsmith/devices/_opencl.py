@@ -167,7 +167,7 @@ def _describe(device: cl.Device) -> tuple[str, Limits]:
         local_bytes=device.local_mem_size,
         buffer_bytes=device.max_mem_alloc_size,
         memory_bytes=device.global_mem_size,
-        is_cpu=bool(device.type & cl.device_type.CPU),
+        is_cpu=bool(device.type & cl.device_type.CPU and not device.type & cl.device_type.GPU),
     )
 
 
@@ -182,7 +182,8 @@ def _build(context: cl.Context, device: cl.Device, text: str) -> cl.Program:
     with warnings.catch_warnings():
         # Some drivers log every successful build.
         warnings.simplefilter("ignore", cl.CompilerWarning)
-        return cl.Program(context, text).build(devices=[device])
+        program: cl.Program = cl.Program(context, text).build(devices=[device])
+    return program
 
 
 def _check_bounds(array: DeviceArray) -> None:

@@ -28,7 +28,7 @@ def rank(
     device: object,
     out: Any,
 ) -> Any:
-    """Run `topk`, of everything if k is None, on `device`. Results live where `data` does."""
+    """Run `sort`, `argsort` or `topk` on `device`. Results live where `data` does."""
     with errors_of(operator):
         array = to_operand(data, operator, "data")
         if array.dtype.char not in f"?{_NUMBER_CODES}":
@@ -36,9 +36,11 @@ def rank(
         if not isinstance(ret_typ, str) or ret_typ not in _RET_TYPS:
             error = ValueError if isinstance(ret_typ, str) else TypeError
             raise error(f"ret_typ must be one of {_RET_TYPS}, got {ret_typ!r}")
+        if not isinstance(is_ascend, int | np.integer | np.bool_) or is_ascend not in (0, 1):
+            raise TypeError(f"is_ascend must be True or False, got {is_ascend!r}")
         along = _to_axis(operator, axis, array.ndim)
         n = int(array.size if along is None else array.shape[along])
-        count = n if k is None else _to_count(operator, k, n)
+        count = _to_count(operator, k, n) if operator == "topk" else n
         index_dtype = _to_index_dtype(dtype, n if ret_typ in ("indices", "both") else 0)
 
         shape: tuple[int, ...] = tuple(array.shape)

@@ -1,0 +1,71 @@
+"""Every kernel source compiles to machine code with NVRTC, which needs no GPU."""
+
+import ctypes
+import re
+from importlib import metadata, resources
+
+import pytest
+
+from opsmith.devices._device import Limits, read_source, translation_unit
+from opsmith.devices._merge_sort import fit_tiling
+
+SHARED_BYTES = 48 * 1024
+
+
+def sort_defines(item_bytes):
+    tiling = fit_tiling(Limits(1024, SHARED_BYTES, 0, 0, is_cpu=False), item_bytes)
+    wide = item_bytes > 8
+    return {"GROUP_SIZE": tiling.group_size, "PER_THREAD": tiling.per_thread, "WIDE": wide}
+
+
+PROGRAMS = [("copy.cl", {}), ("sort.cl", sort_defines(8)), ("sort.cl", sort_defines(12))]
+
+
+@pytest.fixture(scope="module")
+def nvrtc():
+    try:
+        files = metadata.files("nvidia-cuda-nvrtc")
+    except metadata.PackageNotFoundError:
+        pytest.skip("needs nvidia-cuda-nvrtc")
+
+    def load(prefix):
+        return ctypes.CDLL(str(next(f for f in files if f.name.startswith(prefix)).locate()))
+
+    # NVRTC opens this by name, and would not find it.
+    load("libnvrtc-builtins.so")
+    return load("libnvrtc.so")
+
+
+def build(nvrtc, text, architecture):
+    """Return whether the text compiled, and the log, which includes the assembler's."""
+    program = ctypes.c_void_p()
+    assert not nvrtc.nvrtcCreateProgram(ctypes.byref(program), text.encode(), None, 0, None, None)
+    options = [f"--gpu-architecture={architecture}".encode(), b"--ptxas-options=-v"]
+    status = nvrtc.nvrtcCompileProgram(program, 2, (ctypes.c_char_p * 2)(*options))
+    size = ctypes.c_size_t()
+    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value)
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    return status == 0, log.value.decode()
+
+
+def test_every_source_is_listed():
+    names = {file.name for file in (resources.files("opsmith.devices") / "kernels").iterdir()}
+    assert names == {"prelude.h"} | {name for name, _ in PROGRAMS}
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize(("name", "defines"), PROGRAMS)
+def test_source_compiles_into_registers(nvrtc, name, defines, architecture):
+    compiled, log = build(nvrtc, translation_unit(read_source(name), defines), architecture)
+    assert compiled, log
+    assert "warning" not in log
+    # A private array that is indexed at run time would land on the stack, in slow memory.
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", log)) == {"0"}, log
+
+
+def test_faults_are_noticed(nvrtc):
+    compiled, log = build(nvrtc, translation_unit("KERNEL f() { get_local_id(0); }", {}), "sm_90")
+    assert not compiled
+    assert "get_local_id" in log

@@ -1,0 +1,62 @@
+"""The kernels under Oclgrind, which reports data races and accesses out of bounds."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("pyopencl")
+pytestmark = pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs Oclgrind")
+
+PREAMBLE = """
+import numpy as np
+from opsmith.devices import _merge_sort, _placement
+device = _placement.resolve("opencl")
+assert device.queue.device.platform.name == "Oclgrind"
+"""
+
+
+def complaints(code, group_size=1024, local_bytes=32_768):
+    """Run `code` on a simulated device with these limits, and return what Oclgrind reports."""
+    limits = ["--max-wgsize", str(group_size), "--local-mem-size", str(local_bytes)]
+    checks = ["--data-races", "--uniform-writes", "--max-errors", "5"]
+    process = subprocess.run(
+        ["oclgrind", *limits, *checks, sys.executable, "-c", PREAMBLE + textwrap.dedent(code)],
+        env=os.environ | {"PYOPENCL_NO_CACHE": "1"},
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    assert process.returncode == 0, process.stderr
+    return process.stderr
+
+
+@pytest.mark.parametrize(
+    ("group_size", "local_bytes", "dtype"),
+    [(1, 1024, "u1"), (32, 32_768, "f8"), (64, 4096, "f2"), (256, 32_768, "i4")],
+)
+def test_sort_is_clean(group_size, local_bytes, dtype):
+    code = f"""
+        from devices.ranking import check_around_tile
+        tiling = _merge_sort.MergeSort(device, np.dtype({dtype!r}))._tiling
+        assert tiling.group_size == {group_size}
+        check_around_tile("opencl", {dtype!r}, tiling.size)
+    """
+    assert complaints(code, group_size, local_bytes) == ""
+
+
+def test_faults_are_noticed():
+    code = """
+        source = "KERNEL f(GLOBAL u32* x) { x[LOCAL_ID / 2] = LOCAL_ID; }"
+        device.compile(source, "f").launch(device, 1, 4, device.empty((1,), "u4"))
+        device.synchronize()
+    """
+    report = complaints(code)
+    assert "data race" in report
+    assert "Invalid write" in report
