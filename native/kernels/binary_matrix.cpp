@@ -8,8 +8,8 @@ void fill_matrix(const BitMatrix& p, const Share& share) {
   const Index across = ceil_div(columns, kBitColumns);
   const Finish f = p.finish;
   const auto write = [&](Index row, Range run, const auto* sums) {
-    const auto start = [&](Index) { return splat(f.start); };
-    const auto convert = [&](Vec<std::int32_t> exact, Index i) {
+    const auto start = [first = splat(f.start)](Index) { return first; };
+    const auto convert = [f, run](Vec<std::int32_t> exact, Index i) {
       if (!f.scale && !f.bias) return (Vec<float>)exact;
       Vec<float> value = __builtin_convertvector(exact, Vec<float>);
       if (f.scale) value *= load_up_to(f.scale + run.begin + i, size(run) - i);

@@ -59,50 +59,66 @@ OPSMITH_INLINE std::uint64_t read_word(const Byte* source) {
 // Row-by-row counts take this many bytes at a time, so that each fits 16 bits and a tally.
 constexpr Index kRunBytes = ByteTally::kMost * kVectorBytes;
 
-// Adds to `sums` the bits in which `a` differs from each row, four rows at a time.
-template <class Tally>
-void count_rows(const Byte* a, BitRows rows, std::int32_t* sums) {
-  constexpr int kRows = 4;
-  const Index bytes = rows.bytes, in_vectors = bytes & -kVectorBytes, in_words = bytes & -8;
-  const Index ahead = max(4096 / max(bytes, 16), kRows) * rows.stride;
-  for (Index first = 0; first < rows.count; first += kRows) {
-    const Byte* b[kRows];
-    OPSMITH_UNROLL
-    for (int r = 0; r < kRows; ++r) b[r] = rows.data + min(first + r, rows.count - 1) * rows.stride;
-
-    std::uint64_t fields = 0;  // 16 bits for each row.
-    if (in_vectors) {
-      Tally tallies[kRows];
-      for (Index i = 0; i < in_vectors; i += kVectorBytes) {
-        OPSMITH_UNROLL
-        for (int r = 0; r < kRows; ++r) {
-          tallies[r].add(load(a + i) ^ load(b[r] + i));
-          prefetch(b[r] + i + ahead);
-        }
+// The bits in which `a` differs from each of kRows rows, 16 bits a row. Whole vectors are followed
+// by kWords words, of which the last ends with the row and so may overlap what is before it.
+template <int kRows, int kWords, class Tally>
+OPSMITH_INLINE std::uint64_t count_few(const Byte* a, const Byte* b, Index stride, Index bytes,
+                                       Index ahead) {
+  const Index in_vectors = bytes & -kVectorBytes;
+  std::uint64_t fields = 0;
+  if (in_vectors) {
+    Tally tallies[kRows];
+    const Byte* at = b;
+    for (const Byte* ours = a; ours != a + in_vectors; ours += kVectorBytes, at += kVectorBytes) {
+      OPSMITH_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        tallies[r].add(load(ours) ^ load(at + r * stride));
+        prefetch(at + ahead + r * stride);
       }
-      Words words{};
-      OPSMITH_UNROLL
-      for (int r = 0; r < kRows; ++r) words |= tallies[r].by_word() << 16 * r;
-      fields = sum_of_lanes(words)[0];
     }
-    const auto add_word = [&](auto differences) {
-      OPSMITH_UNROLL
-      for (int r = 0; r < kRows; ++r) fields += count_ones(differences(b[r])) << 16 * r;
-    };
-    for (Index i = in_vectors; i < in_words; i += 8) {
-      add_word([&](const Byte* row) { return read_word(a + i) ^ read_word(row + i); });
-    }
-    if (in_words && in_words < bytes) {
-      const Index i = bytes - 8, seen = 8 * (in_words - i);
-      add_word([&](const Byte* row) { return (read_word(a + i) ^ read_word(row + i)) >> seen; });
-    }
-    for (Index i = 0; !in_words && i < bytes; ++i) {
-      add_word([&](const Byte* row) { return a[i] ^ row[i]; });
-    }
-    using Four = VectorOf<std::int32_t, 16>;
-    *reinterpret_cast<Four::Unaligned*>(sums + first) +=
-        __builtin_convertvector((VectorOf<std::uint16_t, 8>::Type)fields, Four::Type);
+    Words words{};
+    OPSMITH_UNROLL
+    for (int r = 0; r < kRows; ++r) words |= tallies[r].by_word() << 16 * r;
+    fields = sum_of_lanes(words)[0];
   }
+  OPSMITH_UNROLL
+  for (int r = 0; r < kRows && kWords; ++r) {
+    const Byte* const row = b + r * stride;
+    std::uint64_t ones =
+        count_ones((read_word(a + bytes - 8) ^ read_word(row + bytes - 8)) >> (-8 * bytes & 63));
+    OPSMITH_UNROLL
+    for (int i = 0; i < kWords - 1; ++i) {
+      ones += count_ones(read_word(a + in_vectors + 8 * i) ^ read_word(row + in_vectors + 8 * i));
+    }
+    fields += ones << 16 * r;
+  }
+  return fields;
+}
+
+// Adds to `sums` the bits in which `a` differs from each row.
+template <class Tally, int kWords = 0>
+void count_rows(const Byte* a, const BitRows& rows, std::int32_t* sums) {
+  const Index bytes = rows.bytes, stride = rows.stride, count = rows.count;
+  const Byte* b = rows.data;
+  if (kWords == 0 && bytes < 8) {
+    for (Index r = 0; r < count; ++r, b += stride) {
+      std::uint64_t word = 0;
+      for (Index i = 0; i < bytes; ++i) word = word << 8 | (a[i] ^ b[i]);
+      sums[r] += count_ones(word);
+    }
+    return;
+  }
+  if constexpr (8 * kWords < kVectorBytes) {
+    if (8 * kWords < bytes % kVectorBytes) return count_rows<Tally, kWords + 1>(a, rows, sums);
+  }
+  using Four = VectorOf<std::int32_t, 16>;
+  const Index ahead = max(4096 >> (63 - __builtin_clzll(bytes)), 4) * stride;
+  Index r = 0;
+  for (; r + 4 <= count; r += 4, b += 4 * stride) {
+    const std::uint64_t fields = count_few<4, kWords, Tally>(a, b, stride, bytes, ahead);
+    *reinterpret_cast<Four::Unaligned*>(sums + r) += (Four::Type)widen_fields(fields);
+  }
+  for (; r < count; ++r, b += stride) sums[r] += count_few<1, kWords, Tally>(a, b, 0, bytes, 0);
 }
 
 // Calls `sink(row, columns, sums)` for runs of columns in ascending order; `sums` may be read to a

@@ -97,14 +97,17 @@ OPSMITH_INLINE void finish_row(const Sum* sums, Index count, Start start, std::i
                                float* result, Convert convert) {
   constexpr int kWidth = kLanes<float>;
   using Narrow = typename VectorOf<Sum, kWidth * sizeof(Sum)>::Unaligned;
-  for (Index i = 0; i < count; i += kWidth) {
+  const auto finish = [&](Index i) {
     // Unsigned, because twice a count may pass 2^31 where the result does not.
     const auto differ =
         __builtin_convertvector(*reinterpret_cast<const Narrow*>(sums + i), Vec<std::uint32_t>);
     const auto exact = (Vec<std::int32_t>)((Vec<std::uint32_t>)start(i) +
                                            static_cast<std::uint32_t>(factor) * differ);
-    store_up_to(result + i, convert(exact, i), count - i);
-  }
+    return convert(exact, i);
+  };
+  Index i = 0;
+  for (; i + kWidth <= count; i += kWidth) store(result + i, finish(i));
+  if (i < count) store_first(result + i, finish(i), count - i);
 }
 
 }  // namespace OPSMITH_ISA

@@ -205,6 +205,15 @@ class WordTally {
 };
 #endif
 
+// Four 16-bit fields as four 32-bit lanes.
+OPSMITH_INLINE auto widen_fields(std::uint64_t fields) {
+#ifdef __aarch64__
+  return vmovl_u16(vcreate_u16(fields));
+#else
+  return _mm_unpacklo_epi16(_mm_cvtsi64_si128(fields), __m128i{});
+#endif
+}
+
 OPSMITH_INLINE std::uint64_t count_ones(std::uint64_t word) {
 #if defined(__POPCNT__) || defined(__aarch64__)
   return __builtin_popcountll(word);

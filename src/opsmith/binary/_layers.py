@@ -56,7 +56,7 @@ def convolution(
     bias: Operand | None = None,
     out: Array | None = None,
 ) -> Array:
-    """Convolve the signs, as `npx.convolution` would: exact int32, or float32 with `scale` or `bias`.
+    """Convolve the signs as `npx.convolution` would: exact int32, or float32 if scaled or biased.
 
     Args:
         x: `(batch, channels, *sizes)`, with 1 to 3 sizes. Numbers, bools, or bits packed on axis 1.

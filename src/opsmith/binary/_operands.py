@@ -37,7 +37,7 @@ def split(value: Any, operator: str, name: str, axis: int | None = None) -> tupl
 
 
 def code_rows(operator: str, **operands: object) -> list[Any]:
-    """Return two sets of codes as rows of bytes, once their lengths in bits are seen to be equal."""
+    """Return two sets of codes as rows of bytes, if their lengths in bits are equal."""
     arrays, lengths = [], []
     for name, value in operands.items():
         rows, nbits = split(value, operator, name)
