@@ -17,6 +17,6 @@ __all__ = ["ffi", "get_isa", "get_num_threads", "list_isas", "np", "npx", "set_n
 
 def __getattr__(name: str) -> _ModuleType:
     # Loaded on first use, so that importing opsmith costs no more than NumPy.
-    if name == "bench":
-        return _import_module("opsmith.bench")
+    if name in ("bench", "xbench"):
+        return _import_module(f"opsmith.{name}")
     raise AttributeError(f"module 'opsmith' has no attribute {name!r}")

@@ -7,7 +7,9 @@ import sys
 import pytest
 
 import opsmith
-from opsmith.bench import _backends
+from opsmith.bench import _backends, _report
+from opsmith.bench._worker.adapters import LIBRARIES
+from opsmith.cli import _repeat_list_flags
 
 TINY = "bench softmax --shape 2x3 --runs 2"
 
@@ -23,9 +25,15 @@ def statuses(folder):
 @pytest.fixture
 def _no_peers(monkeypatch):
     find_spec = _backends.find_spec
+    hidden = {LIBRARIES[peer].modules[0] for peer in _backends.PEERS}
     monkeypatch.setattr(
-        _backends, "find_spec", lambda name: None if name in _backends.PEERS else find_spec(name)
+        _backends, "find_spec", lambda name: None if name in hidden else find_spec(name)
     )
+
+
+def read_csv(folder):
+    with (folder / "results.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def test_version(opsmith_command):
@@ -63,8 +71,8 @@ def test_the_base_install_runs_and_saves(opsmith_command, tmp_path):
     assert ours["median_s"] == samples[1]
     assert ours["speedup"] == numpys["median_s"] / ours["median_s"]
 
-    with (folder / "results.csv").open() as file:
-        rows = list(csv.DictReader(file))
+    assert (folder / "index.html").exists() == _report.is_available()
+    rows = read_csv(folder)
     assert len(rows) == sum(len(case["measurements"]) for case in saved["cases"])
     expected = {
         "operator": "softmax",
@@ -94,7 +102,7 @@ def test_list_flags_take_several_values_or_repeat(opsmith_command):
     ("arguments", "message"),
     [
         ("sofmax", "Did you mean softmax"),
-        ("qqq", "Known: calls, nn, softmax"),
+        ("qqq", "calls, nn"),
         ("--backend troch", "Did you mean torch"),
         ("--backend torch", "opsmith[peers]"),
         ("--backend numpy=", "NAME or NAME=PYTHON"),
@@ -106,12 +114,15 @@ def test_list_flags_take_several_values_or_repeat(opsmith_command):
         ("softmax --shape 10000000x10000000", "GB of memory"),
         ("softmax --axis 2", "axis 2 is out of range for 2-D data"),
         ("pooling --axis 0", "takes an axis"),
-        ("fully_connected --shape 4x4", "as in 64x128,32x128"),
+        ("fully_connected --shape 4x4", "data and weight shapes"),
         ("fully_connected --shape 4x4,4x5", "OUTPUTSxINPUTS"),
         ("convolution --shape 1x1x2,1x1x3", "kernel is larger"),
         ("nn --max-elements 1", "over --max-elements"),
         ("--threads 0", "--threads"),
         ("--runs 0", "--runs"),
+        ("--timeout 0", "timeout must be"),
+        ("--mode sideways", "--mode"),
+        ("--device cdua", "Did you mean cuda"),
     ],
 )
 def test_bad_usage_is_explained_and_writes_nothing(opsmith_command, tmp_path, arguments, message):
@@ -160,39 +171,107 @@ def test_another_environment_needs_no_opsmith(
 
 
 def test_a_broken_peer_that_nobody_asked_for_is_skipped(opsmith_command, write_module, tmp_path):
-    for peer in ("torch", "onnx", "onnxruntime"):
-        write_module(peer, "raise ImportError('half installed')")
+    for module in {LIBRARIES[peer].modules[0] for peer in _backends.PEERS} | {"onnx"}:
+        write_module(module.partition(".")[0], "raise ImportError('half installed')")
     code, _, err = opsmith_command(f"{TINY} --out", tmp_path / "out")
     assert code == 0
     assert "half installed" in err
     assert statuses(tmp_path / "out") == {"opsmith": "ok", "numpy": "ok"}
 
 
-@pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGKILL", -9)])
-def test_a_stopped_run_keeps_what_was_measured(write_module, tmp_path, name, code):
+def test_a_wrong_answer_a_crash_and_a_hang_each_cost_one_cell(
+    opsmith_command, write_module, tmp_path
+):
+    write_module(
+        "faulty",
+        """
+        import os, time
+        from numpy import *
+
+        def exp(x): return 1 + x
+        def sin(x): os.kill(os.getpid(), 9)
+        def cos(x): time.sleep(600)
+        """,
+    )
+    code, out, _ = opsmith_command(
+        "bench exp sin cos tanh --backend numpy faulty --shape 4x4 --runs 2 --timeout 1.5 --out",
+        tmp_path / "out",
+    )
+    rows = read_csv(tmp_path / "out")
+    assert code == 0
+    assert load(tmp_path / "out")["complete"]
+    assert [row["status"] for row in rows[0::2]] == ["ok"] * 4
+    assert [row["status"] for row in rows[1::2]] == ["wrong", "crashed", "timeout", "ok"]
+    assert [bool(row["speedup"]) for row in rows[1::2]] == [False, False, False, True]
+    assert "faulty timeout on cos 4x4" in out
+
+
+@pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
+def test_a_stopped_run_keeps_what_was_measured_and_resumes(
+    opsmith_command, write_module, tmp_path, name, code
+):
     write_module(
         "stopper",
         f"""
         import os, signal, time
-        import numpy as np
+        from numpy import *
 
-        def activation(data, act_type):
-            if act_type == "relu":
-                return np.maximum(data, 0)
-            parent = os.getppid()
-            os.kill(parent, signal.{name})
-            while os.getppid() == parent:
-                time.sleep(0.01)
+        def sin(x):
+            os.kill(os.getppid(), signal.{name})
+            time.sleep(30)
         """,
     )
-    words = "-m opsmith bench activation --shape 8 --backend stopper --runs 1 --out"
+    out = tmp_path / "out"
+    words = "bench exp sin cos --shape 8 --backend stopper --runs 1 --out"
     run = subprocess.run(
-        [sys.executable, *words.split(), tmp_path / "out"],
+        [sys.executable, "-m", "opsmith", *words.split(), out],
         timeout=60,
         # A shell starts its background jobs with SIGINT ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    saved = load(tmp_path / "out")
-    assert run.returncode == code
-    assert not saved["complete"]
-    assert [case["options"] for case in saved["cases"]] == [{"act_type": "relu"}]
+    saved = load(out)
+    assert (run.returncode, saved["complete"]) == (code, False)
+    assert [row["operator"] for row in read_csv(out)] == ["exp"]
+
+    write_module("stopper", "from numpy import *")
+    assert "--resume" in opsmith_command(words, out).err
+    assert opsmith_command(words, out, "--resume").code == 0
+    assert load(out)["complete"]
+    assert load(out)["cases"][0] == saved["cases"][0]
+    assert [row["operator"] for row in read_csv(out)] == ["exp", "sin", "cos"]
+
+
+def test_resuming_never_mixes_or_drops_measurements(opsmith_command, tmp_path):
+    common = ("--shape", 8, "--runs", 1, "--resume", "--out", tmp_path)
+    assert opsmith_command("bench exp --backend numpy", *common).code == 0
+    saved = (tmp_path / "results.json").read_bytes()
+    for words, message in [
+        ("exp --backend numpy --threads 2", "threads was 1, and is now 2"),
+        ("exp --backend numpy opsmith", "the backends were numpy"),
+        ("sin --backend numpy", "a case that this one lacks: exp 8"),
+    ]:
+        code, _, err = opsmith_command(f"bench {words}", *common)
+        assert (code, (tmp_path / "results.json").read_bytes()) == (2, saved)
+        assert message in err
+    assert "--resume needs --out" in opsmith_command("bench --resume").err
+
+
+def test_another_index_page_is_left_alone(opsmith_command, tmp_path):
+    (tmp_path / "index.html").write_text("mine")
+    assert opsmith_command(f"{TINY} --backend numpy --out", tmp_path).code == 0
+    assert (tmp_path / "index.html").read_text() == "mine"
+    assert statuses(tmp_path) == {"numpy": "ok"}
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("--backend a b add", "--backend a --backend b add"),
+        ("--backend=a b svd", "--backend=a --backend b svd"),
+        ("--backend random a mine.toml", "--backend random --backend a mine.toml"),
+        ("--axis -1 -2 typo", "--axis -1 --axis -2 typo"),
+        ("--info --shape 2 3", "--info --shape 2 3"),
+    ],
+)
+def test_a_list_of_values_ends_where_a_name_begins(words, expected):
+    assert _repeat_list_flags(words.split()) == expected.split()

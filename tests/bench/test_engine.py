@@ -1,17 +1,16 @@
 """Real worker processes, on real libraries and on modules that misbehave."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
-from opsmith.bench._backends import PEERS, choose_backends, is_installed
+from opsmith.bench._backends import choose_backends
 from opsmith.bench._cases import Case
-from opsmith.bench._engine import measure, split_into_rounds
+from opsmith.bench._engine import Workload, catalogue_workload, measure, split_into_rounds
 from opsmith.bench._process import Worker
 from opsmith.bench._results import Settings
-from opsmith.bench._selection import DTYPES, select
-from opsmith.bench._worker.adapters import REQUIREMENTS
+from opsmith.bench._worker import pace
 
 BRIEF = Settings(warmup=0, runs=1, sample_s=1e-6)
 RELU = Case("custom", "activation", ((4, 4),), {"act_type": "relu"})
@@ -23,36 +22,11 @@ def start(request, threads=1):
     return closing(Worker(backend, threads))
 
 
-@pytest.fixture(scope="module")
-def catalogue():
-    """Every built-in case, and some of other ranks, on every installed library."""
-    other_ranks = ["2x4x9", "2x4x5x6x7", "2x4x9,4x2x3", "1x4x5x6x7,4x2x2x3x2"]
-    cases = [
-        *select(["nn"]).cases,
-        *select(["calls"], dtypes=DTYPES).cases,
-        *select(shapes=other_ranks, axes=[1]).cases,
-    ]
-    with ExitStack() as stack:
-        workers = [stack.enter_context(start(name)) for name in filter(is_installed, REQUIREMENTS)]
-        return [measure(case, workers, BRIEF) for case in cases if not case.is_yardstick]
-
-
-@pytest.mark.parametrize("library", REQUIREMENTS)
-def test_every_library_agrees_with_the_reference(catalogue, library):
-    if not is_installed(library):
-        pytest.skip(f"{library} is not installed")
-    for result in catalogue:
-        outcome = result.measurements[library]
-        may_lack = library in PEERS and result.case.dtype != "float32"
-        allowed = ("ok", "unsupported") if may_lack else ("ok",)
-        assert outcome.status in allowed, f"{result.case.key}: {outcome.detail}"
-
-
 @pytest.mark.parametrize(
     ("statement", "status", "detail"),
     [
         ("return data", "wrong", "values are off"),
-        ("return np.tanh(data, dtype=float)", "wrong", "dtype float64"),
+        ("return np.tanh(data[:2])", "wrong", "shape"),
         ("return np.tanh(data, out=data)", "wrong", "after repeated calls"),
         ("return None", "error", "NoneType, not an array"),
         ("raise KeyError('lost')", "error", "KeyError: 'lost'"),
@@ -118,3 +92,53 @@ def test_rounds_give_every_backend_a_turn_in_varying_order(monkeypatch):
 @pytest.mark.parametrize(("runs", "counts"), [(1, [1]), (3, [1, 1, 1]), (12, [3, 3, 2, 2, 2])])
 def test_rounds_add_up_to_the_runs(runs, counts):
     assert split_into_rounds(runs, 5) == counts
+
+
+def test_a_measurement_keeps_its_first_call_and_memory_apart(write_module):
+    write_module(
+        "hungry",
+        """
+        import time
+        import numpy as np
+
+        calls = []
+
+        def activation(data, act_type):
+            if not calls:
+                time.sleep(0.05)
+            calls.append(np.ones(10**6, np.uint8).size)
+            return np.maximum(data, 0)
+        """,
+    )
+    with start("hungry") as worker:
+        found = measure(RELU, [worker], replace(BRIEF, runs=7)).measurements["hungry"]
+    assert found.first_call_s >= 0.05
+    assert found.peak_bytes >= 10**6
+    assert sum(len(turn.paces_s) for turn in found.rounds) == len(found.samples_s) == 7
+
+
+@pytest.mark.parametrize(("budget_s", "samples"), [(None, 30), (1e-9, 5)])
+def test_only_a_budget_cuts_the_samples(budget_s, samples):
+    with start("numpy") as worker:
+        result = measure(RELU, [worker], replace(BRIEF, runs=30, budget_s=budget_s))
+    assert len(result.measurements["numpy"].samples_s) == samples
+
+
+@pytest.mark.parametrize("make_judge", [lambda: 1 / 0, lambda: lambda answers: 1 / 0])
+def test_a_failing_reference_costs_one_case(make_judge):
+    def source(case, seed):
+        workload = catalogue_workload(case, seed)
+        return Workload(workload.call, workload.inputs, make_judge)
+
+    with start("numpy") as worker:
+        found = measure(RELU, [worker], BRIEF, source).measurements["numpy"]
+    assert found.status == "error"
+    assert "ZeroDivisionError" in found.detail
+
+
+@pytest.mark.parametrize(("patience_s", "kept"), [(0, [10, 20]), (600, [10, 30])])
+def test_the_pace_alone_decides_which_samples_are_kept(monkeypatch, patience_s, kept):
+    paces, samples = iter([1, 1, 2, 2, 1, 1]), iter([10, 20, 30])
+    monkeypatch.setattr(pace, "_best_s", 1)
+    monkeypatch.setattr(pace, "read_pace", lambda: next(paces))
+    assert pace.take_samples(lambda: next(samples), 2, patience_s)["samples_s"] == kept

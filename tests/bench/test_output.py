@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -63,10 +64,52 @@ def test_means_cover_only_cases_that_both_got_right():
 
 
 def test_the_yardstick_is_a_column_and_not_a_row():
-    text = render(results_of(select(["calls"]).cases[:2], opsmith=["missing", 1], numpy=[2, 9]))
+    cases = select(["calls"]).cases[:3]
+    text = render(results_of(cases, opsmith=["missing", 1, 1], numpy=[2, 9, 9]))
     assert cells(text, "calls, float32") == ["opsmith", "numpy", "np.add"]
     assert cells(text, "geometric mean") == ["9.00x", "2.00x"]
-    assert cells(text, "cases lost") == ["0/1", "0/1"]
+    assert cells(text, "cases lost") == ["0/2", "0/2"]
+
+
+def test_numpy_is_the_yardstick_where_opsmith_has_no_operator():
+    text = render(results_of(SOFTMAX[:1], opsmith=["missing"], torch=[4], numpy=[2]))
+    assert cells(text, "custom, float32") == ["numpy", "torch"]
+    assert cells(text, "softmax 1") == ["2.00 s", "2.00x"]
+    assert "Missing in every case: opsmith." in text
+
+
+def test_a_view_is_marked_and_does_not_rank_against_a_copy():
+    results = results_of(SOFTMAX[:2], numpy=[1, 1], torch=[2, 0.5])
+    results.cases[1].measurements["torch"].flags = ("view",)
+    text = render(results)
+    assert cells(text, "softmax 2") == ["1.00 s", "v 0.50x"]
+    assert cells(text, "geometric mean") == ["2.00x"]
+    assert "v returned a view" in text
+
+
+def test_a_ratio_within_its_noise_is_marked():
+    results = results_of(SOFTMAX[:1], numpy=[1], torch=[1], jax=[1])
+    for name, times in {"numpy": [2] * 5, "torch": [1, 1, 3, 3, 3], "jax": [3] * 5}.items():
+        results.cases[0].measurements[name].rounds = [Round([time], 1, 1) for time in times]
+    assert cells(render(results), "softmax 1") == ["2.00 s", "~1.50x", "1.50x"]
+
+
+def test_many_backends_take_several_tables_and_lose_no_column():
+    text = render(results_of(SOFTMAX[:1], **{f"library{n}": [n] for n in range(1, 13)}))
+    assert re.findall(r"([\d.]+)x", text) == [f"{n:#.3g}" for n in range(2, 13)]
+    assert max(map(len, text.splitlines())) <= 80
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+cmd", "-cmd", "@SUM(A1)", "\t=1", "\r\n=1"])
+def test_text_stays_text_in_a_spreadsheet(tmp_path, text):
+    case = replace(SOFTMAX[0], suite=text, operator=text)
+    results = results_of([case], **{text: ["error"]})
+    results.cases[0].measurements[text].detail = text
+    folder = ResultsFolder(tmp_path)
+    folder.save(results)
+    (row,) = read_csv(folder)
+    assert {row[column][0] for column in ("suite", "operator", "backend", "detail")} == {"'"}
+    assert row["axis"] == "-1"
 
 
 def test_only_scattered_samples_get_a_warning():
@@ -79,7 +122,7 @@ def test_only_scattered_samples_get_a_warning():
 
 
 def test_every_built_in_case_fits_on_a_line_of_80_columns():
-    cases = select().cases
+    cases = select(["calls", "nn"]).cases
     ours, theirs = [1.11e-3] * len(cases), [1.0] * len(cases)
     text = render(results_of(cases, opsmith=ours, numpy=theirs, torch=theirs, onnxruntime=theirs))
     assert cells(text, "deconvolution 1x128x32x32 128x64x4x4") == ["1.11 ms", *["901x"] * 3]

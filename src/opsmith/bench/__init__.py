@@ -1,8 +1,14 @@
-"""The engine behind `opsmith bench`, which checks and times operators across libraries.
+"""Check and time operators across array libraries; see `docs/benchmark.md`.
 
-Its interface is the command line and the files that it writes; see `docs/benchmark.md`.
-Cases (`_suites`, `_selection`) go to a worker per backend (`_process`, `_worker`), are checked and
-timed (`_check`, `_engine`), and become results to show (`_table`) or save (`_storage`).
+`run` measures your own function, and `load` reads what `opsmith bench --out` saved.
+
+Cases (`_catalogue`, `_selection`) go to a worker per backend (`_process`, `_worker`), are checked
+and timed (`_check`, `_engine`), and become results to show (`_table`, `_report`), save
+(`_storage`) or compare (`_compare`).
 """
 
-__all__: list[str] = []
+from ._api import run
+from ._results import Results
+from ._storage import load_results as load
+
+__all__ = ["Results", "load", "run"]

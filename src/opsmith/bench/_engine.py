@@ -1,46 +1,83 @@
 """Check and time one case on every backend, with one worker active at a time."""
 
 import random
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ._cases import Case
-from ._check import Reference
-from ._inputs import generate
-from ._operators import describe_inputs
+from ._check import Reference, Verdict
+from ._inputs import make_inputs
+from ._operators import call_spec
 from ._process import BackendError, Worker
 from ._results import CaseResult, Measurement, Round, Settings, Status
 from ._worker.timing import settle
 from ._worker.wire import Array
 
+Judge = Callable[[Sequence[Array]], Verdict]
+
 # Samples thrown away as a turn begins. The last backend has taken the caches, and threads that
 # have just woken need longer still to spread over the cores.
 _DISCARDED_SERIAL = 1
 _DISCARDED_THREADED = 3
-_SLOWDOWN_ALLOWED = 10  # Over the first call, before many calls together count as a hang.
+_CALIBRATION_CALLS = 2  # Of a call that is long enough to be a sample by itself.
+_FEWEST_ROUNDS = 5  # However slow the call, so that it has an interval and can be compared.
+_OVERSPEND = 4  # Times the budget, past which a slow call takes no more than the fewest rounds.
+_SLOWDOWN_ALLOWED = 10  # Over the first call or the reference, before calls count as a hang.
+_SHORTEST_S = 1e-12  # A coarse clock can read zero, and times are divided by.
+_THREADED_REFERENCE_S = 0.002  # Of other threads' CPU time, which shows that BLAS woke them.
 
 
-def measure(case: Case, workers: Sequence[Worker], settings: Settings) -> CaseResult:
+@dataclass(frozen=True)
+class Workload:
+    """What the workers are asked to run, and how to make the judge of their answers."""
+
+    call: dict[str, Any]
+    inputs: Sequence[Array]
+    make_judge: Callable[[], Judge]
+
+
+WorkloadSource = Callable[[Case, int], Workload]  # From a case and a seed.
+
+
+def catalogue_workload(case: Case, seed: int) -> Workload:
+    inputs = make_inputs(case, seed)
+    return Workload(call_spec(case), inputs, lambda: Reference(case, inputs).judge)
+
+
+def measure(
+    case: Case,
+    workers: Sequence[Worker],
+    settings: Settings,
+    source: WorkloadSource = catalogue_workload,
+) -> CaseResult:
+    """Check the case on each worker, time it in shuffled rounds, and check it again."""
     if case.is_yardstick:
         workers = [worker for worker in workers if worker.backend.name == "numpy"]
     try:
-        inputs = generate(describe_inputs(case), case.dtype, settings.seed)
-        reference = Reference(case, inputs)
-    except MemoryError as error:
-        failure = Measurement(Status.ERROR, f"not run, for want of memory to check it: {error}")
+        workload = source(case, settings.seed)
+        start = time.perf_counter()
+        with _leaving_threads_idle():
+            judge = workload.make_judge()
+    except Exception as error:  # Such as a lack of memory. It must not cost the other cases.
+        failure = Measurement(Status.ERROR, f"no reference: {type(error).__name__}: {error}")
         return CaseResult(case, {worker.backend.name: failure for worker in workers})
-    settle()  # The reference may have woken this process's BLAS threads.
+    # What is slow for NumPy may be slow for anyone, and is no hang.
+    timeout_s = settings.timeout_s + _SLOWDOWN_ALLOWED * (time.perf_counter() - start)
+    settings = replace(settings, timeout_s=timeout_s)
 
-    trials = {worker.backend.name: _Trial(worker, reference, settings) for worker in workers}
-    for trial in trials.values():
-        trial.prepare(case, inputs)
+    trials = [_Trial(worker, settings) for worker in workers]
+    for trial in trials:
+        trial.prepare(case, workload, judge)
     order = random.Random(f"{settings.seed} {case.key}")
     for count in split_into_rounds(settings.runs, settings.rounds):
-        for trial in order.sample(list(trials.values()), len(trials)):
+        for trial in order.sample(trials, len(trials)):
             trial.time_round(count)
-    for trial in trials.values():
-        trial.check_again()
-    return CaseResult(case, {name: trial.measurement for name, trial in trials.items()})
+    for trial in trials:
+        trial.finish(judge)
+    return CaseResult(case, {trial.backend: trial.measurement for trial in trials})
 
 
 def split_into_rounds(runs: int, rounds: int) -> list[int]:
@@ -48,57 +85,106 @@ def split_into_rounds(runs: int, rounds: int) -> list[int]:
     return [len(range(first, runs, rounds)) for first in range(min(runs, rounds))]
 
 
+@contextmanager
+def _leaving_threads_idle() -> Iterator[None]:
+    """Wait afterwards for this process's BLAS threads, if the work may have set them spinning."""
+    process_s, thread_s = time.process_time(), time.thread_time()
+    yield
+    own_s = time.thread_time() - thread_s
+    if time.process_time() - process_s - own_s > min(_THREADED_REFERENCE_S, own_s / 4):
+        settle()
+
+
 class _Trial:
     """One case on one backend. After a failure, its later steps do nothing."""
 
-    def __init__(self, worker: Worker, reference: Reference, settings: Settings) -> None:
+    def __init__(self, worker: Worker, settings: Settings) -> None:
+        self.backend = worker.backend.name
         self.measurement = Measurement()
         self._worker = worker
-        self._reference = reference
         self._settings = settings
+        self._sample_s = settings.sample_s  # The best guess so far at how long a sample lasts.
+        self._patience_s = settings.patience_s
 
-    def prepare(self, case: Case, inputs: Sequence[Array]) -> None:
-        settings = self._settings
+    def prepare(self, case: Case, workload: Workload, judge: Judge) -> None:
         with self._recording_failure():
             loaded = self._worker.ask(
-                "load", settings.timeout_s, inputs, operator=case.operator, options=case.options
+                "load",
+                self._time_limit(0),
+                workload.inputs,
+                call=workload.call,
+                mode=case.mode,
+                include_transfer=self._settings.include_transfer,
             )
             self.measurement.setup_s = loaded.fields["setup_s"]
-            self.measurement.first_call_s = self._check()
-            calibrated = self._worker.ask(
+            self.measurement.first_call_s = self._check(judge)
+            warmup = self._settings.warmup
+            start = time.perf_counter()
+            self.measurement.loops = self._worker.ask(
                 "calibrate",
-                self._time_limit(settings.warmup + 2),
-                warmup=settings.warmup,
-                sample_s=settings.sample_s,
-            )
-            self.measurement.loops = calibrated.fields["loops"]
+                self._time_limit(warmup + _CALIBRATION_CALLS),
+                warmup=warmup,
+                sample_s=self._settings.sample_s,
+            ).fields["loops"]
+            if self.measurement.loops == 1:  # The first call may have compiled; these did not.
+                self._sample_s = (time.perf_counter() - start) / (warmup + _CALIBRATION_CALLS)
 
     def time_round(self, count: int) -> None:
-        if self.measurement.status is not Status.OK:
+        measurement, settings = self.measurement, self._settings
+        if measurement.status is not Status.OK or self._has_overspent():
             return
-        discard = _DISCARDED_THREADED if self._settings.threads > 1 else _DISCARDED_SERIAL
+        assert measurement.loops is not None
+        discard = _DISCARDED_THREADED if settings.threads > 1 else _DISCARDED_SERIAL
+        if settings.budget_s is not None:
+            affordable = int(settings.budget_s / settings.rounds / self._sample_s)
+            count, discard = min(count, max(affordable, 1)), min(discard, affordable)
+        # Quiet spells come in bursts, so a long wait is worth more than many short ones.
+        patience_s = self._patience_s / 2 if self._sample_s < self._patience_s else 0.0
         with self._recording_failure():
-            reply = self._worker.ask(
+            fields = self._worker.ask(
                 "sample",
-                self._time_limit(count + discard),
-                loops=self.measurement.loops,
+                self._time_limit(count + discard) + patience_s,
+                loops=measurement.loops,
                 count=count,
                 discard=discard,
+                patience_s=patience_s,
+            ).fields
+            samples = [max(sample, _SHORTEST_S) for sample in fields["samples_s"]]
+            measurement.rounds.append(
+                Round(samples, fields["cpu_s"], fields["wall_s"], fields["paces_s"])
             )
-            self.measurement.rounds.append(Round(**reply.fields))
+            self._sample_s = min(samples) * measurement.loops
+            self._patience_s -= fields["waited_s"]
 
-    def check_again(self) -> None:
-        """Catch a backend that is right only once, as one that overwrites its input is."""
-        if self.measurement.status is Status.OK:
-            with self._recording_failure():
-                self._check(prefix="after repeated calls, ")
+    def finish(self, judge: Judge) -> None:
+        if self.measurement.status is not Status.OK:
+            return
+        with self._recording_failure():
+            # This catches a backend that is right only once, as one that overwrites its input is.
+            self._check(judge, prefix="after repeated calls, ")
+            reply = self._worker.ask("peak_memory", self._time_limit(3))
+            self.measurement.peak_bytes = reply.fields["peak_bytes"]
 
-    def _check(self, prefix: str = "") -> float:
+    def _check(self, judge: Judge, prefix: str = "") -> float:
         """Make one call, judge its answer, and return the seconds that it took."""
-        fields, (answer,) = self._worker.ask("evaluate", self._time_limit(1))
-        if fault := self._reference.find_fault(answer):
-            raise BackendError(Status.WRONG, prefix + fault)
+        fields, answers = self._worker.ask("evaluate", self._time_limit(1))
+        try:
+            with _leaving_threads_idle():
+                verdict = judge(answers)
+        except Exception as error:  # A judge cannot foresee every form that an answer takes.
+            detail = f"the answer could not be checked: {type(error).__name__}: {error}"
+            raise BackendError(Status.ERROR, detail) from error
+        if verdict.fault:
+            raise BackendError(Status.WRONG, prefix + verdict.fault)
+        flags = {*self.measurement.flags, *fields["flags"], *verdict.flags}
+        self.measurement.flags = tuple(sorted(flags))
         return float(fields["seconds"])
+
+    def _has_overspent(self) -> bool:
+        budget_s, rounds = self._settings.budget_s, self.measurement.rounds
+        if budget_s is None or len(rounds) < _FEWEST_ROUNDS:
+            return False
+        return sum(turn.wall_s for turn in rounds) > _OVERSPEND * budget_s
 
     def _time_limit(self, samples: int) -> float:
         sample_s = max(self.measurement.first_call_s or 0.0, self._settings.sample_s)

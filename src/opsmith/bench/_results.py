@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from os import PathLike
+from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
 from ._cases import Case
+from ._statistics import Interval, median_interval, ratio_interval
 
 
 class Status(StrEnum):
@@ -27,11 +30,14 @@ class Status(StrEnum):
 class Settings:
     threads: int = 1
     warmup: int = 3
-    runs: int = 25
-    rounds: int = 5
-    sample_s: float = 0.004
-    timeout_s: float = 60.0
+    runs: int = 30
+    rounds: int = 10
+    sample_s: float = 0.001
+    timeout_s: float = 15.0
     seed: int = 0
+    include_transfer: bool = False
+    budget_s: float | None = None  # Slow calls get fewer than `runs` samples, to fit this time.
+    patience_s: float = 0.0  # How long a measurement may wait for the machine's full speed.
 
 
 @dataclass(frozen=True)
@@ -41,16 +47,25 @@ class Round:
     samples_s: list[float]
     cpu_s: float
     wall_s: float
+    paces_s: list[float] = field(default_factory=list)  # The machine's, for each sample, if known.
 
 
 @dataclass
 class Measurement:
+    """One case on one backend. Only a right answer has times."""
+
     status: Status = Status.OK
     detail: str = ""
     setup_s: float | None = None
     first_call_s: float | None = None
     loops: int | None = None
     rounds: list[Round] = field(default_factory=list)
+    flags: tuple[str, ...] = ()
+    peak_bytes: int | None = None
+
+    @property
+    def samples_by_round(self) -> list[list[float]]:
+        return [turn.samples_s for turn in self.rounds]
 
     @property
     def samples_s(self) -> list[float]:
@@ -58,7 +73,12 @@ class Measurement:
 
     @property
     def median_s(self) -> float | None:
-        return median(self.samples_s) if self.status is Status.OK else None
+        return median(self.samples_s) if self.status is Status.OK and self.rounds else None
+
+    @property
+    def interval_s(self) -> Interval | None:
+        """The median's 95% interval, or None with fewer than three rounds."""
+        return median_interval(self.samples_by_round) if self.status is Status.OK else None
 
     @property
     def spread(self) -> float:
@@ -71,6 +91,8 @@ class Measurement:
 
 @dataclass(frozen=True)
 class CaseResult:
+    """One case on every backend."""
+
     case: Case
     measurements: dict[str, Measurement]  # By backend.
 
@@ -82,14 +104,23 @@ class CaseResult:
         ours, theirs = self.median_s(backend), self.median_s(over) if over else None
         return theirs / ours if ours and theirs else None
 
+    def speedup_interval(self, backend: str, over: str | None) -> Interval | None:
+        """Return the 95% interval of `speedup`, or None with fewer than three rounds."""
+        if over is None or self.speedup(backend, over) is None:
+            return None
+        theirs, ours = self.measurements[over], self.measurements[backend]
+        return ratio_interval(theirs.samples_by_round, ours.samples_by_round)
+
     @property
     def baseline(self) -> str | None:
         """NumPy, or where it has no time, the first backend that has one."""
         return next(filter(self.median_s, ["numpy", *self.measurements]), None)
 
 
-@dataclass
+@dataclass(repr=False)
 class Results:
+    """A whole run. Printing it gives the table that `opsmith bench` shows."""
+
     started: str
     info: str
     environment: dict[str, Any]
@@ -105,3 +136,34 @@ class Results:
             for result in self.cases
             for name, measurement in result.measurements.items()
         )
+
+    # The modules below import this one, and the last two need the `report` extra.
+
+    def __repr__(self) -> str:
+        from ._table import format_results
+
+        return format_results(self)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return the rows of `results.csv`: a dict for each case and backend."""
+        from ._storage import result_rows
+
+        return result_rows(self)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write `results.json` and `results.csv` to a folder that holds neither."""
+        from ._storage import ResultsFolder
+
+        ResultsFolder(folder).save(self)
+
+    def to_dataframe(self) -> Any:
+        """Return the rows as a pandas DataFrame."""
+        from ._report.frames import to_dataframe
+
+        return to_dataframe(self)
+
+    def plot(self, operator: str | None = None, path: str | PathLike[str] | None = None) -> Any:
+        """Return a Matplotlib figure of one operator or of all, and save it if given a path."""
+        from ._report.figures import plot
+
+        return plot(self, operator, None if path is None else Path(path))

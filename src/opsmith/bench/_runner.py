@@ -1,16 +1,17 @@
 """A whole run: start the workers, measure each case, show progress and save along the way."""
 
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from . import _resume
 from ._backends import Backend
 from ._cases import Case
-from ._engine import measure
+from ._engine import WorkloadSource, catalogue_workload, measure
 from ._environment import describe_environment
 from ._errors import UsageError
 from ._process import BackendError, Worker
@@ -18,7 +19,41 @@ from ._results import Results, Settings
 from ._selection import require_memory
 from ._storage import ResultsFolder
 
-_SAVE_INTERVAL_S = 2.0
+MAX_THREADS = 1024
+MAX_TIMEOUT_S = 1e6
+
+_BUDGET_S = 1.0
+# On a disturbed machine, each measurement may wait this long, plus its share of the run's time.
+_OWN_PATIENCE_S = 0.08
+_SHARED_PATIENCE_S = 8.0
+_MOST_PATIENCE_S = 2.0
+
+
+def choose_settings(
+    measurements: int,
+    *,
+    threads: int,
+    warmup: int,
+    runs: int | None,
+    timeout_s: float,
+    include_transfer: bool,
+) -> Settings:
+    """Complete a user's choices, for a run of so many cases times backends."""
+    if not 0 < timeout_s <= MAX_TIMEOUT_S:  # NaN fails this too.
+        raise UsageError(f"timeout must be above 0 and at most {MAX_TIMEOUT_S:.0f} seconds")
+    settings = Settings(
+        threads=threads,
+        warmup=warmup,
+        runs=runs or Settings.runs,
+        timeout_s=timeout_s,
+        include_transfer=include_transfer,
+        budget_s=None if runs else _BUDGET_S,
+    )
+    if threads > 1:  # The library's own spinning threads would look like a disturbance.
+        return settings
+    patience_s = min(_OWN_PATIENCE_S + _SHARED_PATIENCE_S / measurements, _MOST_PATIENCE_S)
+    haste = min(settings.runs / Settings.runs, 1.0)  # Who asks for few samples wants them soon.
+    return replace(settings, patience_s=round(patience_s * haste, 3))
 
 
 def run_cases(
@@ -29,14 +64,16 @@ def run_cases(
     console: Console,
     info: str = "",
     folder: ResultsFolder | None = None,
+    source: WorkloadSource = catalogue_workload,
 ) -> Results:
-    """Measure the cases. After Ctrl-C, return the finished ones, with `complete` false.
+    """Measure the cases. After Ctrl-C, return what was measured, with `complete` false.
 
     `folder` receives checkpoints, in case the process is killed; the final save is the caller's.
+    If it was opened to resume, the run goes on from the results that it holds.
     """
-    if all(backend.name != "numpy" for backend in backends):
-        cases = [case for case in cases if not case.is_yardstick]
-    require_memory(cases, len(backends))
+    cases = runnable_cases(cases, backends)
+    if source is catalogue_workload:
+        require_memory(cases, len(backends))
     results = Results(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         info=info,
@@ -44,38 +81,54 @@ def run_cases(
         settings=settings,
         backends={},
     )
+    earlier = folder.earlier if folder else None
+    if earlier:
+        results = _resume.continue_from(earlier, results, cases)
+    done = {result.case.key for result in results.cases}
+    device = next((case.device for case in cases if case.device != "cpu"), "cpu")
 
     with suppress(KeyboardInterrupt), ExitStack() as stack, _progress_bar(console) as progress:
-        task = progress.add_task("", total=len(cases))
+        task = progress.add_task("", total=len(cases), completed=len(done))
         workers = []
         for backend in backends:
             progress.update(task, description=f"starting {backend.name}", refresh=True)
-            worker = stack.enter_context(closing(Worker(backend, settings.threads)))
+            worker = stack.enter_context(closing(Worker(backend, settings.threads, device)))
             if _start(worker, console):
                 workers.append(worker)
-                results.backends[backend.name] = {"library": backend.library, **worker.description}
+        if not workers:
+            raise UsageError("no backend could start")
+        started = {w.backend.name: {"library": w.backend.library, **w.description} for w in workers}
+        if earlier:
+            _resume.require_same_backends(earlier.backends, started)
+        results.backends = started
 
-        next_save = time.monotonic()
         for case in cases:
-            progress.update(task, description=f"{case.operator} {case.shape_text}", refresh=True)
-            results.cases.append(measure(case, workers, settings))
-            progress.advance(task)
-            if folder and time.monotonic() >= next_save:
-                folder.save(results)
-                next_save = time.monotonic() + _SAVE_INTERVAL_S
+            if case.key not in done:
+                progress.update(task, description=f"{case.operator} {case.shape_text}")
+                progress.refresh()
+                results.cases.append(measure(case, workers, results.settings, source))
+                progress.advance(task)
+                if folder:
+                    folder.checkpoint(results)
         results.complete = True
     return results
 
 
+def runnable_cases(cases: Sequence[Case], backends: Sequence[Backend]) -> list[Case]:
+    """Leave out the yardsticks if there is no NumPy to run them."""
+    has_numpy = any(backend.name == "numpy" for backend in backends)
+    return [case for case in cases if has_numpy or not case.is_yardstick]
+
+
 def _start(worker: Worker, console: Console) -> bool:
+    backend = worker.backend
     try:
         worker.start()
     except BackendError as error:
-        backend = worker.backend
         problem = f"backend {backend.name} could not start under {backend.python}: {error}"
         if not backend.is_optional:
             raise UsageError(problem) from error
-        console.print(f"Skipped: {problem}", soft_wrap=True)
+        console.print(f"Skipped: {problem}", soft_wrap=True, markup=False)
         return False
     return True
 

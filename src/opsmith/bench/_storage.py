@@ -1,147 +1,126 @@
-"""Write `results.json` and `results.csv`.
+"""A folder of results: written atomically as a run goes, and never over another run's."""
 
-Both formats are public. Keys and columns may be added; a change to an existing one needs a new
-FORMAT_VERSION.
-"""
-
-import csv
-import io
-import json
 import os
 import tempfile
-from collections.abc import Iterator
-from dataclasses import asdict
+import time
 from pathlib import Path
 from typing import Any
 
 from ._errors import UsageError
 from ._results import CaseResult, Results
+from ._storage_csv import case_rows, format_header, format_rows
+from ._storage_json import format_case, format_document, parse_document
 
-FORMAT = "opsmith-bench"
-FORMAT_VERSION = 1
+_JSON_NAME = "results.json"
+_CSV_NAME = "results.csv"
+_CHEAP_SAVE_S = 0.05  # Worth paying after every case.
+_WORK_PER_SAVE = 20  # Seconds of measuring for each second that checkpoints may take.
+_LONGEST_UNSAVED_S = 5.0
 
-_CSV_COLUMNS = (
-    *("suite", "operator", "shape", "axis", "options", "dtype", "mode", "device"),
-    *("backend", "threads", "status", "median_s", "first_call_s", "speedup", "baseline", "detail"),
-)
+
+def load_results(path: str | os.PathLike[str]) -> Results:
+    """Read saved results, from a folder or from its `results.json`.
+
+    Raises `UsageError`, which is a `ValueError`, if the file is absent, damaged or too new.
+    """
+    file = Path(path)
+    try:
+        if file.is_dir():
+            file /= _JSON_NAME
+        data = file.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+    return parse_document(data, str(file))
+
+
+def result_rows(results: Results) -> list[dict[str, Any]]:
+    """Return the CSV's rows with real types, and None for an empty cell."""
+    return [row for result in results.cases for row in case_rows(result, results.settings)]
 
 
 class ResultsFolder:
     """A folder that this run may write to. Problems with it show before anything is measured."""
 
-    def __init__(self, folder: Path) -> None:
-        self.json_path = folder / "results.json"
-        self.csv_path = folder / "results.csv"
-        self._folder = folder
-        self._is_ours = False
+    def __init__(self, folder: str | os.PathLike[str], *, resume: bool = False) -> None:
+        self.path = Path(folder)
+        self.json_path = self.path / _JSON_NAME
+        self.csv_path = self.path / _CSV_NAME
+        self.earlier: Results | None = None  # What there is to resume.
+        self._stamp: tuple[int, ...] | None = None  # Of the results.json that is ours to replace.
+        self._formatted: dict[int, tuple[CaseResult, str, str]] = {}
+        self._next_checkpoint = 0.0
         try:
-            self._refuse_existing()
-            nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+            if resume and os.path.lexists(self.json_path):
+                self._stamp = self._read_stamp()
+                self.earlier = load_results(self.json_path)
+            self._refuse_others()
+            nearest = next(p for p in (self.path, *self.path.parents) if os.path.lexists(p))
             tempfile.TemporaryFile(dir=nearest).close()
         except OSError as error:
             raise self._unwritable(error) from error
 
     def save(self, results: Results) -> None:
-        """Write both files, replacing only what this run wrote earlier."""
-        if not self._is_ours:
-            self._refuse_existing()  # Another run may have got there since we looked.
-            self._is_ours = True
+        """Write both files, replacing only what this run wrote or resumed."""
+        self._formatted.clear()  # The caller may have changed a measurement in place.
+        self._write(results)
+
+    def checkpoint(self, results: Results) -> None:
+        """Save, unless that would take more than a small share of the run's time."""
+        if (start := time.monotonic()) >= self._next_checkpoint:
+            self._write(results)
+            end = time.monotonic()
+            if end - start > _CHEAP_SAVE_S:
+                self._next_checkpoint = end + min(
+                    _WORK_PER_SAVE * (end - start), _LONGEST_UNSAVED_S
+                )
+
+    def _write(self, results: Results) -> None:
+        # A case is formatted, and its intervals computed, once for each time that it is measured.
+        self._formatted = {
+            id(result): self._formatted.get(id(result))
+            or (result, format_case(result), format_rows(case_rows(result, results.settings)))
+            for result in results.cases
+        }
+        parts = [self._formatted[id(result)] for result in results.cases]
+        document = format_document(results, [case for _, case, _ in parts])
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            _write_atomically(self.json_path, json.dumps(_to_document(results), indent=1) + "\n")
-            _write_atomically(self.csv_path, _to_csv(results))
+            self._refuse_others()  # Another run may have got there since we looked.
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._replace(self.json_path, document)
+            self._replace(self.csv_path, format_header() + "".join(rows for *_, rows in parts))
         except OSError as error:
             raise self._unwritable(error) from error
 
-    def _refuse_existing(self) -> None:
-        for path in (self.json_path, self.csv_path):
-            if os.path.lexists(path):
-                raise UsageError(f"{path} already exists. Remove it, or choose another --out.")
+    def _replace(self, path: Path, text: str) -> None:
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+            try:
+                draft.replace(path)
+            finally:  # Ctrl-C just after the rename must not make the file look like another's.
+                if path == self.json_path:
+                    self._stamp = self._read_stamp()
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _read_stamp(self) -> tuple[int, ...] | None:
+        try:
+            status = self.json_path.lstat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def _refuse_others(self) -> None:
+        if self._stamp is not None:
+            if self._read_stamp() not in (self._stamp, None):
+                raise UsageError(f"another program has changed {self.json_path}; it is left alone")
+        elif os.path.lexists(self.json_path):
+            raise UsageError(
+                f"{self.json_path} already exists. Go on with it (--resume), remove it, "
+                "or choose another --out."
+            )
+        elif os.path.lexists(self.csv_path):
+            raise UsageError(f"{self.csv_path} already exists. Remove it, or choose another --out.")
 
     def _unwritable(self, error: OSError) -> UsageError:
-        return UsageError(f"cannot write results to {self._folder}: {error.strerror}")
-
-
-def _write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _to_document(results: Results) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "version": FORMAT_VERSION,
-        "started": results.started,
-        "complete": results.complete,
-        "info": results.info,
-        "environment": results.environment,
-        "settings": asdict(results.settings),
-        "backends": [{"name": name, **facts} for name, facts in results.backends.items()],
-        "cases": [_case_document(result) for result in results.cases],
-    }
-
-
-def _case_document(result: CaseResult) -> dict[str, Any]:
-    case = result.case
-    return {
-        "key": case.key,
-        "suite": case.suite,
-        "operator": case.operator,
-        "shapes": case.shapes,
-        "options": dict(case.options),
-        "dtype": case.dtype,
-        "mode": case.mode,
-        "device": case.device,
-        "yardstick": case.is_yardstick,
-        "baseline": result.baseline,
-        "measurements": [
-            {
-                "backend": name,
-                "median_s": measurement.median_s,
-                "speedup": result.speedup(name, result.baseline),
-                **asdict(measurement),
-            }
-            for name, measurement in result.measurements.items()
-        ],
-    }
-
-
-def _to_csv(results: Results) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, _CSV_COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    for result in results.cases:
-        writer.writerows(_csv_rows(result, results.settings.threads))
-    return text.getvalue()
-
-
-def _csv_rows(result: CaseResult, threads: int) -> Iterator[dict[str, Any]]:
-    case = result.case
-    for name, measurement in result.measurements.items():
-        yield {
-            "suite": case.suite,
-            "operator": case.operator,
-            "shape": case.shape_text,
-            "axis": case.options.get("axis"),
-            "options": case.options_text,
-            "dtype": case.dtype,
-            "mode": case.mode,
-            "device": case.device,
-            "backend": name,
-            "threads": threads,
-            "status": measurement.status,
-            "median_s": measurement.median_s,
-            "first_call_s": measurement.first_call_s,
-            "speedup": result.speedup(name, result.baseline),
-            "baseline": result.baseline,
-            "detail": _as_plain_text(measurement.detail),
-        }
-
-
-def _as_plain_text(text: str) -> str:
-    """Keep a spreadsheet from reading a library's message as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+        return UsageError(f"cannot write results to {self.path}: {error.strerror}")

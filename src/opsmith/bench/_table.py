@@ -1,8 +1,10 @@
 """Results for the terminal: one backend's times, and its ratio to each of the others."""
 
+import io
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -10,28 +12,57 @@ from rich.table import Table
 from rich.text import Text
 
 from ._cases import Case, format_shape
-from ._results import CaseResult, Results
+from ._results import CaseResult, Results, Status
 
 _USUAL_AXES = {"batch_norm": 1}  # For the rest it is the last.
 _NOISY_SPREAD = 0.2
+_NARROWEST_LABELS = 24
+_MARKS = {
+    "view": ("v", "returned a view of its input"),
+    "narrowed": ("n", "answered in a narrower dtype"),
+    "fallback": ("f", "handed the work to NumPy"),
+    "host": ("h", "ran on the CPU"),
+    "unchecked": ("u", "answer not checked"),
+}
+_TIE = "~"
+
+
+class _Column(NamedTuple):
+    heading: str
+    cells: list[Text]
+    ratios: list[float] | None = None  # Those that count towards the summary.
+
+    @property
+    def width(self) -> int:
+        return 2 + max(len(self.heading), *map(len, self.cells))
 
 
 def print_cases(console: Console, cases: Sequence[Case]) -> None:
-    for case in cases:
-        line = f"{case.suite:<7}{case.operator:<16}{case.dtype:<8}{case.shape_text}"
-        console.print(f"{line} {case.options_text}".rstrip(), soft_wrap=True)
+    rows = [(case.suite, case.operator, case.dtype) for case in cases]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        " ".join([*map(str.ljust, row, widths), case.shape_text, case.options_text]).rstrip()
+        for row, case in zip(rows, cases, strict=True)
+    )
+    console.out("\n".join(lines), highlight=False)
+
+
+def format_results(results: Results) -> str:
+    text = io.StringIO()
+    plain = Console(file=text, width=100, color_system=None, markup=False, force_jupyter=False)
+    print_results(plain, results)
+    return text.getvalue().rstrip()
 
 
 def print_results(console: Console, results: Results) -> None:
-    subject = "opsmith" if "opsmith" in results.backends else next(iter(results.backends))
-    peers = [name for name in results.backends if name != subject]
-    _print_heading(console, results, subject, peers)
-
+    _print_heading(console, results)
     groups: dict[str, list[CaseResult]] = defaultdict(list)
     for result in results.cases:
-        groups[f"{result.case.suite}, {result.case.dtype}"].append(result)
+        case = result.case
+        unusual = [word for word in (case.mode, case.device) if word not in ("forward", "cpu")]
+        groups[", ".join([case.suite, case.dtype, *unusual])].append(result)
     for title, group in groups.items():
-        _print_group(console, title, group, subject, peers)
+        _print_group(console, printable(title), group, list(results.backends))
     _print_noise_warning(console, results)
     _print_failures(console, results)
 
@@ -43,79 +74,159 @@ def format_time(seconds: float) -> str:
     return f"{_three_figures(seconds)} s"
 
 
+def case_label(case: Case) -> str:
+    """Name the case by what tells it from its neighbours; `--list` gives every option."""
+    words = [case.operator, *(value for value in case.options.values() if isinstance(value, str))]
+    words += map(format_shape, case.shapes)
+    usual_axis = _USUAL_AXES.get(case.operator, -1)
+    if case.options.get("axis") not in (usual_axis, None):
+        words.append(f"axis={case.options['axis']}")
+    return printable(" ".join(words))
+
+
+def printable(text: str) -> str:
+    """Keep text from a file or a library from sending commands to the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def plain_table(title: str | Text, headings: Sequence[str]) -> Table:
+    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    table.add_column(title, overflow="fold")
+    for heading in headings:
+        table.add_column(printable(heading), justify="right", no_wrap=True)
+    return table
+
+
 def _three_figures(value: float) -> str:
     decimals = 0 if value >= 99.95 else 1 if value >= 9.995 else 2
     return f"{value:.{decimals}f}"
 
 
-def _print_heading(console: Console, results: Results, subject: str, peers: list[str]) -> None:
-    threads, runs = results.settings.threads, results.settings.runs
-    console.print(", ".join(f"{name} {it['version']}" for name, it in results.backends.items()))
+def _print_heading(console: Console, results: Results) -> None:
+    settings = results.settings
+    threads, runs = settings.threads, settings.runs
+    versions = (f"{name} {facts['version']}" for name, facts in results.backends.items())
+    console.print(printable(", ".join(versions)))
     console.print(
-        f"{results.environment['cpu']}, {threads} thread{'s' * (threads > 1)}, "
-        f"median of {runs} sample{'s' * (runs > 1)}"
+        f"{printable(str(results.environment.get('cpu', 'Unknown CPU')))}, "
+        f"{threads} thread{'s' * (threads > 1)}, "
+        f"median of {'up to ' * bool(settings.budget_s)}{runs} sample{'s' * (runs > 1)}"
+        f"{', transfers included' * settings.include_transfer}"
     )
-    if results.info:
-        console.print(results.info)
-    if peers:
-        console.print(f"A ratio is that backend's time over {subject}'s: below 1, {subject} loses.")
+    for line in results.info.splitlines():
+        console.print(printable(line), soft_wrap=True, emoji=False)
 
 
 def _print_group(
-    console: Console, title: str, group: list[CaseResult], subject: str, peers: list[str]
+    console: Console, title: str, group: list[CaseResult], backends: list[str]
 ) -> None:
     rows = [result for result in group if not result.case.is_yardstick]
     if not rows:
         return
+    timed = [name for name in backends if any(row.median_s(name) for row in rows)]
+    subject = next(name for name in ("opsmith", "numpy", *backends) if name in (timed or backends))
+    absent = [name for name in backends if name != subject and _is_always_missing(rows, name)]
+    peers = [name for name in backends if name not in (subject, *absent)]
+
+    own = _Column(subject, [_cell(row, subject, subject) for row in rows])
+    columns = [_peer_column(rows, peer, subject) for peer in peers]
     yardstick = next((result for result in group if result.case.is_yardstick), None)
-    yardstick_s = yardstick.median_s("numpy") if yardstick else None
-
-    headings = [subject, *peers]
-    lines = [[_cell(row, name, subject) for name in headings] for row in rows]
-    ratios = [[row.speedup(subject, over=peer) for row in rows] for peer in peers]
-    if yardstick and yardstick_s:
-        headings.append(f"np.{yardstick.case.operator}")
+    notes = [f"Missing in every case: {', '.join(absent)}."] if absent else []
+    if yardstick and (yardstick_s := yardstick.median_s("numpy")):
+        name = f"np.{yardstick.case.operator}"
         times = [row.median_s(subject) for row in rows]
-        ratios.append([yardstick_s / time if time else None for time in times])
-        for line, ratio in zip(lines, ratios[-1], strict=True):
-            line.append(_ratio(ratio))
+        ratios = [yardstick_s / time if time else None for time in times]
+        columns.append(_Column(name, list(map(_ratio, ratios)), list(filter(None, ratios))))
+        shape = yardstick.case.shape_text.partition(",")[0]
+        notes.append(f"{name} on {shape}, the yardstick, takes {format_time(yardstick_s)}.")
 
-    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    table.add_column(title, overflow="fold")
-    for heading in headings:
-        table.add_column(heading, justify="right", no_wrap=True)
-    for row, line in zip(rows, lines, strict=True):
-        table.add_row(_label(row.case), *line)
-    if ratios:
-        _add_summary(table, [[ratio for ratio in column if ratio] for column in ratios])
-
-    console.print()
-    console.print(table)
-    if yardstick and yardstick_s:
-        shape = format_shape(yardstick.case.shapes[0])
-        console.print(
-            f"{headings[-1]} on {shape}, the yardstick, takes {format_time(yardstick_s)}."
+    labels = _distinct_labels([row.case for row in rows])
+    room = console.width - min(max(map(len, [title, *labels])), _NARROWEST_LABELS) - own.width
+    for part in _side_by_side(columns, room):
+        console.print()
+        console.print(_table(title, labels, [own, *part]))
+    if columns:
+        notes.insert(
+            0, f"A ratio is that backend's time over {subject}'s: below 1, {subject} loses."
         )
+    for note in (*notes, *_legend(rows, columns)):
+        console.print(printable(note))
     if len(peers) > 1:
         _print_against_fastest(console, rows, subject, peers)
 
 
-def _add_summary(table: Table, columns: list[list[float]]) -> None:
-    """Sum up each column over the cases that both sides got right."""
-    means = (_ratio(geometric_mean(ratios) if ratios else None) for ratios in columns)
-    table.add_section()
-    table.add_row("geometric mean", "", *means)
-    table.add_row(
-        "cases lost", "", *(f"{_count_losses(ratios)}/{len(ratios)}" for ratios in columns)
-    )
+def _is_always_missing(rows: list[CaseResult], backend: str) -> bool:
+    found = (row.measurements.get(backend) for row in rows)
+    return all(each is None or each.status is Status.MISSING for each in found)
+
+
+def _distinct_labels(cases: list[Case]) -> list[str]:
+    """Add to each short label the options in which its namesakes differ."""
+    namesakes = defaultdict(list)
+    for case in cases:
+        namesakes[case_label(case)].append(set(case.options_text.split()))
+    labels = []
+    for case in cases:
+        label = case_label(case)
+        shared = set.intersection(*namesakes[label])
+        own = (word for word in case.options_text.split() if word not in shared)
+        labels.append(printable(" ".join([label, *own])))
+    return labels
+
+
+def _side_by_side(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
+    """Split the columns among as many tables as the terminal's width calls for."""
+    part: list[_Column] = []
+    for column in columns:
+        if part and sum(each.width for each in (*part, column)) > room:
+            yield part
+            part = []
+        part.append(column)
+    yield part
+
+
+def _table(title: str, labels: list[str], columns: list[_Column]) -> Table:
+    table = plain_table(title, [column.heading for column in columns])
+    for row in zip(labels, *(column.cells for column in columns), strict=True):
+        table.add_row(*row)
+    if len(labels) > 1 and len(columns) > 1:
+        ratios = [column.ratios or [] for column in columns[1:]]
+        means = (_ratio(geometric_mean(each) if each else None) for each in ratios)
+        table.add_section()
+        table.add_row("geometric mean", "", *means)
+        table.add_row("cases lost", "", *(f"{_count_losses(each)}/{len(each)}" for each in ratios))
+    return table
+
+
+def _peer_column(rows: list[CaseResult], peer: str, subject: str) -> _Column:
+    ratios = [ratio for row in rows if (ratio := _fair_ratio(row, subject, peer))]
+    return _Column(peer, [_cell(row, peer, subject) for row in rows], ratios)
+
+
+def _fair_ratio(row: CaseResult, subject: str, peer: str) -> float | None:
+    """The ratio, if both were right and did the same work: a view is no rival to a copy."""
+    ratio = row.speedup(subject, over=peer)
+    if ratio is None:
+        return None
+    ours, theirs = ("view" in row.measurements[name].flags for name in (subject, peer))
+    return ratio if ours == theirs else None
+
+
+def _legend(rows: list[CaseResult], columns: list[_Column]) -> Iterator[str]:
+    flags = {flag for row in rows for each in row.measurements.values() for flag in each.flags}
+    marks = [f"{mark} {meaning}" for flag, (mark, meaning) in _MARKS.items() if flag in flags]
+    if any(cell.plain.startswith(_TIE) for column in columns for cell in column.cells):
+        marks.insert(0, f"{_TIE} the 95% interval includes 1")
+    if marks:
+        yield "; ".join(marks) + "."
 
 
 def _print_against_fastest(
     console: Console, rows: list[CaseResult], subject: str, peers: list[str]
 ) -> None:
-    by_case = ([row.speedup(subject, over=peer) for peer in peers] for row in rows)
+    by_case = ([_fair_ratio(row, subject, peer) for peer in peers] for row in rows)
     ratios = [min(filter(None, case_ratios)) for case_ratios in by_case if any(case_ratios)]
-    if ratios:
+    if len(ratios) > 1:
         lost = f", {_count_losses(ratios)}/{len(ratios)} lost."
         mean = _ratio(geometric_mean(ratios))
         console.print(
@@ -135,34 +246,34 @@ def _print_noise_warning(console: Console, results: Results) -> None:
 
 def _print_failures(console: Console, results: Results) -> None:
     lines = [
-        f"{name} {measurement.status} on {_label(result.case)} {result.case.dtype}: "
-        f"{measurement.detail}"
+        printable(
+            f"{name} {measurement.status} on {case_label(result.case)} {result.case.dtype}: "
+            f"{measurement.detail}"
+        )
         for result in results.cases
         for name, measurement in result.measurements.items()
         if measurement.status.is_fault
     ]
     if lines:
-        console.print("\n" + "\n".join(lines), style="red", soft_wrap=True)
-
-
-def _label(case: Case) -> str:
-    """Name the case by what tells it from its neighbours; `--list` gives every option."""
-    words = [case.operator, *(value for value in case.options.values() if isinstance(value, str))]
-    words += map(format_shape, case.shapes)
-    usual_axis = _USUAL_AXES.get(case.operator, -1)
-    if case.options.get("axis", usual_axis) != usual_axis:
-        words.append(f"axis={case.options['axis']}")
-    return " ".join(words)
+        console.print("\n" + "\n".join(lines), style="red", soft_wrap=True, emoji=False)
 
 
 def _cell(result: CaseResult, backend: str, subject: str) -> Text:
-    measurement = result.measurements[backend]
+    measurement = result.measurements.get(backend)
+    if measurement is None:
+        return _ratio(None)
     if measurement.median_s is None:
         return Text(measurement.status, "bold red" if measurement.status.is_fault else "dim")
     ratio = result.speedup(subject, over=backend)
     if backend == subject or ratio is None:
-        return Text(format_time(measurement.median_s))
-    return _ratio(ratio)
+        text = Text(format_time(measurement.median_s))
+    else:
+        text = _ratio(ratio)
+        interval = result.speedup_interval(subject, over=backend)
+        if interval and interval[0] <= 1 <= interval[1]:
+            text = Text(_TIE + text.plain)
+    marks = "".join(_MARKS[flag][0] for flag in measurement.flags if flag in _MARKS)
+    return Text.assemble((f"{marks} ", "dim"), text) if marks else text
 
 
 def _ratio(ratio: float | None) -> Text:

@@ -1,0 +1,12 @@
+"""The subcommands of `opsmith`. Each module has a Typer function named `command`."""
+
+from rich.console import Console
+
+EXIT_FAILED = 1
+EXIT_USAGE = 2
+EXIT_INTERRUPTED = 130
+
+
+def plain_console(*, stderr: bool = False) -> Console:
+    """A console that prints names and notes as they are, and never as markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)

@@ -1,0 +1,174 @@
+"""`opsmith bench`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from .. import _report
+from .._backends import choose_backends, resolve_device
+from .._errors import UsageError
+from .._results import Results, Settings
+from .._runner import MAX_THREADS, choose_settings, run_cases, runnable_cases
+from .._selection import DTYPES, SUITE_NAMES, select
+from .._storage import ResultsFolder
+from .._table import print_cases, print_results, printable
+from . import EXIT_FAILED, EXIT_INTERRUPTED, plain_console
+
+_MOST_SKIPS_SHOWN = 12
+_MAX_CALLS = 10**6
+
+
+class _Mode(StrEnum):
+    FORWARD = "forward"
+    BACKWARD = "backward"
+
+
+def command(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SUITE|OPERATOR|FILE]...",
+            help=f"Suites ({', '.join(SUITE_NAMES)}), operators (add, linalg.svd, softmax; see "
+            "`all --list`) or TOML suite files. Default: a quick selection.",
+        ),
+    ] = None,
+    backend: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[=PYTHON]...",
+            help="A library (numpy, opsmith, torch, jax...) or any NumPy-like module, and "
+            "optionally the interpreter that has it. Default: every available one.",
+        ),
+    ] = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SHAPE[,SHAPE]...",
+            help="Shapes to use in place of the suites', as in 64x128 or 64x128,128x32.",
+        ),
+    ] = None,
+    axis: Annotated[
+        list[int] | None, typer.Option(metavar="N...", help="Axes, for operators that take one.")
+    ] = None,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME...", help=f"{', '.join(DTYPES)}. Default: float32."),
+    ] = None,
+    mode: Annotated[_Mode, typer.Option(help="Time the call, or its gradient.")] = _Mode.FORWARD,
+    device: Annotated[
+        str, typer.Option(metavar="cpu|opencl|cuda|gpu", help="Where to run.")
+    ] = "cpu",
+    include_transfer: Annotated[
+        bool, typer.Option("--include-transfer", help="Time the copies to and from the device too.")
+    ] = False,
+    threads: Annotated[
+        int, typer.Option(metavar="N", min=1, max=MAX_THREADS, help="Threads for each backend.")
+    ] = Settings.threads,
+    max_elements: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Skip cases with a larger input.")
+    ] = None,
+    warmup: Annotated[
+        int, typer.Option(metavar="N", min=0, max=_MAX_CALLS, help="Untimed calls after the first.")
+    ] = Settings.warmup,
+    runs: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=_MAX_CALLS,
+            help=f"Samples for each case and backend. Default: {Settings.runs}, "
+            "or fewer for slow calls.",
+        ),
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long to wait before calling it a hang.")
+    ] = Settings.timeout_s,
+    info: Annotated[
+        str, typer.Option(metavar="TEXT", help="A note to keep with the results.")
+    ] = "",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Save results.json, results.csv and index.html here."),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the run that is saved in --out.")
+    ] = False,
+    list_only: Annotated[
+        bool, typer.Option("--list", help="List the selected cases, and run nothing.")
+    ] = False,
+) -> None:
+    """Check and time operators across libraries."""
+    stdout, stderr = plain_console(), plain_console(stderr=True)
+    if resume and out is None:
+        raise UsageError("--resume needs --out DIR, the folder of the run to go on with")
+    device = resolve_device(device)
+    selection = select(
+        names or (),
+        shapes=shape or (),
+        axes=axis or (),
+        dtypes=dtype or (),
+        max_elements=max_elements,
+        mode=mode.value,
+        device=device,
+    )
+    backends = choose_backends(backend or (), device)
+    shown = selection.skipped if list_only else selection.skipped[:_MOST_SKIPS_SHOWN]
+    for reason in shown:
+        stderr.print(f"Skipped {printable(reason)}", soft_wrap=True)
+    if more := len(selection.skipped) - len(shown):
+        stderr.print(f"Skipped {more} more; --list shows them all.")
+    if list_only:
+        print_cases(stdout, selection.cases)
+        return
+
+    cases = runnable_cases(selection.cases, backends)
+    settings = choose_settings(
+        len(cases) * len(backends),
+        threads=threads,
+        warmup=warmup,
+        runs=runs,
+        timeout_s=timeout,
+        include_transfer=include_transfer,
+    )
+    folder = ResultsFolder(out, resume=resume) if out else None
+    if folder and folder.earlier:
+        stderr.print(f"Resuming: {len(folder.earlier.cases)} of {len(cases)} cases are saved.")
+    results = run_cases(cases, backends, settings, console=stderr, info=info, folder=folder)
+    if results.cases:
+        _deliver(results, folder, stdout, stderr)
+    if not results.complete:
+        advice = " Add --resume to go on." if folder and results.cases else ""
+        stderr.print(f"Interrupted after {len(results.cases)} of {len(cases)} cases.{advice}")
+    if results.opsmith_failed:
+        raise typer.Exit(EXIT_FAILED)
+    if not results.complete:
+        raise typer.Exit(EXIT_INTERRUPTED)
+
+
+def _deliver(
+    results: Results, folder: ResultsFolder | None, stdout: Console, stderr: Console
+) -> None:
+    """Save first, so that a closed pipe costs no results, but print even if the disk is full."""
+    saved = []
+    try:
+        if folder:
+            folder.save(results)
+            saved = [folder.json_path, folder.csv_path, *_write_site(folder.path, stderr)]
+    finally:
+        print_results(stdout, results)
+    if folder:
+        names = ", ".join(path.name for path in saved)
+        stderr.print(f"Saved in {folder.path}: {names}", soft_wrap=True)
+
+
+def _write_site(path: Path, stderr: Console) -> list[Path]:
+    if not _report.is_available():
+        return []
+    try:
+        return [_report.write_site([path], path)]
+    except UsageError as error:
+        stderr.print(f"Warning: no report was written: {error}", soft_wrap=True)
+        return []

@@ -1,0 +1,9 @@
+"""`opsmith info`."""
+
+from .._environment import describe_installation
+
+
+def command() -> None:
+    """Show the version, instruction set, threads and peers."""
+    for heading, text in describe_installation().items():
+        print(f"{heading:<10}{text}")

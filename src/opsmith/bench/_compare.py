@@ -1,0 +1,211 @@
+"""What changed between two runs. A regression needs both significance and size."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._cases import Case
+from ._errors import UsageError
+from ._results import Measurement, Results, Status
+from ._statistics import Interval, discovery_threshold, rank_sum_p, shift_interval
+
+SMALLEST_CHANGE = 1.15  # Of the ratio of the times, in either direction.
+# Two processes can differ by this much for as long as they live, which no number of rounds shows.
+# So the test asks whether the change is larger than this, and not whether there is one.
+_PROCESS_EFFECT = 1.05
+_FALSE_DISCOVERY_RATE = 0.05
+
+# A call's time follows the machine's pace to a power: 0 if it sleeps, about 1 if it computes.
+_POWERS = (0.0, 1.1)
+_DISTINCT_PACES = 1.3  # Samples whose paces are this far apart show the power.
+_FEWEST_SLOPES = 40
+_MOST_ROUNDS = 50  # The work grows with the squares of these two.
+_MOST_SAMPLES = 200
+
+_SETTINGS = ("threads", "include_transfer", "seed")
+_BACKEND_FACTS = ("library", "version", "python", "numpy", "build")
+
+Floats = NDArray[np.float64]
+
+
+class Outcome(StrEnum):
+    BROKEN = "broken"
+    SLOWER = "slower"
+    FIXED = "fixed"
+    FASTER = "faster"
+    INCONCLUSIVE = "inconclusive"
+    UNCHANGED = "unchanged"
+
+
+@dataclass(frozen=True)
+class Change:
+    """One case on one backend, in both runs."""
+
+    case: Case
+    backend: str
+    old: Measurement
+    new: Measurement
+    outcome: Outcome = Outcome.INCONCLUSIVE
+    ratio: float | None = None  # New time over old, at the same pace of the machine.
+    interval: Interval | None = None
+    p: float = 1.0  # One-sided, in the ratio's direction.
+
+    @property
+    def is_regression(self) -> bool:
+        return self.outcome in (Outcome.BROKEN, Outcome.SLOWER)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    changes: list[Change]
+    only_old: list[str]
+    only_new: list[str]
+    differences: list[str]  # Between the environments.
+
+    @property
+    def regressions(self) -> list[Change]:
+        return [change for change in self.changes if change.is_regression]
+
+
+def compare(old: Results, new: Results) -> Comparison:
+    """Match cases by key and backends by name, and judge each pair."""
+    old_names = _pair_backends(old, new)
+    before, after = _cells(old), _cells(new)
+    changes, only_new = [], []
+    for (key, backend), (case, measurement) in after.items():
+        old_name = old_names.get(backend, "")
+        if (key, old_name) not in before:
+            only_new.append(f"{backend} {key}")
+            continue
+        change = Change(case, backend, before.pop((key, old_name))[1], measurement)
+        if change.old.status is change.new.status is Status.OK:
+            # The pace is the time of some Python code, so it means the same only on one Python.
+            same_pace = old.environment.get("cpu") == new.environment.get("cpu") and (
+                old.backends[old_name].get("python") == new.backends[backend].get("python")
+            )
+            changes.append(_estimate(change, use_pace=same_pace))
+        elif change.old.status is Status.OK:
+            changes.append(replace(change, outcome=Outcome.BROKEN))
+        elif change.new.status is Status.OK:
+            changes.append(replace(change, outcome=Outcome.FIXED))
+    if len(only_new) == len(after):
+        raise UsageError(
+            "the two runs have no case on the same backend: "
+            f"OLD has {_contents(old)}; NEW has {_contents(new)}"
+        )
+
+    p_values = [change.p for change in changes if change.ratio]
+    threshold = discovery_threshold(p_values, _FALSE_DISCOVERY_RATE)
+    return Comparison(
+        [replace(c, outcome=_judge(c, threshold)) if c.ratio else c for c in changes],
+        [f"{backend} {key}" for key, backend in before],
+        only_new,
+        list(_differences(old, new, old_names)),
+    )
+
+
+def _pair_backends(old: Results, new: Results) -> dict[str, str]:
+    """Return the old name of each new backend. Two runs of one backend each always pair."""
+    if len(old.backends) == len(new.backends) == 1:
+        return dict(zip(new.backends, old.backends, strict=True))
+    return {name: name for name in new.backends if name in old.backends}
+
+
+def _cells(results: Results) -> dict[tuple[str, str], tuple[Case, Measurement]]:
+    return {
+        (result.case.key, backend): (result.case, measurement)
+        for result in results.cases
+        for backend, measurement in result.measurements.items()
+    }
+
+
+def _contents(results: Results) -> str:
+    if not results.cases:
+        return "no cases"
+    return f"cases such as '{results.cases[0].case.key}' on {', '.join(results.backends)}"
+
+
+def _estimate(change: Change, use_pace: bool) -> Change:
+    """Compare every old round with every new one, in logarithms.
+
+    Where the machine's pace differed, the times are scaled to one pace. How far to scale is
+    known only within a range, so a conclusion must hold at both of its ends.
+    """
+    use_pace &= all(turn.paces_s for turn in change.old.rounds + change.new.rounds)
+    old, new = _log_rounds(change.old, use_pace), _log_rounds(change.new, use_pace)
+    ends = [
+        np.subtract.outer(_levels(new, power), _levels(old, power))
+        for power in _plausible_powers(old, new)
+    ]
+    least, most = sorted(ends, key=np.median)
+    # The change nearest to none that the range allows.
+    shift = float(np.clip(0.0, np.median(least), np.median(most)))
+    direction = 1 if shift > 0 else -1
+    against = max(int(np.sum(direction * end <= math.log(_PROCESS_EFFECT))) for end in ends)
+    low, high = shift_interval(least), shift_interval(most)
+    return replace(
+        change,
+        ratio=math.exp(shift),
+        interval=(math.exp(low[0]), math.exp(high[1])) if low and high else None,
+        p=rank_sum_p(against, *least.shape),
+    )
+
+
+def _log_rounds(measurement: Measurement, use_pace: bool) -> list[Floats]:
+    """Return for each round a row of log times over a row of log paces."""
+    return [
+        np.log([turn.samples_s, turn.paces_s if use_pace else [1.0] * len(turn.samples_s)])
+        for turn in measurement.rounds[:_MOST_ROUNDS]
+    ]
+
+
+def _levels(rounds: list[Floats], power: float) -> Floats:
+    """A round stands for its fastest sample, since a disturbance only ever adds time."""
+    return np.array([times.min() - power * paces[times.argmin()] for times, paces in rounds])
+
+
+def _plausible_powers(old: list[Floats], new: list[Floats]) -> Interval:
+    """Return the quartiles of the slopes between samples of one run that differ in pace."""
+    slopes = []
+    for rounds in (old, new):
+        samples = np.concatenate(rounds, axis=1)
+        times, paces = samples[:, :: math.ceil(samples.shape[1] / _MOST_SAMPLES)]
+        rises, steps = np.subtract.outer(times, times), np.subtract.outer(paces, paces)
+        distinct = steps > math.log(_DISTINCT_PACES)
+        slopes.extend(rises[distinct] / steps[distinct])
+    if len(slopes) < _FEWEST_SLOPES:
+        return _POWERS
+    low, high = np.clip(np.quantile(slopes, [0.25, 0.75]), *_POWERS)
+    return float(low), float(high)
+
+
+def _judge(change: Change, threshold: float) -> Outcome:
+    assert change.ratio is not None
+    if change.interval is None:  # Too few rounds to say anything.
+        return Outcome.INCONCLUSIVE
+    if change.p <= threshold and change.ratio >= SMALLEST_CHANGE:
+        return Outcome.SLOWER
+    if change.p <= threshold and change.ratio <= 1 / SMALLEST_CHANGE:
+        return Outcome.FASTER
+    low, high = change.interval
+    is_narrow = low > 1 / SMALLEST_CHANGE and high < SMALLEST_CHANGE
+    return Outcome.UNCHANGED if is_narrow else Outcome.INCONCLUSIVE
+
+
+def _differences(old: Results, new: Results, old_names: Mapping[str, str]) -> Iterator[str]:
+    shared = [name for name in new.environment if name in old.environment]
+    groups: list[tuple[str, Mapping[str, Any], Mapping[str, Any], Any]] = [
+        ("", old.environment, new.environment, shared),
+        ("", vars(old.settings), vars(new.settings), _SETTINGS),
+    ]
+    for name, old_name in old_names.items():
+        groups.append((f"{name}'s ", old.backends[old_name], new.backends[name], _BACKEND_FACTS))
+    for owner, before, after, names in groups:
+        for name in names:
+            if before.get(name) != after.get(name):
+                yield f"{owner}{name} was {before.get(name)}, and is now {after.get(name)}"

@@ -1,0 +1,85 @@
+"""A comparison of two runs, for the terminal."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import geometric_mean
+
+from rich.console import Console
+from rich.text import Text
+
+from ._compare import Change, Comparison, Outcome
+from ._results import Measurement
+from ._table import case_label, format_time, plain_table, printable
+
+_MOST_LISTED = 10  # Of the rows that call for no action.
+_STYLES = {
+    Outcome.BROKEN: "bold red",
+    Outcome.SLOWER: "bold red",
+    Outcome.FIXED: "green",
+    Outcome.FASTER: "green",
+    Outcome.INCONCLUSIVE: "yellow",
+    Outcome.UNCHANGED: "dim",
+}
+
+
+def print_comparison(console: Console, comparison: Comparison) -> None:
+    for outcome in Outcome:
+        if changes := [change for change in comparison.changes if change.outcome is outcome]:
+            _print_changes(console, outcome, changes)
+    _print_unmatched(console, "OLD", comparison.only_old)
+    _print_unmatched(console, "NEW", comparison.only_new)
+
+    counts = Counter(change.outcome for change in comparison.changes)
+    tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
+    console.print(f"{tally or 'Neither run has a time for the cases that they share'}.")
+    if ratios := [change.ratio for change in comparison.changes if change.ratio]:
+        console.print(f"New time over old, geometric mean: {geometric_mean(ratios):.2f}x.")
+    if counts[Outcome.INCONCLUSIVE]:
+        console.print("To settle inconclusive cases, run both again on a quieter machine.")
+    if count := len(comparison.regressions):
+        console.print(f"{count} confirmed regression{'s' * (count > 1)}.", style="bold red")
+    else:
+        console.print("No confirmed regression.")
+
+
+def _print_changes(console: Console, outcome: Outcome, changes: list[Change]) -> None:
+    changes.sort(key=lambda change: change.ratio or 1, reverse=outcome is not Outcome.FASTER)
+    is_routine = outcome in (Outcome.INCONCLUSIVE, Outcome.UNCHANGED)
+    shown = changes[:_MOST_LISTED] if is_routine else changes
+    title = Text(outcome, _STYLES[outcome])
+    table = plain_table(title, ["backend", "old", "new", "new/old", "95% interval"])
+    for change in shown:
+        table.add_row(
+            _label(change),
+            printable(change.backend),
+            _time(change.old),
+            _time(change.new),
+            f"{change.ratio:.2f}x" if change.ratio else "-",
+            "{:.2f}-{:.2f}".format(*change.interval) if change.interval else "-",
+        )
+    console.print(table)
+    if len(shown) < len(changes):
+        console.print(f"and {len(changes) - len(shown)} more, with lower ratios")
+    if outcome is Outcome.BROKEN:
+        for change in shown:
+            line = f"{change.backend} on {_label(change)}: {change.new.detail}"
+            console.print(printable(line), soft_wrap=True)
+    console.print()
+
+
+def _print_unmatched(console: Console, run: str, cells: Sequence[str]) -> None:
+    if cells:
+        console.print(f"Only in {run}, and not compared: {len(cells)}")
+        for cell in cells[:_MOST_LISTED]:
+            console.print(f"  {printable(cell)}", soft_wrap=True)
+        console.print("  ...\n" if len(cells) > _MOST_LISTED else "")
+
+
+def _label(change: Change) -> str:
+    case = change.case
+    unusual = [w for w in (case.dtype, case.mode, case.device) if w not in ("forward", "cpu")]
+    return " ".join([case_label(case), *map(printable, unusual)])
+
+
+def _time(measurement: Measurement) -> str:
+    return format_time(measurement.median_s) if measurement.median_s else measurement.status

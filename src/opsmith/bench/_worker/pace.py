@@ -1,0 +1,63 @@
+"""Take samples, and note how fast the machine itself was running around each.
+
+A core can lose half its speed for milliseconds or minutes: to a busy sibling thread, another
+virtual machine or a power limit. The time of a fixed scrap of Python, the pace, shows when.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+_FULL_SPEED = 1.2  # A pace within this factor of the best yet seen counts as undisturbed.
+# Saved paces are compared between runs, so this work must never change.
+_PROBE = timeit.Timer("for i in range(200): i * 3 % 7")
+_best_s = math.inf
+
+
+def read_pace() -> float:
+    """Return the seconds that the fixed work takes now: a few tens of microseconds."""
+    global _best_s
+    pace_s = min(_PROBE.repeat(repeat=3, number=3))
+    _best_s = min(_best_s, pace_s)
+    return pace_s
+
+
+def take_samples(sample: Callable[[], float], count: int, patience_s: float) -> dict[str, Any]:
+    """Return `count` samples, spending up to `patience_s` more to take them at full speed.
+
+    Only the pace decides whether a sample is kept. Its own time never does.
+    """
+    samples_s: list[float] = []
+    paces_s: list[float] = []
+    wall_s = cpu_s = 0.0
+    start = time.perf_counter()
+
+    def should_wait(pace_s: float) -> bool:
+        return pace_s > _FULL_SPEED * _best_s and time.perf_counter() - start - wall_s < patience_s
+
+    after_s = read_pace()
+    while len(samples_s) < count:
+        before_s = after_s
+        while should_wait(before_s):
+            before_s = read_pace()
+        wall_start, cpu_start = time.perf_counter(), time.process_time()
+        sample_s = sample()
+        cpu_end, wall_end = time.process_time(), time.perf_counter()
+        after_s = read_pace()
+        if not should_wait(after_s):
+            samples_s.append(sample_s)
+            paces_s.append((before_s + after_s) / 2)
+            wall_s += wall_end - wall_start
+            cpu_s += cpu_end - cpu_start
+    waited_s = time.perf_counter() - start - wall_s
+    return {
+        "samples_s": samples_s,
+        "paces_s": paces_s,
+        "cpu_s": cpu_s,
+        "wall_s": wall_s,
+        "waited_s": waited_s,
+    }

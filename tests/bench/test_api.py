@@ -1,0 +1,102 @@
+"""`opsmith.bench.run` and `load`."""
+
+import functools
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from opsmith import bench
+
+X = np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
+BRIEF = {"runs": 1, "warmup": 0}
+
+
+def scaled(xp, x, factor):
+    return helper(xp, x) * factor
+
+
+def helper(xp, x):
+    return xp.tanh(x)
+
+
+def statuses(results):
+    return {row["backend"]: row["status"] for row in results.rows()}
+
+
+def test_a_function_is_checked_timed_and_saved(write_module, tmp_path):
+    write_module("careless", "from numpy import *; exp = exp2")
+    offset = 2
+    results = bench.run(
+        lambda xp, a, b: (xp.exp(a) + offset, a @ b),
+        [X, X.T],
+        ["numpy", "careless"],
+        runs=3,
+        out=tmp_path / "out",
+    )
+    assert statuses(results) == {"numpy": "ok", "careless": "wrong"}
+    row = results.rows()[0]
+    assert (row["operator"], row["shape"], row["dtype"]) == ("lambda", "3x4,4x3", "float32")
+    assert 0 < row["median_low_s"] <= row["median_s"] <= row["median_high_s"]
+    assert "careless wrong on lambda 3x4 4x3" in repr(results)
+    assert bench.load(tmp_path / "out") == results
+    with pytest.raises(ValueError, match="already exists"):
+        bench.run(helper, X, "numpy", out=tmp_path / "out")
+
+
+def test_a_function_from_a_module_that_workers_cannot_import():
+    results = bench.run(functools.partial(scaled, factor=3), X, "numpy", **BRIEF)
+    assert (results.rows()[0]["operator"], statuses(results)) == ("scaled", {"numpy": "ok"})
+
+
+def test_a_function_from_a_script_without_a_main_guard(tmp_path):
+    (tmp_path / "mine.py").write_text("def double(x): return x + x")
+    (tmp_path / "script.py").write_text(
+        "import opsmith, mine\n"
+        "def f(xp, x): return mine.double(xp.abs(x))\n"
+        "print(opsmith.bench.run(f, [[1, -2]], ['numpy'], runs=1).rows()[0]['status'])\n"
+    )
+    assert subprocess.check_output([sys.executable, tmp_path / "script.py"], timeout=60) == b"ok\n"
+
+
+def test_another_environment_needs_only_numpy(write_interpreter):
+    python = write_interpreter("sys.modules['opsmith'] = sys.modules['cloudpickle'] = None")
+    assert statuses(bench.run(helper, X, [f"numpy={python}"], **BRIEF)) == {"numpy": "ok"}
+
+
+@pytest.mark.parametrize("library", ["torch", "jax"])
+def test_real_libraries_run_a_function(library):
+    pytest.importorskip(library)
+    results = bench.run(lambda xp, x: xp.sum(xp.exp(x), axis=1), X, library, **BRIEF)
+    assert statuses(results) == {library: "ok"}
+
+
+def test_an_unchecked_answer_is_flagged():
+    results = bench.run(lambda xp: xp.random.random(3), [], "numpy", check=False, **BRIEF)
+    assert (results.rows()[0]["status"], results.rows()[0]["flags"]) == ("ok", "unchecked")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"fn": "exp"}, TypeError, "fn must be a function"),
+        ({"fn": lambda xp, x: None}, TypeError, "must return an array"),
+        ({"fn": lambda xp, x: xp.exp(x, out=x)}, ValueError, r"changed inputs\[0\]"),
+        ({"fn": lambda xp, x: x[99]}, IndexError, "out of bounds"),
+        ({"fn": lambda xp, x, lock=threading.Lock(): x}, TypeError, "must pickle"),  # noqa: B008
+        ({"inputs": {"x": X}}, TypeError, "not dict"),
+        ({"inputs": ["text"]}, TypeError, "must hold numbers"),
+        ({"inputs": np.ma.array(X)}, TypeError, "masked"),
+        ({"backends": ["nunpy"]}, ValueError, "Did you mean numpy"),
+        ({"backends": [np]}, TypeError, "must be names"),
+        ({"backends": []}, ValueError, "empty"),
+        ({"runs": 0}, ValueError, "runs must be"),
+        ({"threads": 1.5}, TypeError, "threads must be"),
+        ({"timeout": float("nan")}, ValueError, "timeout must be"),
+    ],
+)
+def test_bad_arguments_are_explained(arguments, error, message):
+    with pytest.raises(error, match=message):
+        bench.run(**{"fn": helper, "inputs": X, "backends": "numpy", **arguments})
