@@ -12,12 +12,13 @@ Options = Mapping[str, Any]
 class Case:
     suite: str
     operator: str
-    shapes: tuple[Shape, ...]  # The data's, then the weight's. Other inputs follow from these.
-    options: Options  # Keywords, as `npx` spells them.
+    shapes: tuple[Shape, ...]  # Of the main operands, or of what is made. The rest follow.
+    options: Options  # Keywords, as NumPy or `npx` spells them.
     dtype: str = "float32"
     mode: str = "forward"
     device: str = "cpu"
     is_yardstick: bool = False  # Run on NumPy alone, as a scale for its suite.
+    category: str = "custom"  # The operator's: common, fft, linalg, random or nn.
 
     @property
     def shape_text(self) -> str:

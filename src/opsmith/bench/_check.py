@@ -1,41 +1,110 @@
-"""Judge an answer against NumPy's, computed in float64 from the same inputs."""
+"""Judge a library's answer to a case."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ._cases import Case
-from ._worker.numpy_operators import FUNCTIONS
+from ._catalogue import OPERATORS
+from ._catalogue.judges.gradients import GradientJudge
+from ._catalogue.judges.values import SUM_TOLERANCES, first_fault, mismatch, precision
+from ._catalogue.problem import Problem, largest, widen
+from ._operators import call_spec
+from ._oracle import evaluate
 from ._worker.wire import Array
 
-# Shares of the largest expected magnitude. The rounding error of a sum follows the size of its
-# terms, so a bound relative to each element would fail right answers that are near zero.
-_TOLERANCES = {"float16": 4e-3, "float32": 5e-5, "float64": 1e-11}
+
+@dataclass(frozen=True)
+class Verdict:
+    fault: str | None = None
+    flags: tuple[str, ...] = ()
 
 
 class Reference:
-    def __init__(self, case: Case, inputs: Sequence[Array]) -> None:
-        wide = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in inputs]
-        self._expected = FUNCTIONS[case.operator](*wide, **case.options)
-        self._dtype = np.dtype(case.dtype)
-        # The floor is the spacing of subnormals, which a long float16 softmax reaches.
-        self._tolerance = max(
-            _TOLERANCES[case.dtype] * float(np.abs(self._expected).max()),
-            float(np.finfo(self._dtype).smallest_subnormal),
-        )
+    """Judges any number of answers to one case, and works out what they share only once."""
 
-    def find_fault(self, answer: Array) -> str | None:
-        """Say what is wrong with the answer, or return None if it is right."""
-        if answer.shape != self._expected.shape:
-            return f"shape {answer.shape}, expected {self._expected.shape}"
-        if answer.dtype != self._dtype:
-            return f"dtype {answer.dtype}, expected {self._dtype}"
-        close = np.abs(answer - self._expected) <= self._tolerance  # False for NaN.
-        if close.all():
-            return None
-        first = tuple(map(int, np.unravel_index(close.argmin(), close.shape)))
-        return (
-            f"{np.count_nonzero(~close):,} of {close.size:,} values are off by more than "
-            f"{self._tolerance:.1e}; at {first}: {answer[first]:.7g}, "
-            f"expected {self._expected[first]:.7g}"
-        )
+    def __init__(self, case: Case, inputs: Sequence[Array]) -> None:
+        self._operator = OPERATORS[case.operator]
+        self._gradients = None
+        with np.errstate(all="ignore"):
+            if case.mode == "backward":
+                self._problem = Problem(case, inputs[:-1], evaluate)
+                self._differentiated: list[int] = call_spec(case)["differentiate"]
+                self._gradients = GradientJudge(self._problem, inputs[-1], self._differentiated)
+                self._models = [inputs[index] for index in self._differentiated]
+            else:
+                self._problem = Problem(case, inputs, self._evaluate)
+                self._models = self._problem.native
+
+    def judge(self, answers: Sequence[Array]) -> Verdict:
+        """Take the flattened outputs or, in backward mode, the gradients."""
+        answers = [np.asarray(answer) for answer in answers]
+        with np.errstate(all="ignore"):
+            if self._gradients is None:
+                try:
+                    answers = self._canonical(self._problem.case, answers)
+                except (ValueError, IndexError, TypeError):
+                    found = ", ".join(f"{answer.dtype} {answer.shape}" for answer in answers)
+                    return Verdict(f"outputs of another form than NumPy's: {found or 'none'}")
+            verdict = _judge_form(self._models, answers)
+            fault = verdict.fault or self._judge_values(answers)
+        return Verdict(fault) if fault else verdict
+
+    def _judge_values(self, answers: Sequence[Array]) -> str | None:
+        if self._gradients is None:
+            return self._operator.judge(self._problem, answers)
+        return first_fault(list(map(self._gradients.find_fault, self._differentiated, answers)))
+
+    def _evaluate(self, case: Case, inputs: Sequence[Array]) -> list[Array]:
+        return self._canonical(case, evaluate(case, inputs))
+
+    def _canonical(self, case: Case, outputs: list[Array]) -> list[Array]:
+        canonical = self._operator.canonical
+        return canonical(case, outputs) if canonical else outputs
+
+
+def compare(expected: Sequence[Array], answers: Sequence[Array], dtype: str) -> Verdict:
+    """Judge a function of which nothing is known but NumPy's answer, to inputs of this dtype."""
+    expected = [np.asarray(array) for array in expected]
+    answers = [np.asarray(array) for array in answers]
+    verdict = _judge_form(expected, answers)
+    if verdict.fault:
+        return verdict
+    faults = []
+    with np.errstate(all="ignore"):
+        for model, answer in zip(expected, answers, strict=True):
+            tolerance = None
+            if model.dtype.kind in "fc":
+                info = precision(answer.dtype, model.dtype, dtype)
+                share = SUM_TOLERANCES[min(info.bits, 64)]
+                tolerance = share * largest(model) + float(info.smallest_subnormal)
+            faults.append(mismatch(answer, widen(model), tolerance))
+    fault = first_fault(faults)
+    return Verdict(fault) if fault else verdict
+
+
+def _judge_form(models: Sequence[Array], answers: Sequence[Array]) -> Verdict:
+    if len(answers) != len(models):
+        return Verdict(f"{len(answers)} outputs, expected {len(models)}")
+    pairs = list(zip(models, answers, strict=True))
+    if fault := first_fault([_form_fault(model, answer) for model, answer in pairs]):
+        return Verdict(fault)
+    is_narrowed = any(answer.itemsize < model.itemsize for model, answer in pairs)
+    return Verdict(None, ("narrowed",) if is_narrowed else ())
+
+
+def _form_fault(model: Array, answer: Array) -> str | None:
+    if answer.shape != model.shape:
+        return f"shape {answer.shape}, expected {model.shape}"
+    if not _stands_for(answer.dtype, model.dtype):
+        return f"dtype {answer.dtype}, expected {model.dtype}"
+    return None
+
+
+def _stands_for(found: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    """Libraries differ in the integers that they count and index with; the values must not."""
+    if wanted.kind in "iu":
+        return found.kind in "iu"
+    return found.kind == wanted.kind and found.itemsize <= wanted.itemsize

@@ -1,129 +1,76 @@
-"""What each operator takes: its inputs for a case, and its options for a shape from the user."""
+"""From a case to the call that it stands for, in a form that any worker can follow."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from ._cases import Case, Options, Shape
-from ._inputs import Input, indices, normal, uniform
+import numpy as np
 
-
-class UnfitCaseError(ValueError):
-    """The operator cannot take the case's shapes or axis."""
+from ._cases import Case
+from ._catalogue import OPERATORS
+from ._catalogue.arguments import Bytes, Derived, Function, Operand, Positional
 
 
-@dataclass(frozen=True)
-class Operator:
-    inputs: Callable[[Case], list[Input]]
-    variants: Callable[..., list[Options]]  # From the shapes to the options to run them with.
-    example: str  # A value for `--shape`.
-
-    @property
-    def shape_count(self) -> int:
-        return self.example.count(",") + 1
+def call_spec(case: Case) -> dict[str, Any]:
+    """Describe the call as JSON; `_worker.templates` reads it."""
+    return _Call(case).describe()
 
 
-def describe_inputs(case: Case) -> list[Input]:
-    """Return the case's inputs, not yet drawn, or raise UnfitCaseError."""
-    if "axis" in case.options:
-        axis, rank = case.options["axis"], len(case.shapes[0])
-        _require(-rank <= axis < rank, f"axis {axis} is out of range for {rank}-D data")
-    return OPERATORS[case.operator].inputs(case)
+def list_operands(case: Case) -> list[Operand]:
+    """Return the case's input arrays, in order but not yet drawn."""
+    call = _Call(case)
+    call.describe()
+    return call.operands
 
 
-def _require(condition: bool, reason: str) -> None:
-    if not condition:
-        raise UnfitCaseError(reason)
+@dataclass
+class _Call:
+    case: Case
+    operands: list[Operand] = field(default_factory=list)
+    positional: set[str] = field(default_factory=set)
 
+    def describe(self) -> dict[str, Any]:
+        operator = OPERATORS[self.case.operator]
+        args = [self._template(value) for value in operator.args]
+        keywords = {**operator.kwargs, **self.case.options}
+        kwargs = {
+            name: self._template(value)
+            for name, value in keywords.items()
+            if name not in self.positional
+        }
+        return {
+            "operator": operator.name,
+            "namespace": operator.namespace,
+            "args": args,
+            "kwargs": kwargs,
+            "mutates": [0] if operator.mutates else [],
+            "differentiate": [
+                index
+                for index, operand in enumerate(self.operands)
+                if operator.grad and operand.has_gradient
+            ],
+        }
 
-def _weight(shape: Shape, fan_in: int) -> Input:
-    """Scale as a network's weights are, so that sums stay within float16's range."""
-    return normal(shape, 1 / math.sqrt(fan_in))
+    def _template(self, value: Any) -> Any:
+        match value:
+            case Operand():
+                return {"input": self._add(value)}
+            case Bytes(operand):
+                return {"bytes": self._add(operand)}
+            case Derived(derive):
+                return self._template(derive(self.case))
+            case Positional(option, default):
+                self.positional.add(option)
+                return self._template(self.case.options.get(option, default(self.case)))
+            case Function(name):
+                return {"function": name}
+            case np.dtype():
+                return {"dtype": str(value)}
+            case tuple():
+                return {"tuple": [self._template(item) for item in value]}
+            case list():
+                return {"list": [self._template(item) for item in value]}
+        return value
 
-
-def _plain_inputs(case: Case) -> list[Input]:
-    return [normal(shape) for shape in case.shapes]
-
-
-def _batch_norm_inputs(case: Case) -> list[Input]:
-    (data,) = case.shapes
-    channels = (data[case.options["axis"]],)
-    gamma = beta = mean = normal(channels)
-    return [normal(data), gamma, beta, mean, uniform(channels, 0.5, 2.0)]
-
-
-def _fully_connected_inputs(case: Case) -> list[Input]:
-    data, weight = case.shapes
-    fits = len(data) == len(weight) == 2 and data[1] == weight[1]
-    _require(fits, "the data must be BATCHxINPUTS and the weight OUTPUTSxINPUTS")
-    return [normal(data), _weight(weight, weight[1]), normal(weight[:1])]
-
-
-def _pick_inputs(case: Case) -> list[Input]:
-    (data,) = case.shapes
-    axis = case.options["axis"] % len(data)
-    return [normal(data), indices((*data[:axis], 1, *data[axis + 1 :]), data[axis])]
-
-
-def _require_image(data: Shape, kernel: Shape) -> None:
-    _require(3 <= len(data) <= 5, "the data must be batch, channels and 1 to 3 more axes")
-    _require(len(kernel) == len(data) - 2, "the weight must have as many axes as the data")
-
-
-def _require_window(case: Case, kernel: Shape) -> None:
-    data, pad = case.shapes[0], case.options.get("pad", 0)
-    _require_image(data, kernel)
-    fits = all(span <= size + 2 * pad for size, span in zip(data[2:], kernel, strict=True))
-    _require(fits, "the kernel is larger than the data")
-
-
-def _convolution_inputs(case: Case) -> list[Input]:
-    data, weight = case.shapes
-    _require_window(case, weight[2:])
-    groups = case.options.get("num_group", 1)
-    fits = data[1] == groups * weight[1] and weight[0] % groups == 0
-    _require(fits, "the weight must be FILTERSx(CHANNELS/GROUPS)xKERNEL")
-    return [normal(data), _weight(weight, math.prod(weight[1:]))]
-
-
-def _convolution_variants(data: Shape, weight: Shape) -> list[Options]:
-    _require_image(data, weight[2:])
-    groups = data[1] // weight[1]
-    return [{"num_group": groups} if groups > 1 else {}]
-
-
-def _deconvolution_inputs(case: Case) -> list[Input]:
-    data, weight = case.shapes
-    _require_image(data, weight[2:])
-    _require(data[1] == weight[0], "the weight must be CHANNELSxFILTERSxKERNEL")
-    return [normal(data), _weight(weight, weight[0])]
-
-
-def _pooling_inputs(case: Case) -> list[Input]:
-    _require_window(case, case.options["kernel"])
-    return _plain_inputs(case)
-
-
-def _pooling_variants(data: Shape) -> list[Options]:
-    kernel = (2,) * (len(data) - 2)
-    return [{"pool_type": kind, "kernel": kernel, "stride": 2} for kind in ("max", "avg")]
-
-
-def _always(*variants: Options) -> Callable[..., list[Options]]:
-    return lambda *shapes: list(variants)
-
-
-_ACTIVATIONS = [{"act_type": name} for name in ("relu", "sigmoid", "tanh")]
-
-OPERATORS = {
-    "add": Operator(_plain_inputs, _always({}), "2x2,2x2"),
-    "softmax": Operator(_plain_inputs, _always({"axis": -1}), "64x128"),
-    "log_softmax": Operator(_plain_inputs, _always({"axis": -1}), "64x128"),
-    "activation": Operator(_plain_inputs, _always(*_ACTIVATIONS), "64x128"),
-    "batch_norm": Operator(_batch_norm_inputs, _always({"axis": 1, "eps": 1e-5}), "8x16x32x32"),
-    "fully_connected": Operator(_fully_connected_inputs, _always({}), "64x128,32x128"),
-    "pick": Operator(_pick_inputs, _always({"axis": -1, "keepdims": True}), "64x128"),
-    "convolution": Operator(_convolution_inputs, _convolution_variants, "1x8x32x32,16x8x3x3"),
-    "deconvolution": Operator(_deconvolution_inputs, _always({}), "1x8x32x32,8x16x3x3"),
-    "pooling": Operator(_pooling_inputs, _pooling_variants, "8x16x32x32"),
-}
+    def _add(self, operand: Operand) -> int:
+        self.operands.append(operand)
+        return len(self.operands) - 1

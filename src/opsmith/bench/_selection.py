@@ -1,25 +1,37 @@
 """From names, shapes, axes and dtypes to the cases to run."""
 
-import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+import operator as builtin_operators
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-import numpy as np
+from . import _case_builder as build
+from ._case_builder import require_memory
+from ._cases import Case, Shape, format_shape
+from ._catalogue import OPERATORS
+from ._catalogue.entry import Operator
+from ._catalogue.families import UnfitCaseError, require
+from ._errors import UsageError
+from ._names import DTYPES, OPERATOR_NAMES, SUITE_NAMES, check_dtype, check_mode, operator_name
+from ._oracle import has_reference
+from ._request import Request
+from ._shapes import is_random, parse_shapes
+from ._suite_file import is_suite_file, read_suite_file
+from ._suites import CASES, COVERAGE_SIZE, QUICK_SELECTION, RANDOM_COVERAGE_SIZE
 
-from ._cases import Case, Shape
-from ._errors import UsageError, unknown_name
-from ._operators import OPERATORS, UnfitCaseError, describe_inputs
-from ._suites import CASES, QUICK_SELECTION
+__all__ = [
+    "DTYPES",
+    "OPERATOR_NAMES",
+    "SUITE_NAMES",
+    "Selection",
+    "coverage_cases",
+    "make_case",
+    "require_memory",
+    "select",
+]
 
-DTYPES = ("float16", "float32", "float64")
-SUITE_NAMES = tuple(dict.fromkeys(case.suite for case in CASES))
-OPERATOR_NAMES = tuple(dict.fromkeys(case.operator for case in CASES if not case.is_yardstick))
-
-_CUSTOM_SUITE = "custom"
-_MAX_RANK = 32  # NumPy 1's limit.
-_REFERENCE_BYTES = 4 * 8  # A float64 copy, the reference, and two temporaries in the comparison.
-_COPIES_PER_BACKEND = 3  # Input, result and one in transit.
+_NO_REFERENCE = "not in the installed NumPy, whose answer is needed"
+_NAMES_SHOWN = 6
 
 
 @dataclass
@@ -35,94 +47,198 @@ def select(
     axes: Sequence[int] = (),
     dtypes: Sequence[str] = (),
     max_elements: int | None = None,
+    mode: str = "forward",
+    device: str = "cpu",
 ) -> Selection:
-    """Choose cases by suite or operator, and vary them. Raise UsageError if none is left."""
+    """Choose cases by suite, operator or file, and vary them. Raise UsageError if none is left."""
+    check_mode(mode)
     for dtype in dtypes:
-        if dtype not in DTYPES:
-            raise unknown_name("dtype", dtype, DTYPES)
+        check_dtype(dtype)
+    for text in shapes:
+        parse_shapes(text)
 
-    selection = Selection()
-    cases = [case for name in names or QUICK_SELECTION for case in _named_cases(name)]
-    if shapes:
-        cases = list(_with_shapes(cases, shapes, selection.skipped))
-    if axes and cases:
-        cases = _with_axes(cases, axes)
-    if dtypes:
-        cases = [replace(case, dtype=dtype) for dtype in dtypes for case in cases]
-
-    for case in {case.key: case for case in cases}.values():
-        try:
-            _check_fit(case, max_elements)
-        except UnfitCaseError as reason:
-            selection.skipped.append(f"{case.operator} {case.shape_text}: {reason}")
-        else:
-            selection.cases.append(case)
-
-    selection.skipped = list(dict.fromkeys(selection.skipped))
+    chooser = _Chooser(max_elements, device)
+    for name in names or QUICK_SELECTION:
+        for request in read_suite_file(name) if is_suite_file(name) else [Request([name])]:
+            chooser.add(
+                replace(
+                    request,
+                    shapes=shapes or request.shapes,
+                    axes=axes or request.axes,
+                    dtypes=dtypes or request.dtypes,
+                    mode=request.mode or mode,
+                )
+            )
+    selection = chooser.finish()
     if all(case.is_yardstick for case in selection.cases):
         raise UsageError("\n  ".join(["no case is left to run:", *selection.skipped]))
+    if axes and not any("axis" in case.options for case in selection.cases):
+        raise UsageError("--axis was given, but none of the selected operators takes an axis")
     return selection
 
 
-def require_memory(cases: Iterable[Case], backend_count: int) -> None:
-    """Refuse, before anything is allocated, a case that is sure to exhaust this machine."""
-    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for case in cases:
-        copies = _COPIES_PER_BACKEND * backend_count
-        per_element = _REFERENCE_BYTES + copies * np.dtype(case.dtype).itemsize
-        needed = per_element * sum(spec.size for spec in describe_inputs(case))
-        if needed > available:
-            raise UsageError(
-                f"{case.operator} {case.shape_text} needs about {needed // 10**9:,} GB to check "
-                f"and time, but this machine has {available // 10**9:,} GB of memory"
-            )
+def coverage_cases(names: Sequence[str] = ()) -> list[Case]:
+    """Return one small case for each of these operators, or of the operators of these suites."""
+    operators: dict[str, Operator] = {}
+    for name in names or ["all"]:
+        requests = read_suite_file(name) if is_suite_file(name) else [Request([name])]
+        for each in (each for request in requests for each in request.names):
+            operators |= {operator.name: operator for operator in _named_operators(each)}
+    cases = [_small_case(operator) for operator in operators.values() if has_reference(operator)]
+    if not cases:
+        raise UsageError(f"{', '.join(operators)}: {_NO_REFERENCE}")
+    return cases
 
 
-def _named_cases(name: str) -> list[Case]:
-    if name not in SUITE_NAMES + OPERATOR_NAMES:
-        raise unknown_name("suite or operator", name, SUITE_NAMES + OPERATOR_NAMES)
-    return [case for case in CASES if name in (case.suite, case.operator)]
+def make_case(
+    name: str,
+    shapes: Sequence[Shape] | None = None,
+    /,
+    *,
+    dtype: str | None = None,
+    mode: str = "forward",
+    device: str = "cpu",
+    **options: Any,
+) -> Case:
+    """Return exactly this case, a small one if no size is given, or raise UsageError."""
+    operator = OPERATORS[operator_name(name)]
+    check_mode(mode)
+    if dtype is not None:
+        check_dtype(dtype)
+    try:
+        require(has_reference(operator), _NO_REFERENCE)
+        case = _small_case(operator)
+        if shapes is not None:
+            given = tuple(_checked_shape(shape) for shape in shapes)
+            case = build.build_cases(operator, build.reshape_to_fit(operator, given))[0]
+        dtype = build.choose_dtype(operator, dtype or case.dtype, adapt=False)
+        case = _with_options(replace(case, dtype=dtype, mode=mode, device=device), options)
+        build.check_operator(operator, dtype, mode)
+        build.check_case(case)
+    except UnfitCaseError as reason:
+        raise UsageError(f"{operator.name}: {reason}") from None
+    return case
 
 
-def _parse_shapes(text: str) -> tuple[Shape, ...]:
-    size = r"[1-9][0-9]{0,17}"
-    shape = rf"{size}(x{size}){{0,{_MAX_RANK - 1}}}"
-    if not re.fullmatch(rf"{shape}(,{shape})*", text):
-        raise UsageError(
-            f"--shape {text!r} is not a shape. Write positive sizes as in 64x128, "
-            "or data and weight as in 64x128,32x128."
-        )
-    return tuple(tuple(map(int, part.split("x"))) for part in text.split(","))
+def _checked_shape(shape: Shape) -> Shape:
+    shape = tuple(map(builtin_operators.index, shape))
+    fits = 1 <= len(shape) <= build.MAX_RANK and min(shape) > 0
+    require(fits, f"a shape has 1 to {build.MAX_RANK} positive sizes, unlike {shape}")
+    return shape
 
 
-def _with_shapes(cases: list[Case], texts: Sequence[str], skipped: list[str]) -> Iterator[Case]:
-    for name in dict.fromkeys(case.operator for case in cases if not case.is_yardstick):
-        operator = OPERATORS[name]
-        for text in texts:
-            shapes = _parse_shapes(text)
-            if len(shapes) != operator.shape_count:
-                wanted = "one shape" if operator.shape_count == 1 else "data and weight shapes"
-                skipped.append(f"{name} {text}: it takes {wanted}, as in {operator.example}")
-                continue
-            try:
-                variants = operator.variants(*shapes)
-            except UnfitCaseError as reason:
-                skipped.append(f"{name} {text}: {reason}")
-                continue
-            yield from (Case(_CUSTOM_SUITE, name, shapes, options) for options in variants)
+def _with_options(case: Case, options: Any) -> Case:
+    case = build.with_options(case, options)
+    size = OPERATORS[case.operator].size_from(case.options)
+    return case if size is None else replace(case, shapes=((size,),))
 
 
-def _with_axes(cases: list[Case], axes: Sequence[int]) -> list[Case]:
-    if not any("axis" in case.options for case in cases):
-        raise UsageError("--axis was given, but none of the selected operators takes an axis")
+def _small_case(operator: Operator) -> Case:
+    size = RANDOM_COVERAGE_SIZE if operator.category == "random" else COVERAGE_SIZE
+    return build.build_cases(operator, build.shapes_of_size(operator, size), operator.category)[0]
+
+
+def _named_operators(name: str) -> list[Operator]:
+    if name not in SUITE_NAMES:
+        return [OPERATORS[operator_name(name, or_suite=True)]]
+    chosen = {case.operator for case in CASES if case.suite == name and not case.is_yardstick}
     return [
-        replace(case, options={**case.options, "axis": axis}) if "axis" in case.options else case
-        for case in cases
-        for axis in axes
+        operator
+        for operator in OPERATORS.values()
+        if name in ("all", operator.category) or operator.name in chosen
     ]
 
 
-def _check_fit(case: Case, max_elements: int | None) -> None:
-    largest = max(spec.size for spec in describe_inputs(case))
-    if max_elements is not None and largest > max_elements:
-        raise UnfitCaseError(f"{largest:,} elements is over --max-elements")
+def _own_cases(operator: Operator, name: str) -> list[Case]:
+    """Return the operator's cases in the suite of this name, or all of them if there is none."""
+    chosen = [case for case in CASES if case.operator == operator.name and not case.is_yardstick]
+    if name in SUITE_NAMES and name != "all":
+        chosen = [case for case in chosen if case.suite == name]
+    return chosen or list(build.sweep_cases(operator))
+
+
+class _Chooser:
+    """Gathers the cases of one request after another, and the reasons for leaving any out."""
+
+    def __init__(self, max_elements: int | None, device: str) -> None:
+        self._max_elements = max_elements
+        self._device = device
+        self._cases: dict[str, Case] = {}
+        self._skipped: dict[str, dict[str, None]] = {}  # From a reason to what it applies to.
+
+    def add(self, request: Request) -> None:
+        try:
+            for name in request.names:
+                self._add_named(name, request)
+        except UsageError as error:
+            raise UsageError(f"{request.origin}: {error}") if request.origin else error from None
+
+    def finish(self) -> Selection:
+        skipped = [f"{_some_of(list(what))}: {reason}" for reason, what in self._skipped.items()]
+        return Selection(list(self._cases.values()), skipped)
+
+    def _add_named(self, name: str, request: Request) -> None:
+        is_suite = name in SUITE_NAMES
+        if not request.shapes and request.mode == "forward":
+            for case in CASES:
+                if case.is_yardstick and case.suite == name:
+                    self._add_dtypes(case, request, is_suite)
+        for operator in _named_operators(name):
+            if not has_reference(operator):
+                self._skip(operator.name, _NO_REFERENCE)
+                continue
+            for case in self._shaped_cases(operator, name, request):
+                case = _with_options(case, request.options)
+                axes = request.axes if "axis" in operator.options else ()
+                for each in [build.with_options(case, {"axis": axis}) for axis in axes] or [case]:
+                    self._add_dtypes(each, request, is_suite)
+
+    def _shaped_cases(self, operator: Operator, name: str, request: Request) -> Iterator[Case]:
+        if not request.shapes:
+            yield from _own_cases(operator, name)
+        for text in request.shapes:
+            may_adapt = name in SUITE_NAMES or is_random(text)
+            fit = build.adapt_shapes if may_adapt else build.reshape_to_fit
+            for shapes in parse_shapes(text):
+                try:
+                    yield from build.build_cases(operator, fit(operator, shapes))
+                except UnfitCaseError as reason:
+                    self._skip(f"{operator.name} {','.join(map(format_shape, shapes))}", reason)
+
+    def _add_dtypes(self, case: Case, request: Request, is_suite: bool) -> None:
+        operator = OPERATORS[case.operator]
+        case = replace(
+            case,
+            suite=request.suite or case.suite,
+            mode=request.mode or case.mode,
+            device=self._device,
+        )
+        for wanted in request.dtypes or [case.dtype]:
+            dtype = build.choose_dtype(operator, wanted, adapt=is_suite)
+            try:
+                build.check_operator(operator, dtype, case.mode)
+            except UnfitCaseError as reason:
+                self._skip(operator.name, reason)
+            else:
+                self._add_case(replace(case, dtype=dtype))
+
+    def _add_case(self, case: Case) -> None:
+        try:
+            build.check_case(case)
+            if self._max_elements is not None:
+                require(build.count_elements(case) <= self._max_elements, "over --max-elements")
+        except UnfitCaseError as reason:
+            self._skip(f"{case.operator} {case.shape_text}", reason)
+            return
+        earlier = self._cases.get(case.key)
+        if earlier is None or earlier.is_yardstick:
+            self._cases[case.key] = case
+
+    def _skip(self, what: str, reason: object) -> None:
+        self._skipped.setdefault(str(reason), {})[what] = None
+
+
+def _some_of(names: list[str]) -> str:
+    if len(names) <= _NAMES_SHOWN + 1:
+        return "; ".join(names)
+    return f"{'; '.join(names[:_NAMES_SHOWN])} and {len(names) - _NAMES_SHOWN:,} more"

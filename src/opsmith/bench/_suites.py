@@ -1,4 +1,4 @@
-"""The built-in cases."""
+"""The suites of chosen cases. Each category of the catalogue is a suite too."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,16 +8,16 @@ from ._cases import Case, Shape
 
 def _calls(operator: str, *shapes: Shape, **options: Any) -> Case:
     """Arrays so small that the time is the cost of a call."""
-    return Case("calls", operator, shapes, options)
+    return Case("calls", operator, shapes, options, category="nn")
 
 
 def _nn(operator: str, *shapes: Shape, **options: Any) -> Case:
     """Layers at the sizes that image classifiers and small dense networks use."""
-    return Case("nn", operator, shapes, options)
+    return Case("nn", operator, shapes, options, category="nn")
 
 
 CASES = (
-    replace(_calls("add", (2, 2), (2, 2)), is_yardstick=True),
+    replace(_calls("add", (2, 2), (2, 2)), is_yardstick=True, category="common"),
     _calls("softmax", (2, 2), axis=-1),
     _calls("log_softmax", (3,), axis=-1),
     _calls("activation", (2, 2, 2), act_type="sigmoid"),
@@ -50,3 +50,10 @@ CASES = (
 
 # What runs when nothing is named. It must stay within a minute.
 QUICK_SELECTION = ("calls", "nn")
+
+# The elements in the cases of an operator that no suite above has: from 2x2 to 36 MiB of float32,
+# which with its result is past the last cache of most machines.
+SWEEP_SIZES = (2**2, 32**2, 256**2, 1024**2, 3072**2)
+VARIANT_SIZE = 256**2  # Of its cases along other axes.
+COVERAGE_SIZE = 12**2
+RANDOM_COVERAGE_SIZE = 128**2  # It takes many draws to tell one distribution from another.

@@ -1,0 +1,167 @@
+"""opsmith's neural-network operators."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from ..._cases import Case, Options, Shape
+from ..arguments import Operand, axis_length, one_along_axis
+from ..domains import X, gaussian, indices, uniform
+from ..dtypes import FLOATS
+from ..entry import each
+from ..families import Family, require, side
+from ..judges.values import elementwise, summed, within
+from ..options import axis, flag, number, one_of, sizes, whole
+
+_npx = partial(each, dtypes=FLOATS, judge=summed, grad=True, namespace="npx", group="nn")
+
+
+def _weight(fan_in: Callable[[Shape], int]) -> Operand:
+    """Scale as a network's weights are, so that sums stay within float16's range."""
+    return Operand(lambda draw: gaussian(draw) / math.sqrt(fan_in(draw.shape))).second
+
+
+def _image(size: int) -> Shape:
+    return (1, 16, *[max(4, side(size // 16))] * 2)
+
+
+def _is_image(data: Shape, weight: Shape | None = None) -> bool:
+    return 3 <= len(data) <= 5 and len(weight or data) == len(data)
+
+
+def _check_window(case: Case, kernel: Shape) -> None:
+    data, pad = case.shapes[0], case.options.get("pad", 0)
+    require(len(kernel) == len(data) - 2, f"the kernel must have {len(data) - 2} sizes")
+    fits = all(span <= size + 2 * pad for size, span in zip(data[2:], kernel, strict=True))
+    require(fits, "the kernel is larger than the data")
+
+
+def _check_convolution(case: Case) -> None:
+    data, weight = case.shapes
+    _check_window(case, weight[2:])
+    groups = case.options.get("num_group", 1)
+    fits = data[1] == groups * weight[1] and weight[0] % groups == 0
+    require(fits, "the weight must be FILTERSx(CHANNELS/GROUPS)xKERNEL")
+
+
+def _convolution_presets(data: Shape, weight: Shape) -> list[Options]:
+    groups = data[1] // weight[1]
+    return [{"num_group": groups} if groups > 1 else {}]
+
+
+def _convolution_scratch(case: Case) -> int:
+    data, weight = case.shapes
+    stride = case.options.get("stride", 1)
+    places = math.prod(
+        (size - span) // stride + 1 for size, span in zip(_padded(case), weight[2:], strict=True)
+    )
+    patches = data[0] * places * max(weight[0], data[1] * math.prod(weight[2:]))
+    return max(patches, _padded_size(case))
+
+
+def _padded(case: Case) -> list[int]:
+    return [size + 2 * case.options.get("pad", 0) for size in case.shapes[0][2:]]
+
+
+def _padded_size(case: Case) -> int:
+    return math.prod([*case.shapes[0][:2], *_padded(case)])
+
+
+def _spread(case: Case) -> list[int]:
+    """Return a deconvolution's sizes, before its padding is cut off."""
+    (data, weight), stride = case.shapes, case.options.get("stride", 1)
+    return [stride * (size - 1) + span for size, span in zip(data[2:], weight[2:], strict=True)]
+
+
+def _check_deconvolution(case: Case) -> None:
+    data, weight = case.shapes
+    require(data[1] == weight[0], "the weight must be CHANNELSxFILTERSxKERNEL")
+    require(min(_spread(case)) > 2 * case.options.get("pad", 0), "the padding leaves no result")
+
+
+def _deconvolution_scratch(case: Case) -> int:
+    data, weight = case.shapes
+    return data[0] * weight[1] * max(math.prod(data[2:] + weight[2:]), math.prod(_spread(case)))
+
+
+def _check_pooling(case: Case) -> None:
+    kernel = case.options["kernel"]
+    _check_window(case, kernel)
+    require(2 * case.options.get("pad", 0) <= min(kernel), "the padding is over half the kernel")
+
+
+def _pooling_presets(data: Shape) -> list[Options]:
+    kernel = (2,) * (len(data) - 2)
+    return [{"pool_type": kind, "kernel": kernel, "stride": 2} for kind in ("max", "avg")]
+
+
+_DENSE = Family(
+    "data and weight shapes, BATCHxINPUTS,OUTPUTSxINPUTS",
+    lambda data, weight: len(data) == len(weight) == 2 and data[1] == weight[1],
+    lambda size: ((side(size),) * 2,) * 2,
+    size=lambda data, weight: max(map(math.prod, (data, weight, (data[0], weight[0])))),
+)
+_IMAGE = Family("batch, channels and 1 to 3 more axes", _is_image, lambda size: (_image(size),))
+_FILTERED_IMAGE = Family(
+    "data and weight shapes, both of 3, 4 or 5 axes",
+    _is_image,
+    lambda size: (_image(size), (16, 16, 3, 3)),
+)
+_PER_CHANNEL = X.shaped(lambda case: (axis_length(case),))
+_VARIANCE = uniform(0.5, 2).shaped(_PER_CHANNEL.shape).constant
+_WINDOW = {"stride": whole(least=1), "pad": whole(least=0)}
+_ACTIVATIONS = ("relu", "sigmoid", "tanh")
+
+OPERATORS = [
+    *_npx("softmax", X, judge=within(0, slack=4), options={"axis": axis(-1)}),
+    *_npx("log_softmax", X, judge=within(1), options={"axis": axis(-1)}),
+    *_npx(
+        "activation",
+        X,
+        judge=elementwise,
+        options={"act_type": one_of(*_ACTIVATIONS)},
+        presets=lambda data: [{"act_type": name} for name in _ACTIVATIONS],
+    ),
+    *_npx(
+        "batch_norm",
+        *(X, _PER_CHANNEL, _PER_CHANNEL, _PER_CHANNEL.constant, _VARIANCE),
+        options={"axis": axis(1), "eps": number(1e-5, 0, 1)},
+    ),
+    *_npx(
+        "fully_connected",
+        *(X, _weight(lambda shape: shape[1]), X.shaped(lambda case: case.shapes[1][:1])),
+        family=_DENSE,
+    ),
+    *_npx(
+        "pick",
+        *(X, indices(axis_length).shaped(one_along_axis)),
+        judge=within(0),
+        options={"axis": axis(-1), "keepdims": flag(True)},
+    ),
+    *_npx(
+        "convolution",
+        *(X, _weight(lambda shape: math.prod(shape[1:]))),
+        family=_FILTERED_IMAGE,
+        options={**_WINDOW, "num_group": whole(least=1)},
+        check=_check_convolution,
+        presets=_convolution_presets,
+        scratch=_convolution_scratch,
+    ),
+    *_npx(
+        "deconvolution",
+        *(X, _weight(lambda shape: shape[0])),
+        family=_FILTERED_IMAGE,
+        options=_WINDOW,
+        check=_check_deconvolution,
+        scratch=_deconvolution_scratch,
+    ),
+    *_npx(
+        "pooling",
+        X,
+        family=_IMAGE,
+        options={**_WINDOW, "kernel": sizes(), "pool_type": one_of("max", "avg")},
+        check=_check_pooling,
+        presets=_pooling_presets,
+        scratch=_padded_size,
+    ),
+]
