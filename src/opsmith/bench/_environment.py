@@ -12,7 +12,11 @@ import numpy as np
 
 import opsmith
 
-from ._backends import INSTALL_PEERS, PEERS, is_installed
+from ._backends import PEERS, is_installed
+from ._worker.adapters import LIBRARIES
+from ._worker.plugins import find_plugins
+
+_PEERS_EXTRA = "opsmith[peers]"
 
 
 def describe_environment() -> dict[str, Any]:
@@ -29,9 +33,6 @@ def describe_environment() -> dict[str, Any]:
 def describe_installation() -> dict[str, str]:
     """Return the lines of `opsmith info`, by heading."""
     environment = describe_environment()
-    peers = [f"{peer} {_installed_version(peer)}" for peer in PEERS if is_installed(peer)]
-    if absent := [peer for peer in PEERS if not is_installed(peer)]:
-        peers.append(f"no {' or '.join(absent)} ({INSTALL_PEERS})")
     return {
         "opsmith": environment["opsmith"],
         "ISA": f"{opsmith.get_isa()} (available: {', '.join(opsmith.list_isas())})",
@@ -40,8 +41,19 @@ def describe_installation() -> dict[str, str]:
         "Platform": environment["platform"],
         "Python": environment["python"],
         "NumPy": environment["numpy"],
-        "Peers": ", ".join(peers),
+        "Peers": _describe_peers(),
     }
+
+
+def _describe_peers() -> str:
+    modules = {LIBRARIES[peer].modules[0]: is_installed(peer) for peer in PEERS}
+    peers = [f"{name} {_installed_version(name)}" for name, found in modules.items() if found]
+    peers += [f"{name} (plug-in)" for name in find_plugins()]
+    if absent := [name for name, found in modules.items() if not found]:
+        in_extra = any(LIBRARIES[name].requirement == _PEERS_EXTRA for name in absent)
+        hint = f" (pip install '{_PEERS_EXTRA}' adds some)" if in_extra else ""
+        peers.append(f"no {' or '.join(absent)}{hint}")
+    return ", ".join(peers)
 
 
 def _installed_version(module: str) -> str:

@@ -1,5 +1,6 @@
 """The parent's end of a worker: start it, ask it, and survive its crashes and hangs."""
 
+import json
 import os
 import signal
 import subprocess
@@ -21,6 +22,8 @@ _LOG_TAIL_BYTES = 400
 _THREAD_VARIABLES = (
     "BLIS_NUM_THREADS",
     "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "OPSMITH_NUM_THREADS",
@@ -39,15 +42,16 @@ class BackendError(Exception):
 class Worker:
     """One backend's process, which is replaced when it dies."""
 
-    def __init__(self, backend: Backend, threads: int) -> None:
+    def __init__(self, backend: Backend, threads: int, device: str = "cpu") -> None:
         self.backend = backend
         self.description: dict[str, Any] = {}
         self._threads = threads
+        self._device = device
         self._process: _Process | None = None
 
     def start(self) -> "_Process":
         if self._process is None or self._process.is_closed:
-            self._process = _Process(self.backend, self._threads)
+            self._process = _Process(self.backend, self._threads, self._device)
             try:
                 self.description = self._process.exchange(None, _START_TIMEOUT_S).fields
             except BackendError:
@@ -66,13 +70,23 @@ class Worker:
 
 
 class _Process:
-    def __init__(self, backend: Backend, threads: int) -> None:
+    def __init__(self, backend: Backend, threads: int, device: str) -> None:
         self.is_closed = False
         self._timed_out = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
+        lifeline, held_end = os.pipe()
+        self._lifeline = os.fdopen(held_end, "wb")
+        options = {
+            "library": backend.library,
+            "threads": threads,
+            "device": device,
+            "path": backend.path,
+            "lifeline": lifeline,
+        }
         try:
             self._child = subprocess.Popen(
-                [backend.python, _LAUNCHER, backend.library, str(threads)],
+                [backend.python, _LAUNCHER, json.dumps(options)],
+                pass_fds=[lifeline],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -83,7 +97,10 @@ class _Process:
             )
         except OSError as error:
             self._log.close()
+            self._lifeline.close()
             raise BackendError(Status.ERROR, str(error)) from error
+        finally:
+            os.close(lifeline)
 
     def exchange(self, request: Message | None, timeout_s: float) -> Message:
         """Send the request, if any, and return the next reply, or raise BackendError."""
@@ -101,6 +118,9 @@ class _Process:
         except ValueError:
             self.close()
             raise BackendError(Status.ERROR, "it printed something that is no reply") from None
+        except BaseException:
+            self.close()  # After Ctrl-C, an unread reply would answer the next request.
+            raise
         finally:
             watchdog.cancel()
         if "failure" in reply.fields:
@@ -112,7 +132,7 @@ class _Process:
             return
         self.is_closed = True
         self._kill()
-        with suppress(BrokenPipeError), self._log, self._child:
+        with suppress(BrokenPipeError), self._log, self._lifeline, self._child:
             pass  # Leaving these closes the pipes and the log, and reaps the child.
 
     def _expire(self) -> None:

@@ -1,7 +1,8 @@
-"""Start a worker, in any environment: python launch.py LIBRARY THREADS."""
+"""Start a worker, in any environment: python launch.py OPTIONS_AS_JSON."""
 
 import importlib
 import importlib.util
+import json
 import sys
 from pathlib import Path
 
@@ -18,8 +19,7 @@ def main() -> None:
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
 
-    library, threads = sys.argv[1:]
-    importlib.import_module(f"{PACKAGE}.server").serve(library, int(threads))
+    importlib.import_module(f"{PACKAGE}.server").serve(**json.loads(sys.argv[1]))
 
 
 if __name__ == "__main__":

@@ -2,63 +2,39 @@
 
 from __future__ import annotations
 
+import fcntl
+import gc
 import os
 import platform
 import sys
-import time
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
 
 from . import adapters, timing
-from .adapters.base import Adapter, MissingOperatorError
-from .wire import Array, Message, receive, send
+from .adapters.base import Adapter
+from .loaded_case import LoadedCase
+from .wire import Message, receive, send
+
+_MAX_DETAIL = 400
 
 
-class LoadedCase:
-    """One case on one library. Each public method answers the request of its name."""
-
-    def __init__(
-        self, adapter: Adapter, operator: str, options: dict[str, Any], inputs: Sequence[Array]
-    ) -> None:
-        # JSON has no tuples, and libraries want them for sizes.
-        options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
-        start = time.perf_counter()
-        self._call = adapter.bind(operator, inputs, options)
-        self.setup_s = time.perf_counter() - start
-        self._adapter = adapter
-        self._time_loop = self._call.compile_loop()
-
-    def evaluate(self) -> Message:
-        start = time.perf_counter()
-        result = self._call()
-        elapsed = time.perf_counter() - start
-        answer = self._adapter.to_numpy(result)
-        if answer.dtype.kind not in "biufc":
-            raise TypeError(f"the result is a {type(result).__name__}, not an array of numbers")
-        return Message({"seconds": elapsed}, [answer])
-
-    def calibrate(self, warmup: int, sample_s: float) -> Message:
-        self._time_loop(warmup)
-        return Message({"loops": timing.calibrate(self._time_loop, sample_s)})
-
-    def sample(self, loops: int, count: int, discard: int) -> Message:
-        self._time_loop(loops * discard)
-        wall_start, cpu_start = time.perf_counter(), time.process_time()
-        samples = [self._time_loop(loops) / loops for _ in range(count)]
-        cpu_s, wall_s = time.process_time() - cpu_start, time.perf_counter() - wall_start
-        return Message({"samples_s": samples, "cpu_s": cpu_s, "wall_s": wall_s})
-
-
-def serve(library: str, threads: int) -> None:
+def serve(library: str, threads: int, device: str, path: Sequence[str], lifeline: int) -> None:
+    """`path` has more folders to look for a module in. The parent holds `lifeline` open."""
     requests, replies = _take_pipes()
+    _die_with_parent(lifeline)
+    sys.path.extend(folder for folder in path if folder not in sys.path)
     try:
-        adapter = adapters.load(library, threads)
+        adapter = adapters.load(library, threads, device)
         send(replies, Message(_describe(adapter)))
     except Exception as error:
         send(replies, _failure("error", error))
         return
+    warnings.simplefilter("ignore")
+    gc.freeze()  # Collections then skip the library's own objects, and are quick.
 
     case: LoadedCase | None = None
     while True:
@@ -70,18 +46,25 @@ def serve(library: str, threads: int) -> None:
         try:
             if request == "load":
                 case = None  # Frees the last case's memory and threads first.
-                case = LoadedCase(adapter, inputs=arrays, **fields)
+                case = LoadedCase(adapter, arrays, **fields)
                 reply = Message({"setup_s": case.setup_s})
             else:
                 answer: Callable[..., Message] = getattr(case, request)
                 reply = answer(**fields)
-        except MissingOperatorError as error:
-            reply = _failure("missing", error)
         except Exception as error:
-            reply = _failure("unsupported" if adapter.is_unsupported(error) else "error", error)
+            reply = _failure(_status(adapter, error), error)
+            adapter.recover()
         if threads > 1:
             timing.settle()
         send(replies, reply)
+        del reply, arrays
+
+
+def _die_with_parent(lifeline: int) -> None:
+    """Ask for SIGIO, which is fatal on Linux, when the pipe closes: a hung call reads no EOF."""
+    with suppress(OSError):
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
@@ -99,12 +82,21 @@ def _describe(adapter: Adapter) -> dict[str, Any]:
         "executable": sys.executable,
         "python": platform.python_version(),
         "numpy": np.__version__,
+        "device": adapter.device,
         "build": adapter.describe_build(),
     }
+
+
+def _status(adapter: Adapter, error: Exception) -> str:
+    if adapter.is_missing(error):
+        return "missing"
+    return "unsupported" if adapter.is_unsupported(error) else "error"
 
 
 def _failure(status: str, error: Exception) -> Message:
     detail = " ".join(str(error).split())
     if status == "error":
         detail = f"{type(error).__name__}: {detail}"
+    if len(detail) > _MAX_DETAIL:
+        detail = detail[:_MAX_DETAIL] + "..."
     return Message({"failure": status, "detail": detail})

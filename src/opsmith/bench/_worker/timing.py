@@ -1,45 +1,60 @@
-"""Time a call in a loop that holds nothing but the call."""
+"""Time a call in a loop that holds nothing but the call and the wait for its result."""
 
 from __future__ import annotations
 
 import math
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from .call import Call
 
 _MAX_LOOPS = 1 << 24
 _IDLE_WINDOW_S = 0.012  # Longer than a scheduler tick, at which other threads' time is counted.
 _MAX_SETTLE_S = 0.5
 
 
-class Call:
-    """A library's own function, with arguments that are already in the form it takes."""
+def compile_loop(
+    call: Call, inputs: Sequence[Any] = (), wait: Callable[[Any], Any] | None = None
+) -> Callable[[int], float]:
+    """Return a function from a number of calls to the seconds they take.
 
-    def __init__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
-        self.function = function
-        self.args = args
-        self.kwargs = kwargs
+    Each result is freed before the next call, and `timeit` turns garbage collection off.
+    """
+    expression, values = call.spell(inputs)
+    values.update({f"x{index}": array for index, array in enumerate(inputs)}, wait=wait)
+    return _timer(f"wait({expression})" if wait else expression, values).timeit
 
-    def __call__(self) -> Any:
-        return self.function(*self.args, **self.kwargs)
 
-    def compile_loop(self) -> Callable[[int], float]:
-        """Return a function from a number of calls to the seconds they take.
+def compile_mutating_loop(
+    call: Call,
+    inputs: Sequence[Any],
+    wait: Callable[[Any], Any] | None,
+    fresh_inputs: Callable[[], Sequence[Any]],
+    batch_size: int,
+) -> Callable[[int], float]:
+    """As `compile_loop`, but each call has its own inputs, made in batches outside the timer."""
+    expression, values = call.spell(inputs)
+    names = "".join(f"x{index}, " for index in range(len(inputs)))
+    statement = f"wait(({expression}, {names}))" if wait else expression
+    batch: list[Sequence[Any]] = []
+    timer = _timer(f"for {names}in batch: {statement}", {**values, "wait": wait, "batch": batch})
 
-        The call is spelled out over local variables, as a user would write it: a lambda or
-        `**kwargs` would add a tenth of a microsecond. `timeit` turns garbage collection off.
-        """
-        positional = {f"arg_{i}": value for i, value in enumerate(self.args)}
-        keywords = {f"key_{name}": value for name, value in self.kwargs.items()}
-        values = {"function": self.function, **positional, **keywords}
-        arguments = [*positional, *(f"{name}=key_{name}" for name in self.kwargs)]
-        timer = timeit.Timer(
-            stmt=f"function({', '.join(arguments)})",
-            setup="; ".join(f"{name} = values[{name!r}]" for name in values),
-            globals={"values": values},
-        )
-        return timer.timeit
+    def time_loop(count: int) -> float:
+        seconds = 0.0
+        for done in range(0, count, batch_size):
+            batch.extend(fresh_inputs() for _ in range(min(batch_size, count - done)))
+            seconds += timer.timeit(1)
+            batch.clear()
+        return seconds
+
+    return time_loop
+
+
+def _timer(statement: str, values: dict[str, Any]) -> timeit.Timer:
+    local_variables = "; ".join(f"{name} = values[{name!r}]" for name in values)
+    return timeit.Timer(statement, local_variables, globals={"values": values})
 
 
 def calibrate(time_loop: Callable[[int], float], sample_s: float) -> int:

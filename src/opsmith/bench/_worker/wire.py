@@ -24,7 +24,7 @@ def send(stream: IO[bytes], message: Message) -> None:
     layouts = [(array.dtype.str, array.shape) for array in message.arrays]
     stream.write(json.dumps([message.fields, layouts]).encode() + b"\n")
     for array in message.arrays:
-        stream.write(array.tobytes())
+        stream.write(_bytes_of(np.ascontiguousarray(array)))
     stream.flush()
 
 
@@ -39,8 +39,10 @@ def receive(stream: IO[bytes]) -> Message:
 
 def _read_array(stream: IO[bytes], dtype: str, shape: list[int]) -> Array:
     array = np.empty(shape, dtype)
-    data = stream.read(array.nbytes)
-    if len(data) < array.nbytes:
+    if stream.readinto(_bytes_of(array)) < array.nbytes:  # type: ignore[attr-defined]
         raise EOFError
-    array[...] = np.frombuffer(data, dtype).reshape(shape)
     return array
+
+
+def _bytes_of(array: Array) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data

@@ -1,23 +1,45 @@
-"""An adapter per library, imported only in that library's worker."""
+"""An adapter per library, imported only in that library's worker.
+
+To add a library, write a subclass of `base.Adapter` and give it a line in `LIBRARIES`.
+"""
 
 from __future__ import annotations
 
 import importlib
+from typing import NamedTuple
 
 from .base import Adapter
-from .for_module import ModuleAdapter
 
-# Library -> the modules that it needs. Its adapter is `LibraryAdapter` in `for_<library>.py`.
-REQUIREMENTS = {
-    "opsmith": ("opsmith",),
-    "numpy": ("numpy",),
-    "torch": ("torch",),
-    "onnxruntime": ("onnxruntime", "onnx"),
+
+class Library(NamedTuple):
+    adapter: str  # As MODULE:CLASS, in this package.
+    modules: tuple[str, ...]  # Those that it needs.
+    devices: tuple[str, ...] = ("cpu",)
+    requirement: str = "opsmith[peers]"  # What `pip install` takes, if it is absent.
+
+
+LIBRARIES = {
+    "opsmith": Library("for_opsmith:OpsmithAdapter", ("opsmith",), requirement="opsmith"),
+    "numpy": Library("for_numpy:NumpyAdapter", ("numpy",), requirement="numpy"),
+    "torch": Library("for_torch:TorchAdapter", ("torch",), ("cpu", "cuda", "metal")),
+    "jax": Library("for_jax:JaxAdapter", ("jax",), ("cpu", "cuda")),
+    "jax-jit": Library("for_jax:JitAdapter", ("jax",), ("cpu", "cuda")),
+    "mlx": Library("for_mlx:MlxAdapter", ("mlx",), ("cpu", "cuda", "metal"), "mlx[cpu]"),
+    "cupy": Library("for_cupy:CupyAdapter", ("cupy",), ("cuda",), "cupy-cuda12x"),
+    "dask": Library("for_dask:DaskAdapter", ("dask",), requirement="opsmith[dask]"),
+    "onnxruntime": Library("for_onnxruntime:OnnxAdapter", ("onnxruntime", "onnx")),
+    "mxnet": Library("for_mxnet:MxnetAdapter", ("mxnet",), ("cpu", "cuda"), ""),
 }
 
 
-def load(library: str, threads: int) -> Adapter:
-    if library not in REQUIREMENTS:
-        return ModuleAdapter(library)
-    adapter: Adapter = importlib.import_module(f".for_{library}", __name__).LibraryAdapter(threads)
+def load(name: str, threads: int, device: str) -> Adapter:
+    if name not in LIBRARIES:
+        from .for_module import load_module
+
+        return load_module(name, threads, device)
+    module, _, class_name = LIBRARIES[name].adapter.partition(":")
+    adapter_class = getattr(importlib.import_module(f".{module}", __name__), class_name)
+    adapter: Adapter = adapter_class(threads, device)
+    if adapter.device not in LIBRARIES[name].devices:
+        adapter.refusal = f"runs on {' or '.join(LIBRARIES[name].devices)}, not on {device}"
     return adapter

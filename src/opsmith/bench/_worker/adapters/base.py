@@ -1,15 +1,31 @@
-"""What the worker needs from a library."""
+"""What the worker needs from a library. The defaults suit one that behaves as NumPy does."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..timing import Call
+from .. import memory, user_function
+from ..call import Call
+from ..templates import leaves, look_up, resolve_arguments
 from ..wire import Array
+from .spelling import synonyms
+
+if TYPE_CHECKING:
+    # From the arguments that NumPy's or npx's function takes, to the library's own call.
+    Binder = Callable[..., Call]
+    # Blocks until a result is computed. It returns the values, or None if they are in the result.
+    Wait = Callable[[Any], Any]
+
+_LACKS_OPTION = re.compile(
+    r"unexpected keyword argument|not implemented|not (yet |currently )?support|unsupported",
+    re.IGNORECASE,
+)
 
 
 class MissingOperatorError(Exception):
@@ -17,19 +33,147 @@ class MissingOperatorError(Exception):
         super().__init__(f"has no {operator}")
 
 
-class Adapter(ABC):
+class Adapter:
     version: str
+    namespace: Any = None  # The library's counterpart of `numpy`, if it has one.
+    numpy_binders: Mapping[str, Binder] = {}  # For operators that it spells differently.
+    npx_binders: Mapping[str, Binder] = {}
+    has_own_arrays = True  # As opposed to working on NumPy's.
+    has_other_names = True  # So that its `arcsin` may stand for `asin`.
+    refusal = ""  # Why nothing can run, as when the device is absent.
 
-    @abstractmethod
-    def bind(self, operator: str, inputs: Sequence[Array], options: dict[str, Any]) -> Call:
-        """Translate a case into the library's own call. Nothing done here is timed with it."""
+    def __init__(self, threads: int, device: str) -> None:
+        self.device = device
+        self._runs_users = False
 
-    def to_numpy(self, result: Any) -> Array:
-        return np.asarray(result)
+    # Finding and binding an operator. Nothing done here is timed with it.
+
+    def prepare(
+        self, call: Mapping[str, Any], inputs: Sequence[Array], mode: str
+    ) -> tuple[Call, list[Any]]:
+        """Return the library's call for a case, and the arrays among its arguments."""
+        self._runs_users = is_users = "function_payload" in call
+        binder = self._users_binder(call) if is_users else self._binder(call)
+        if self.refusal:
+            raise NotImplementedError(self.refusal)
+        arrays = [self.upload(array) for array in inputs]
+        operands = arrays[:-1] if mode == "backward" else arrays
+        args, kwargs = resolve_arguments(
+            call, operands, dtype=self.dtype, function=self.function, to_numpy=self.to_numpy
+        )
+        bound = binder(*operands) if is_users else binder(*args, **kwargs)
+        if mode == "backward":
+            bound = self._backward(bound, arrays, call.get("differentiate", ()))
+        return bound, arrays
+
+    def find(self, operator: str) -> Binder:
+        """Return the binder of one of NumPy's operators, or raise MissingOperatorError."""
+        for name in synonyms(operator) if self.has_other_names else [operator]:
+            with suppress(MissingOperatorError):
+                return self.find_by_name(name)
+        raise MissingOperatorError(operator)
+
+    def find_by_name(self, name: str) -> Binder:
+        return self.numpy_binders.get(name) or partial(Call, self.function(name))
+
+    def find_npx(self, operator: str) -> Binder:
+        if operator not in self.npx_binders:
+            raise MissingOperatorError(operator)
+        return self.npx_binders[operator]
+
+    def function(self, name: str) -> Callable[..., Any]:
+        function: Callable[..., Any] = look_up(self.namespace, name)
+        if not callable(function):
+            raise MissingOperatorError(name)
+        return function
+
+    def dtype(self, name: str) -> Any:
+        return np.dtype(name)
+
+    def users_namespace(self) -> Any:
+        """Return the `xp` that a user's function receives."""
+        return self.namespace
+
+    def differentiate(
+        self, function: Callable[..., Any], indices: Sequence[int]
+    ) -> Callable[..., Any]:
+        """Return `f(*arrays, cotangent)`, which runs `function` and gives those arrays' gradients."""
+        raise NotImplementedError("computes no gradients")
+
+    def _binder(self, call: Mapping[str, Any]) -> Binder:
+        find = self.find_npx if call["namespace"] == "npx" else self.find
+        return find(call["operator"])
+
+    def _users_binder(self, call: Mapping[str, Any]) -> Binder:
+        namespace = self.users_namespace()
+        if namespace is None:
+            raise MissingOperatorError("NumPy-like namespace")
+        return partial(Call, user_function.load(call["function_payload"]), namespace)
+
+    def _backward(self, forward: Call, arrays: Sequence[Any], indices: Sequence[int]) -> Call:
+        if not indices:
+            raise NotImplementedError("the operator has no gradient")
+        function, to_answer = forward.as_function(arrays[:-1]), forward.to_answer
+
+        def first_output(*operands: Any) -> Any:
+            result = to_answer(function(*operands))
+            return leaves(result)[0] if isinstance(result, (tuple, list, dict)) else result
+
+        backward = Call(self.differentiate(first_output, indices), *arrays)
+        backward.flags = forward.flags
+        return backward
+
+    # Arrays.
+
+    def from_numpy(self, array: Array) -> Any:
+        """Return the library's array, on the device and with the same dtype if it can be."""
+        return array
+
+    def to_numpy(self, value: Any) -> Array:
+        return np.asarray(value)
+
+    def upload(self, array: Array) -> Any:
+        """As `from_numpy`, but leave no work for the timed call to finish."""
+        if self.has_own_arrays and array.dtype.kind not in "biufc":
+            raise NotImplementedError(f"has no {array.dtype} arrays")
+        uploaded = self.from_numpy(array)
+        wait = self.choose_wait(uploaded)
+        if wait:
+            wait(uploaded)
+        return uploaded
+
+    def choose_wait(self, result: Any) -> Wait | None:
+        """Return the cheapest way to finish every result like this one; None if it is finished."""
+        return None
+
+    def shares_memory(self, output: Any, array: Any) -> bool:
+        return output is array or np.may_share_memory(self.to_numpy(output), self.to_numpy(array))
+
+    def is_foreign(self, output: Any) -> bool:
+        """Tell whether NumPy, and not the library, made this output."""
+        return self.has_own_arrays and isinstance(output, np.ndarray)
+
+    # The rest.
+
+    def peak_bytes(self, run: Callable[[], Any]) -> int | None:
+        """Return the most memory that `run` holds on the device, or None if that is unknown."""
+        return memory.host_peak(run, not self.has_own_arrays) if self.device == "cpu" else None
+
+    def forget_compiled(self) -> None:
+        """Drop what earlier cases compiled, so that a first call is one."""
+
+    def is_missing(self, error: Exception) -> bool:
+        """Tell whether the error says that the library, or its `xp`, has no such function."""
+        name = getattr(self.users_namespace(), "__name__", "") if self._runs_users else ""
+        lacks_name = name and isinstance(error, AttributeError) and f"module '{name}" in str(error)
+        return isinstance(error, MissingOperatorError) or bool(lacks_name)
 
     def is_unsupported(self, error: Exception) -> bool:
         """Tell whether the error only says that the library lacks this dtype or option."""
-        return isinstance(error, NotImplementedError)
+        return isinstance(error, NotImplementedError) or bool(_LACKS_OPTION.search(str(error)))
+
+    def recover(self) -> None:
+        """Leave nothing of a failed call behind to fail the next."""
 
     def describe_build(self) -> dict[str, str]:
         """Return what decides the library's speed, other than its version."""

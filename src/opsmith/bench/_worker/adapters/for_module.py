@@ -1,31 +1,107 @@
-"""Any module whose functions have the operators' names and keywords, such as `scipy.special`."""
+"""Any module whose functions have the operators' names and keywords, and backends of plug-ins."""
 
 from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from types import ModuleType, SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..timing import Call
+from ..call import Call
+from ..plugins import find_plugins
+from ..templates import leaves, look_up
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
 
+if TYPE_CHECKING:
+    from .base import Binder, Wait
+
+_FINISHED_TYPES = (np.ndarray, np.generic, int, float, complex, str, bytes, type(None))
+
+
+def load_module(name: str, threads: int, device: str) -> Adapter:
+    plugin = find_plugins().get(name)
+    target = plugin.load() if plugin else importlib.import_module(name)
+    if plugin and not isinstance(target, ModuleType):
+        return ModuleAdapter(target(threads=threads, device=device), threads, device)
+    return ModuleAdapter(SimpleNamespace(namespace=target), threads, device)
+
 
 class ModuleAdapter(Adapter):
-    def __init__(self, name: str) -> None:
-        self._module = importlib.import_module(name)
-        package = sys.modules[name.partition(".")[0]]
-        self.version = str(getattr(package, "__version__", "unknown"))
+    """`hooks` has a `namespace`, and any of the others that docs/backends.md lists."""
 
-    def bind(self, operator: str, inputs: Sequence[Array], options: dict[str, Any]) -> Call:
-        function = getattr(self._module, operator, None)
+    has_other_names = False
+
+    def __init__(self, hooks: Any, threads: int, device: str) -> None:
+        super().__init__(threads, device)
+        self._hooks = hooks
+        self.namespace = hooks.namespace
+        package = sys.modules.get(getattr(self.namespace, "__name__", "").partition(".")[0])
+        self.version = str(getattr(hooks, "version", getattr(package, "__version__", "unknown")))
+        self._from_numpy = self._hook("from_numpy", "asarray", "array") or np.asarray
+        self._to_numpy = self._hook("to_numpy", "to_numpy", "asnumpy")
+        self.has_own_arrays = False  # Until an upload shows otherwise.
+        devices = getattr(hooks, "devices", ("cpu",))
+        if device not in devices:
+            self.refusal = f"runs on {' or '.join(devices)}, not on {device}"
+
+    def _hook(self, name: str, *module_names: str) -> Callable[[Any], Any] | None:
+        found = [look_up(self._hooks, name), *(look_up(self.namespace, n) for n in module_names)]
+        return next(filter(callable, found), None)
+
+    def function(self, name: str) -> Callable[..., Any]:
+        submodule, dot, _ = name.partition(".")
+        if (
+            dot
+            and isinstance(self.namespace, ModuleType)
+            and not hasattr(self.namespace, submodule)
+        ):
+            with suppress(ImportError):  # Not every package imports its own submodules.
+                importlib.import_module(f"{self.namespace.__name__}.{submodule}")
+        return super().function(name)
+
+    def find_npx(self, operator: str) -> Binder:
+        function = look_up(self.namespace, f"npx.{operator}") or look_up(self.namespace, operator)
         if not callable(function):
             raise MissingOperatorError(operator)
-        arrays = list(map(getattr(self._module, "asarray", np.asarray), inputs))
-        if all(isinstance(array, np.ndarray) for array in arrays):
-            return Call(function, *arrays, **options)
-        # An unknown array type may be lazy, and converting it is the one sure way to wait.
-        return Call(lambda: np.asarray(function(*arrays, **options)))
+        return partial(Call, function)
+
+    def differentiate(
+        self, function: Callable[..., Any], indices: Sequence[int]
+    ) -> Callable[..., Any]:
+        return getattr(self._hooks, "differentiate", super().differentiate)(function, indices)
+
+    def from_numpy(self, array: Array) -> Any:
+        converted = self._from_numpy(array)
+        self.has_own_arrays = not isinstance(converted, np.ndarray)
+        return converted
+
+    def to_numpy(self, value: Any) -> Array:
+        if isinstance(value, _FINISHED_TYPES):
+            return np.asarray(value)
+        if self._to_numpy:
+            return np.asarray(self._to_numpy(value))
+        for method in ("asnumpy", "todense"):
+            if hasattr(value, method):
+                return np.asarray(getattr(value, method)())
+        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+            return np.from_dlpack(value)
+        return np.asarray(value)
+
+    def choose_wait(self, result: Any) -> Wait | None:
+        if hasattr(self._hooks, "wait"):
+            wait: Wait = self._hooks.wait
+            return wait
+        if all(isinstance(leaf, _FINISHED_TYPES) for leaf in leaves(result)):
+            return None
+        return self._convert_all
+
+    def _convert_all(self, result: Any) -> None:
+        """An unknown array type may be lazy, and converting it is the one sure way to wait."""
+        for leaf in leaves(result):
+            self.to_numpy(leaf)

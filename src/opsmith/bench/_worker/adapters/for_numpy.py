@@ -1,16 +1,20 @@
-"""NumPy, through the formulations in `numpy_operators`."""
+"""NumPy, with the formulations in `numpy_operators` for the operators that it leaves out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..call import Call
 from ..numpy_operators import ACTIVATIONS, FUNCTIONS
-from ..timing import Call
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
+
+if TYPE_CHECKING:
+    from .base import Binder
 
 # In float16 NumPy has no BLAS, and rounds after each step, so its users widen first.
 _WIDENED = {
@@ -24,24 +28,40 @@ _WIDENED = {
 }
 
 
-class LibraryAdapter(Adapter):
-    def __init__(self, threads: int) -> None:
-        # The BLAS has already read its thread count from the environment.
-        self.version = np.__version__
+class NumpyAdapter(Adapter):
+    namespace = np
+    has_own_arrays = False
+    has_other_names = False
 
-    def bind(self, operator: str, inputs: Sequence[Array], options: dict[str, Any]) -> Call:
+    def __init__(self, threads: int, device: str) -> None:
+        # The BLAS has already read its thread count from the environment.
+        super().__init__(threads, "cpu")
+        self.version = np.__version__
+        self._is_host_baseline = device != "cpu"
+
+    def prepare(
+        self, call: Mapping[str, Any], inputs: Sequence[Array], mode: str
+    ) -> tuple[Call, list[Any]]:
+        bound, arrays = super().prepare(call, inputs, mode)
+        return bound.flagged("host") if self._is_host_baseline else bound, arrays
+
+    def find_npx(self, operator: str) -> Binder:
         if operator not in FUNCTIONS:
             raise MissingOperatorError(operator)
-        if operator == "activation":
-            return Call(ACTIVATIONS[options["act_type"]], *inputs)
-        if operator in _WIDENED and inputs[0].dtype == np.float16:
-            return Call(_through_float32, FUNCTIONS[operator], inputs, options)
-        return Call(FUNCTIONS[operator], *inputs, **options)
+        return partial(_bind_npx, operator)
 
     def describe_build(self) -> dict[str, str]:
         config = getattr(np.__config__, "CONFIG", {})  # Absent before NumPy 1.26.
         blas = config.get("Build Dependencies", {}).get("blas", {})
         return {"blas": f"{blas['name']} {blas['version']}"} if "version" in blas else {}
+
+
+def _bind_npx(operator: str, /, *inputs: Array, **options: Any) -> Call:
+    if operator == "activation":
+        return Call(ACTIVATIONS[options["act_type"]], *inputs)
+    if operator in _WIDENED and inputs[0].dtype == np.float16:
+        return Call(_through_float32, FUNCTIONS[operator], inputs, options)
+    return Call(FUNCTIONS[operator], *inputs, **options)
 
 
 def _through_float32(

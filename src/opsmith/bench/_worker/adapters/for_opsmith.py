@@ -1,26 +1,33 @@
-"""opsmith: the cases already use its names and keywords."""
+"""opsmith: the cases already use its names and keywords. NumPy's operators are not its own."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import opsmith
 
-from ..timing import Call
-from ..wire import Array
+from ..call import Call
+from ..templates import look_up
 from .base import Adapter, MissingOperatorError
 
+if TYPE_CHECKING:
+    from .base import Binder
 
-class LibraryAdapter(Adapter):
-    def __init__(self, threads: int) -> None:
+
+class OpsmithAdapter(Adapter):
+    has_own_arrays = False
+
+    def __init__(self, threads: int, device: str) -> None:
+        super().__init__(threads, device)
         opsmith.set_num_threads(threads)
         self.version = opsmith.__version__
 
-    def bind(self, operator: str, inputs: Sequence[Array], options: dict[str, Any]) -> Call:
-        if not hasattr(opsmith.npx, operator):
+    def find_npx(self, operator: str) -> Binder:
+        function = look_up(opsmith.npx, operator)
+        if function is None:
             raise MissingOperatorError(operator)
-        return Call(getattr(opsmith.npx, operator), *inputs, **options)
+        return partial(Call, function)
 
     def describe_build(self) -> dict[str, str]:
         return {"isa": opsmith.get_isa()}

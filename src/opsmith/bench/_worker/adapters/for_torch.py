@@ -2,78 +2,123 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from ..timing import Call
+from ..call import Call
+from ..templates import look_up
 from ..wire import Array
+from . import torch_npx, torch_numpy, torch_random
 from .base import Adapter, MissingOperatorError
 
+if TYPE_CHECKING:
+    from .base import Binder, Wait
 
-class LibraryAdapter(Adapter):
-    def __init__(self, threads: int) -> None:
-        torch.set_num_threads(threads)
+
+class TorchAdapter(Adapter):
+    namespace = torch
+    numpy_binders = {**torch_numpy.BINDERS, **torch_random.BINDERS}  # noqa: RUF012
+    npx_binders = torch_npx.BINDERS
+
+    def __init__(self, threads: int, device: str) -> None:
+        super().__init__(threads, device)
         self.version = str(torch.__version__)
-        self._mode = torch.inference_mode()
-        self._mode.__enter__()  # Held for the life of the process.
+        self._device = {"metal": "mps"}.get(device, device)
+        self._contexts = ExitStack()
+        torch.set_num_threads(threads)
+        torch.manual_seed(0)
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.cudnn.allow_tf32 = False
+        if device != "metal":  # Which has no float64.
+            torch.set_default_dtype(torch.float64)  # For `linspace` and the like, as in NumPy.
+        if device in ("cuda", "metal") and not getattr(torch, self._device).is_available():
+            self.refusal = f"this build finds no {device} device"
 
-    def bind(self, operator: str, inputs: Sequence[Array], options: dict[str, Any]) -> Call:
-        if operator not in _BINDERS:
-            raise MissingOperatorError(operator)
-        # Copies, so that the tensors have the alignment of PyTorch's own allocator.
-        return _BINDERS[operator](*map(torch.tensor, inputs), **options)
+    def prepare(
+        self, call: Mapping[str, Any], inputs: Sequence[Array], mode: str
+    ) -> tuple[Call, list[Any]]:
+        self._contexts.close()  # The last case's. This one's are held until the next.
+        self._contexts.enter_context(torch.inference_mode(mode != "backward"))
+        makes_tensors = not inputs or call.get("operator", "random").startswith("random")
+        if self.device != "cpu" and makes_tensors and not self.refusal:
+            # Only then, since a default device costs every call a microsecond.
+            self._contexts.enter_context(torch.device(self._device))
+        return super().prepare(call, inputs, mode)
 
-    def is_unsupported(self, error: Exception) -> bool:
-        return super().is_unsupported(error) or "not implemented for" in str(error)
+    def find(self, operator: str) -> Binder:
+        try:
+            return super().find(operator)
+        except MissingOperatorError:
+            borrowed = look_up(_compat(), operator)
+            if not callable(borrowed):
+                raise
+        return lambda *args, **kwargs: Call(borrowed, *args, **kwargs).flagged("compat")
+
+    def dtype(self, name: str) -> Any:
+        if not isinstance(getattr(torch, name, None), torch.dtype):
+            raise NotImplementedError(f"has no {name} arrays")
+        return getattr(torch, name)
+
+    def users_namespace(self) -> Any:
+        return _compat() or torch
+
+    def differentiate(
+        self, function: Callable[..., Any], indices: Sequence[int]
+    ) -> Callable[..., Any]:
+        def gradients(*arrays: Tensor) -> Any:
+            *operands, cotangent = arrays
+            wanted = [operands[index].requires_grad_() for index in indices]
+            output = function(*operands)
+            if not output.requires_grad:
+                raise NotImplementedError("records no gradient for this operator")
+            return torch.autograd.grad(output, wanted, cotangent, materialize_grads=True)
+
+        return gradients
+
+    def from_numpy(self, array: Array) -> Any:
+        # A copy, so that the tensor has the alignment of PyTorch's own allocator.
+        return torch.tensor(array, device=self._device)
+
+    def to_numpy(self, value: Any) -> Array:
+        return value.numpy(force=True) if isinstance(value, Tensor) else np.asarray(value)
+
+    def choose_wait(self, result: Any) -> Wait | None:
+        if self.device == "cpu":
+            return None
+        synchronize = getattr(torch, self._device).synchronize
+        return lambda result: synchronize()
+
+    def shares_memory(self, output: Any, array: Any) -> bool:
+        return isinstance(output, Tensor) and _storage(output) == _storage(array)
+
+    def peak_bytes(self, run: Callable[[], Any]) -> int | None:
+        if self.device != "cuda":
+            return super().peak_bytes(run)
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        run()
+        return int(torch.cuda.max_memory_allocated() - before)
 
     def describe_build(self) -> dict[str, str]:
-        return {"isa": torch.backends.cpu.get_cpu_capability().lower()}
+        build = {"isa": torch.backends.cpu.get_cpu_capability().lower()}
+        if self.device == "cuda" and not self.refusal:
+            build.update(gpu=torch.cuda.get_device_name(), tf32="off")
+        return build
 
 
-def _batch_norm(
-    data: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, variance: Tensor, eps: float, axis: int
-) -> Call:
-    if axis % data.ndim != 1:
-        raise NotImplementedError("normalises only along axis 1")
-    return Call(torch.batch_norm, data, gamma, beta, mean, variance, False, 0.1, eps, False)
+def _storage(tensor: Tensor) -> int:
+    return int(tensor.untyped_storage().data_ptr())
 
 
-def _pick(data: Tensor, index: Tensor, axis: int, keepdims: bool) -> Call:
-    if not keepdims:
-        raise NotImplementedError("gather keeps the axis")
-    return Call(torch.gather, data, axis, index)
-
-
-def _convolution(
-    data: Tensor, weight: Tensor, stride: int = 1, pad: int = 0, num_group: int = 1
-) -> Call:
-    function = getattr(torch, f"conv{data.ndim - 2}d")
-    return Call(function, data, weight, None, stride, pad, 1, num_group)
-
-
-def _deconvolution(data: Tensor, weight: Tensor, stride: int = 1, pad: int = 0) -> Call:
-    return Call(getattr(torch, f"conv_transpose{data.ndim - 2}d"), data, weight, None, stride, pad)
-
-
-def _pooling(
-    data: Tensor, kernel: Sequence[int], pool_type: str, stride: int = 1, pad: int = 0
-) -> Call:
-    namespace = torch if pool_type == "max" else functional
-    return Call(getattr(namespace, f"{pool_type}_pool{len(kernel)}d"), data, kernel, stride, pad)
-
-
-_BINDERS: dict[str, Callable[..., Call]] = {
-    "activation": lambda data, act_type: Call(getattr(torch, act_type), data),
-    "batch_norm": _batch_norm,
-    "convolution": _convolution,
-    "deconvolution": _deconvolution,
-    "fully_connected": lambda *tensors: Call(functional.linear, *tensors),
-    "log_softmax": lambda data, axis: Call(torch.log_softmax, data, axis),
-    "pick": _pick,
-    "pooling": _pooling,
-    "softmax": lambda data, axis: Call(torch.softmax, data, axis),
-}
+def _compat() -> Any:
+    """Return array-api-compat's wrapper of PyTorch, or None where it is not installed."""
+    try:
+        return importlib.import_module("array_api_compat.torch")
+    except ImportError:
+        return None

@@ -1,0 +1,61 @@
+"""CuPy. This adapter has run only against a mock, and never on a GPU."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import cupy
+
+from ..call import Call
+from ..wire import Array
+from .base import Adapter
+
+if TYPE_CHECKING:
+    from .base import Binder, Wait
+
+
+class CupyAdapter(Adapter):
+    namespace = cupy
+
+    def __init__(self, threads: int, device: str) -> None:
+        super().__init__(threads, device)
+        self.version = str(cupy.__version__)
+        if not cupy.cuda.is_available():
+            self.refusal = "finds no cuda device"
+
+    def find_npx(self, operator: str) -> Binder:
+        if operator not in ("softmax", "log_softmax"):
+            return super().find_npx(operator)
+        function = getattr(importlib.import_module("cupyx.scipy.special"), operator)
+        return lambda data, axis: Call(function, data, axis)
+
+    def from_numpy(self, array: Array) -> Any:
+        return cupy.asarray(array)
+
+    def to_numpy(self, value: Any) -> Array:
+        array: Array = cupy.asnumpy(value)
+        return array
+
+    def choose_wait(self, result: Any) -> Wait | None:
+        synchronize = cupy.cuda.Device().synchronize
+        return lambda result: synchronize()
+
+    def shares_memory(self, output: Any, array: Any) -> bool:
+        return isinstance(output, cupy.ndarray) and bool(cupy.may_share_memory(output, array))
+
+    def peak_bytes(self, run: Callable[[], Any]) -> int | None:
+        """An emptied pool grows by what the call needs, and keeps it."""
+        pool = cupy.get_default_memory_pool()
+        pool.free_all_blocks()
+        before = pool.total_bytes()
+        run()
+        return int(pool.total_bytes() - before)
+
+    def describe_build(self) -> dict[str, str]:
+        if self.refusal:
+            return {}
+        name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+        return {"gpu": name, "tf32": "on" if os.environ.get("CUPY_TF32") == "1" else "off"}

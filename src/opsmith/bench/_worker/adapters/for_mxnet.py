@@ -1,0 +1,138 @@
+"""MXNet 1.9 and 2.0, through `mxnet.np` and `mxnet.npx`."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..call import Call
+from ..templates import leaves, look_up
+from ..wire import Array
+from .base import Adapter, MissingOperatorError
+from .spelling import per_axis, random_namespace, renamed
+
+if TYPE_CHECKING:
+    from .base import Binder, Wait
+
+# It runs each operator in the caller's thread. The default engine hands it to another, and the
+# wait for that would hide the cost of a small call.
+_SYNCHRONOUS_ENGINE = "NaiveEngine"
+_DTYPES = {"bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64"}
+
+
+class MxnetAdapter(Adapter):
+    def __init__(self, threads: int, device: str) -> None:
+        super().__init__(threads, device)
+        default = _SYNCHRONOUS_ENGINE if device == "cpu" else "ThreadedEnginePerDevice"
+        self._engine = os.environ.setdefault("MXNET_ENGINE_TYPE", default)  # Read on import.
+        os.environ.setdefault("MXNET_CUDA_ALLOW_TENSOR_CORE", "0")
+        self._mxnet = mxnet = importlib.import_module("mxnet")
+        self.version = str(mxnet.__version__)
+        self._is_legacy = self.version.startswith("1.")
+        self.namespace = mxnet.np
+        mxnet.npx.set_np()
+        if device == "cuda" and not mxnet.npx.num_gpus():
+            self.refusal = "this build finds no cuda device"
+        elif device == "cuda":
+            mxnet.gpu().__enter__()  # The default for the life of the process.
+        random = {name: renamed(getattr(mxnet.np.random, name)) for name in _RANDOM_BASICS}
+        self.numpy_binders = random_namespace(random)
+        self._fallbacks = {
+            *mxnet.np.fallback.__all__,
+            *(f"linalg.{name}" for name in mxnet.np.fallback_linalg.__all__),
+        }
+
+    def find_by_name(self, name: str) -> Binder:
+        function = look_up(self.namespace, name)
+        if name in self._fallbacks and callable(function):
+            return lambda *args, **kwargs: Call(function, *args, **kwargs).flagged("fallback")
+        return renamed(function) if callable(function) else super().find_by_name(name)
+
+    def find_npx(self, operator: str) -> Binder:
+        function = look_up(self._mxnet.npx, operator)
+        if function is None:
+            raise MissingOperatorError(operator)
+        explicit = _NPX_OPTIONS.get(operator, lambda *arrays, **options: options)
+        return lambda *arrays, **options: Call(function, *arrays, **explicit(*arrays, **options))
+
+    def dtype(self, name: str) -> Any:
+        if name not in _DTYPES and (self._is_legacy or np.dtype(name).kind not in "iu"):
+            raise NotImplementedError(f"has no {name} arrays")
+        return np.dtype(name)
+
+    def differentiate(
+        self, function: Callable[..., Any], indices: Sequence[int]
+    ) -> Callable[..., Any]:
+        record = self._mxnet.autograd.record
+
+        def gradients(*arrays: Any) -> Any:
+            *operands, cotangent = arrays
+            for index in indices:
+                if operands[index].grad is None:
+                    operands[index].attach_grad()
+            with record(train_mode=False):
+                output = function(*operands)
+            output.backward(cotangent, train_mode=False)
+            return [operands[index].grad for index in indices]
+
+        return gradients
+
+    def from_numpy(self, array: Array) -> Any:
+        return self.namespace.array(array, dtype=self.dtype(array.dtype.name))
+
+    def to_numpy(self, value: Any) -> Array:
+        return np.asarray(value.asnumpy() if hasattr(value, "asnumpy") else value)
+
+    def choose_wait(self, result: Any) -> Wait | None:
+        if self._engine == _SYNCHRONOUS_ENGINE and self.device == "cpu":
+            return None
+        return _wait_for_all
+
+    def shares_memory(self, output: Any, array: Any) -> bool:
+        is_array = isinstance(output, self.namespace.ndarray)
+        return is_array and bool(self.namespace.may_share_memory(output, array))
+
+    def recover(self) -> None:
+        with suppress(Exception):  # The engine raises a failed operator's error once more.
+            self._mxnet.npx.waitall()
+
+    def describe_build(self) -> dict[str, str]:
+        return {"engine": self._engine, "ffi": "legacy" if self._is_legacy else "packed"}
+
+
+def _wait_for_all(result: Any) -> None:
+    for leaf in leaves(result):
+        if hasattr(leaf, "wait_to_read"):
+            leaf.wait_to_read()
+
+
+def _window(data: Any, kernel: Sequence[int], stride: int = 1, pad: int = 0, **rest: Any) -> Any:
+    sizes = {"kernel": tuple(kernel), "stride": per_axis(stride, data), "pad": per_axis(pad, data)}
+    return {**sizes, **rest}
+
+
+def _filters(filter_axis: int) -> Callable[..., Any]:
+    return lambda data, weight, **options: _window(
+        data, weight.shape[2:], num_filter=weight.shape[filter_axis], no_bias=True, **options
+    )
+
+
+_RANDOM_BASICS = ("exponential", "gamma", "normal", "randint", "uniform")
+
+# MXNet must be told what opsmith reads from the weight, and has other defaults.
+_NPX_OPTIONS: dict[str, Callable[..., Any]] = {
+    "batch_norm": lambda *arrays, **options: {
+        **options,
+        "fix_gamma": False,
+        "use_global_stats": True,
+    },
+    "convolution": _filters(0),
+    "deconvolution": _filters(1),
+    "fully_connected": lambda data, weight, bias: {"num_hidden": len(weight), "no_bias": False},
+    "pooling": _window,
+}

@@ -1,0 +1,112 @@
+"""Each peer's adapter, on the real library, judged as the benchmark judges it."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from opsmith.bench._backends import available_libraries, choose_backends
+from opsmith.bench._check import Reference
+from opsmith.bench._inputs import make_inputs
+from opsmith.bench._operators import call_spec
+from opsmith.bench._process import BackendError, Worker
+from opsmith.bench._selection import coverage_cases, make_case
+
+PEERS = ["torch", "jax", "jax-jit", "mlx", "dask", "onnxruntime", "mxnet"]
+AVAILABLE = {name: choose_backends([name])[0] for name in PEERS if name in available_libraries()}
+
+
+@pytest.fixture(scope="module", params=PEERS)
+def worker(request):
+    if request.param not in AVAILABLE:
+        pytest.skip(f"{request.param} is not installed")
+    with closing(Worker(AVAILABLE[request.param], 1)) as worker:
+        yield worker
+
+
+def only(worker, *libraries):
+    if worker.backend.library not in libraries:
+        pytest.skip("not this library's")
+
+
+def check(worker, case):
+    """Return the flags of a right answer."""
+    inputs = make_inputs(case, 0)
+    worker.ask("load", 120, inputs, call=call_spec(case), mode=case.mode)
+    fields, answers = worker.ask("evaluate", 120, is_timed=False)
+    verdict = Reference(case, inputs).judge(answers)
+    assert verdict.fault is None, case.key
+    return {*fields["flags"], *verdict.flags}
+
+
+def test_a_case_is_checked_timed_and_weighed(worker):
+    case = make_case("add", ((256, 256), (256, 256)), dtype="float64")
+    assert check(worker, case) == set()  # So float64 was not narrowed.
+    assert worker.ask("calibrate", 60, warmup=1, sample_s=0.001).fields["loops"] >= 1
+    assert len(worker.ask("sample", 60, loops=2, count=2, discard=1).fields["samples_s"]) == 2
+    peak = worker.ask("peak_memory", 60).fields["peak_bytes"]
+    assert peak is None or peak >= 256 * 256 * 8
+
+
+def test_neural_network_operators(worker):
+    only(worker, *set(PEERS) - {"dask"})
+    for case in coverage_cases(["nn"]):
+        check(worker, case)
+
+
+@pytest.mark.parametrize("operator", ["multiply", "softmax", "convolution"])
+def test_gradients(worker, operator):
+    case = make_case(operator, None, mode="backward")
+    if worker.backend.library in ("dask", "onnxruntime"):
+        with pytest.raises(BackendError) as caught:
+            check(worker, case)
+        assert caught.value.status in ("unsupported", "missing")
+    else:
+        check(worker, case)
+        check(worker, make_case("exp", None))  # Forward mode comes back.
+
+
+def test_a_view_is_told_from_a_copy(worker):
+    is_view = "view" in check(worker, make_case("transpose", ((8, 16),)))
+    if worker.backend.library != "dask":  # Whether it copies depends on its version.
+        assert is_view == (worker.backend.library in ("torch", "mlx"))
+
+
+def test_no_failure_of_pytorch_is_the_adapters(worker):
+    only(worker, "torch")
+    failures = {}
+    for case in coverage_cases():
+        try:
+            check(worker, case)
+        except BackendError as error:
+            if error.status.is_fault:
+                failures[case.operator] = str(error)
+    assert failures == {}
+
+
+def test_jax_draws_numpys_distributions(worker):
+    only(worker, "jax")
+    names = ["normal", "lognormal", "pareto", "wald", "weibull", "randint", "shuffle"]
+    for case in coverage_cases([f"random.{name}" for name in names]):
+        check(worker, case)
+
+
+def test_an_immutable_array_answers_a_mutating_call_with_a_copy(worker):
+    only(worker, "jax", "jax-jit", "mlx", "torch")
+    check(worker, make_case("put_along_axis", None))
+    worker.ask("sample", 60, loops=2, count=1, discard=1)
+
+
+def test_a_shape_that_depends_on_values_cannot_be_compiled(worker):
+    only(worker, "jax-jit")
+    with pytest.raises(BackendError) as caught:
+        check(worker, make_case("nonzero", None))
+    assert caught.value.status == "unsupported"
+
+
+def test_a_lazy_library_does_its_work_inside_the_timer(worker):
+    only(worker, "jax", "jax-jit", "mlx", "dask")
+    call = {"operator": "matmul", "namespace": "numpy", "args": [{"input": 0}, {"input": 0}]}
+    worker.ask("load", 60, [np.ones((768, 768), np.float32)], call=call)
+    (sample_s,) = worker.ask("sample", 60, loops=1, count=1, discard=1).fields["samples_s"]
+    assert 2 * 768**3 / sample_s < 3e12  # No one core computes faster; an unforced call seems to.
