@@ -1,0 +1,118 @@
+// The two Plotly charts of an operator's panel.
+
+const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00",
+                 "#56b4e9", "#7f56d9", "#8c6d31", "#667085", "#a3b818"];
+const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down"];
+const colourOf = (column) => COLOURS[column % COLOURS.length];
+
+// Plotly reads tags and entities in every label.
+const plainLabel = (text) =>
+  text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+function drawChart(node, traces, layout) {
+  Plotly.newPlot(node, traces, {
+    font: { family: "system-ui, sans-serif", size: 12, color: "#1d2939" },
+    margin: { l: 60, r: 16, t: 30, b: 44 },
+    showlegend: true,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    hovermode: "closest",
+    ...layout,
+  }, { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] });
+}
+
+function clearCharts(parent) {
+  for (const chart of parent.querySelectorAll(".js-plotly-plot")) Plotly.purge(chart);
+}
+
+// The range, in powers of ten, and round ticks for values on a logarithmic scale.
+function logScale(values, format) {
+  const [least, most] = [Math.min(...values), Math.max(...values)].map(Math.log10);
+  const pad = Math.max(0.05 * (most - least), (0.7 - (most - least)) / 2);
+  const range = [least - pad, most + pad];
+  const ticks = [];
+  for (let power = Math.floor(range[0]); power <= range[1]; power++) {
+    for (const step of most - least > 2.5 ? [1] : [1, 2, 5]) ticks.push(step * 10 ** power);
+  }
+  return { range, tickvals: ticks, ticktext: ticks.map(format), gridcolor: "#e4e7ec" };
+}
+
+// Each point is [value, interval or null].
+function errorBars(points, color) {
+  return {
+    array: points.map(([value, interval]) => (interval ? interval[1] - value : null)),
+    arrayminus: points.map(([value, interval]) => (interval ? value - interval[0] : null)),
+    color, thickness: 1, width: 2,
+  };
+}
+
+function hoverText(backend, entry, measurement) {
+  if (!measurement?.time) return "";
+  return [
+    `${backend.name}: ${entry.label}`,
+    withInterval(measurement.time, measurement.time_interval, formatTime),
+    measurement.speedup && withInterval(measurement.speedup, measurement.speedup_interval, formatRatio),
+    measurement.flags.join(", "),
+  ].filter(Boolean).map(plainLabel).join("<br>");
+}
+
+// A trace for each backend that has the figure in some case; `shape` adds the chart's own part.
+function tracesWith(figure, sweep, backends, shape) {
+  return backends.flatMap((backend, column) => {
+    const found = sweep.cases.map((entry) => entry.measurements[column]);
+    if (!found.some((measurement) => measurement?.[figure])) return [];
+    return {
+      name: plainLabel(backend.name),
+      hoverinfo: "text",
+      hovertext: sweep.cases.map((entry, i) => hoverText(backend, entry, found[i])),
+      ...shape(found, column),
+    };
+  });
+}
+
+function drawTimes(node, sweep, backends) {
+  const sizes = sweep.cases.map((entry) => entry.elements);
+  const traces = tracesWith("time", sweep, backends, (found, column) => ({
+    type: "scatter",
+    mode: sweep.is_series ? "lines+markers" : "markers",
+    x: sizes,
+    y: found.map((m) => m?.time ?? null),
+    error_y: errorBars(found.map((m) => [m?.time, m?.time_interval]), colourOf(column)),
+    marker: { color: colourOf(column), size: 7, symbol: SYMBOLS[column % SYMBOLS.length] },
+  }));
+  const times = traces.flatMap((trace) => trace.y).filter(Boolean);
+  drawChart(node, traces, {
+    height: 320,
+    xaxis: { type: "log", title: { text: "Elements in the largest input" }, ...logScale(sizes, formatCount) },
+    yaxis: { type: "log", automargin: true, ...logScale(times, formatTime) },
+  });
+}
+
+// Bars of log10(speed-up) on a linear axis, so that they grow either way from 1.
+function drawSpeedups(node, sweep, backends, baseline) {
+  const places = sweep.cases.map((_, i) => i);
+  const traces = tracesWith("speedup", sweep, backends, (found, column) => {
+    const points = found.map((m) =>
+      m?.speedup ? [Math.log10(m.speedup), m.speedup_interval?.map(Math.log10)] : [null, null]);
+    return {
+      type: "bar",
+      orientation: "h",
+      y: places,
+      x: points.map(([value]) => value),
+      error_x: errorBars(points, "#1d2939"),
+      marker: { color: colourOf(column) },
+    };
+  }).filter((trace) => trace.name !== plainLabel(baseline));
+  const ratios = sweep.cases.flatMap((entry) => entry.measurements)
+    .flatMap((m) => [m?.speedup, ...(m?.speedup_interval ?? [])]).filter(Boolean);
+  const scale = logScale([1, ...ratios], (ratio) => `${threeDigits(ratio)}×`);
+  const labels = sweep.cases.map((entry) => plainLabel(entry.label).replace(" ", "<br>"));
+  drawChart(node, traces, {
+    height: 100 + places.length * Math.max(36, 12 * traces.length + 12),
+    barmode: "group",
+    xaxis: { ...scale, tickvals: scale.tickvals.map(Math.log10), showgrid: true, zerolinecolor: "#667085" },
+    yaxis: {
+      tickvals: places, ticktext: labels, range: [places.length - 0.5, -0.5],
+      automargin: true, zeroline: false, ticks: "outside", tickcolor: "white",
+    },
+  });
+}

@@ -1,0 +1,221 @@
+"""Results as a matplotlib figure, for a notebook or a file."""
+
+import io
+import math
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._errors import UsageError, unknown_name
+from .._results import Results
+from .extra import require
+from .rows import Cell, Row, case_label, overview_rows
+from .site import write_atomically
+from .sweeps import Sweep, find_sweeps, size_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00"),
+    *("#56b4e9", "#7f56d9", "#8c6d31", "#667085", "#a3b818"),
+)
+_BLOCK_ROWS = 80  # A longer heat map continues in a block to the right.
+_FULL_COLOUR = 3  # Doublings of speed.
+
+
+def plot(
+    results: Results, operator: str | None = None, path: str | os.PathLike[str] | None = None
+) -> "Figure":
+    """Draw one operator's times and speed-ups, or with several and none named, the heat map."""
+    require("matplotlib")
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    rows = overview_rows(results)
+    operators = {row.operator for row in rows}
+    if not rows:
+        raise UsageError("these results hold no case to plot.")
+    if operator is not None and operator not in operators:
+        raise unknown_name("operator", operator, sorted(operators))
+    # Not through pyplot, which would pick a GUI and keep every figure alive.
+    with rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
+        figure = Figure(layout="constrained", dpi=110)
+        if operator is None and len(operators) > 1:
+            _draw_overview(figure, rows, list(results.backends))
+        else:
+            chosen = [row for row in rows if operator in (None, row.operator)]
+            _draw_operator(figure, chosen, list(results.backends))
+    # Notebooks know how to show a figure only once pyplot has been used.
+    vars(figure)["_repr_png_"] = partial(_render, figure, "png")
+    if path is not None:
+        _save(figure, Path(path))
+    return figure
+
+
+def _render(figure: "Figure", kind: str) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format=kind)
+    return content.getvalue()
+
+
+def _save(figure: "Figure", path: Path) -> None:
+    kind = path.suffix.lower().removeprefix(".") or "png"
+    if kind not in ("png", "svg", "pdf"):
+        raise UsageError(f"cannot save a plot as {path.name}: use .png, .svg or .pdf.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, _render(figure, kind))
+    except OSError as error:
+        raise UsageError(f"cannot write the plot to {path}: {error.strerror}") from error
+
+
+def _printable(text: str) -> str:
+    """Fonts refuse the surrogates that stand for undecodable bytes in an argument."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _draw_overview(figure: "Figure", rows: Sequence[Row], backends: list[str]) -> None:
+    blocks = math.ceil(len(rows) / _BLOCK_ROWS)
+    height = math.ceil(len(rows) / blocks)
+    figure.set_size_inches(blocks * (2.6 + 0.95 * len(backends)) + 0.6, 1.1 + 0.24 * height)
+    figure.suptitle(
+        "Speed-up over NumPy (geometric mean)\nblue is faster; * covers some cases only"
+    )
+    for block, axes in enumerate(figure.subplots(1, blocks, squeeze=False)[0]):
+        _draw_heat_map(axes, rows[block * height : (block + 1) * height], backends)
+        axes.set_ylim(height - 0.5, -0.5)
+
+
+def _draw_heat_map(axes: "Axes", rows: Sequence[Row], backends: list[str]) -> None:
+    doublings = np.full((len(rows), len(backends)), np.nan)
+    for y, row in enumerate(rows):
+        for x, backend in enumerate(backends):
+            if (cell := row.cell(backend)) is None:
+                continue
+            colour = "#b42318" if cell.status.is_fault else "#667085"
+            if cell.speedup:
+                doublings[y, x] = math.log2(cell.speedup)
+                colour = "white" if abs(doublings[y, x]) > 0.65 * _FULL_COLOUR else "black"
+            axes.text(x, y, _cell_text(cell, row), ha="center", va="center", color=colour)
+    axes.imshow(doublings, cmap="RdBu", vmin=-_FULL_COLOUR, vmax=_FULL_COLOUR, aspect="auto")
+    axes.set_xticks(range(len(backends)), [_printable(name) for name in backends])
+    axes.set_yticks(range(len(rows)), [_row_label(row) for row in rows])
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    axes.set_frame_on(False)
+
+
+def _cell_text(cell: Cell, row: Row) -> str:
+    if not cell.speedup:
+        return cell.status.value
+    return _format_ratio(cell.speedup) + ("*" if cell.compared < len(row.cases) else "")
+
+
+def _row_label(row: Row) -> str:
+    mode = "" if row.mode == "forward" else f" {row.mode}"
+    over = "" if row.baseline in ("numpy", None) else f" (over {row.baseline})"
+    return _printable(f"{row.operator} {row.dtype}{mode}{over}")
+
+
+def _draw_operator(figure: "Figure", rows: Sequence[Row], backends: list[str]) -> None:
+    from matplotlib.patches import Patch
+
+    panels = [(row, sweep) for row in rows for sweep in find_sweeps(row.cases)]
+    heights = [max(3.0, 0.8 + 0.13 * len(s.cases) * (len(backends) + 1)) for _, s in panels]
+    figure.set_size_inches(12, sum(heights) + 0.5)
+    grid = figure.subplots(len(panels), 2, squeeze=False, height_ratios=heights)
+    colours = {name: _COLOURS[i % len(_COLOURS)] for i, name in enumerate(backends)}
+    for (row, sweep), (left, right) in zip(panels, grid, strict=True):
+        title = f"{row.operator} {row.dtype} {row.mode}: {sweep.label}"
+        left.set_title(_printable(title), loc="left", fontsize=10)
+        _draw_times(left, sweep, colours)
+        _draw_speedups(right, sweep, row.baseline, colours)
+        for axes in (left, right):
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.set_axisbelow(True)
+    figure.legend(
+        [Patch(color=colour) for colour in colours.values()],
+        [_printable(name) for name in backends],
+        loc="outside upper center",
+        ncols=min(len(backends), 8),
+        frameon=False,
+    )
+
+
+def _draw_times(axes: "Axes", sweep: Sweep, colours: dict[str, str]) -> None:
+    if not any(result.median_s(name) for result in sweep.cases for name in colours):
+        axes.text(0.5, 0.5, "No library gave a right answer", ha="center")
+        axes.set_axis_off()
+        return
+    sizes = [size_of(result) for result in sweep.cases]
+    for name, colour in colours.items():
+        times = [result.median_s(name) or math.nan for result in sweep.cases]
+        axes.plot(sizes, times, "o-" if sweep.is_series else "o", color=colour, markersize=4)
+        for size, result in zip(sizes, sweep.cases, strict=True):
+            if result.median_s(name) and (interval := result.measurements[name].interval_s):
+                axes.vlines(size, *interval, color=colour)
+    axes.set(xscale="log", yscale="log", xlabel="Elements", ylabel="Time of a call")
+    _label_log_axis(axes, "x", _format_count)
+    _label_log_axis(axes, "y", _format_time)
+
+
+def _draw_speedups(
+    axes: "Axes", sweep: Sweep, baseline: str | None, colours: dict[str, str]
+) -> None:
+    others = [name for name in colours if name != baseline]
+    if not others:
+        axes.set_axis_off()
+        return
+    thickness = 0.8 / len(others)
+    for place, result in enumerate(sweep.cases):
+        for lane, name in enumerate(others):
+            y = place - 0.4 + (lane + 0.5) * thickness
+            if baseline and (ratio := result.speedup(name, baseline)):
+                axes.barh(y, ratio - 1, thickness * 0.9, left=1, color=colours[name])
+                if interval := result.speedup_interval(name, baseline):
+                    axes.hlines(y, *interval, color="black", linewidth=1)
+            elif name in result.measurements and not result.median_s(name):
+                note = f" {_printable(name)}: {result.measurements[name].status}"
+                axes.text(1, y, note, va="center", fontsize=7, color=colours[name])
+    axes.axvline(1, color="#667085", linewidth=1)
+    axes.set(xscale="log", xlabel=_printable(f"Speed-up over {baseline}") if baseline else "")
+    axes.set_yticks(range(len(sweep.cases)), [_printable(case_label(r)) for r in sweep.cases])
+    axes.set_ylim(len(sweep.cases) - 0.5, -0.5)
+    low, high = axes.get_xlim()
+    axes.set_xlim(min(low, 0.48), max(high, 2.1))
+    _label_log_axis(axes, "x", _format_ratio)
+
+
+def _label_log_axis(axes: "Axes", which: str, text_of: Callable[[float], str]) -> None:
+    from matplotlib.ticker import LogLocator, NullLocator
+
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1,) if high / low > 300 else (1, 2, 5)))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(lambda value, _: text_of(value))
+    axis.grid(color="#e4e7ec")
+
+
+def _three_digits(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"
+
+
+def _format_ratio(ratio: float) -> str:
+    return f"{_three_digits(ratio)}x"
+
+
+def _format_count(count: float) -> str:
+    scale, unit = next((u for u in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if count >= u[0]), (1, ""))
+    return f"{_three_digits(count / scale)}{unit}"
+
+
+def _format_time(seconds: float) -> str:
+    units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))
+    scale, unit = next((u for u in units if seconds >= u[0] * 0.9995), (1e-9, "ns"))
+    return f"{_three_digits(seconds / scale)} {unit}"

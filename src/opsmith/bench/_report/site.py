@@ -1,0 +1,87 @@
+"""Write a report as one HTML file that needs no network."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from importlib import resources
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from .._errors import UsageError
+from .extra import MissingExtraError
+
+# The template starts with this, and no file that lacks it is replaced.
+_SIGNATURE = b'<!doctype html>\n<!-- Written by "opsmith report", which may replace this file. -->'
+_SCRIPTS = ("common.js", "charts.js", "panel.js", "overview.js", "facts.js", "main.js")
+
+
+def is_available() -> bool:
+    return _find_plotly_js() is not None
+
+
+def write_site(folders: Sequence[Path], out: Path) -> Path:
+    """Write out/index.html from each folder's results.json and coverage.json, and return it."""
+    # Results import this package to draw themselves, so the readers cannot load with it.
+    from .document import describe_run
+    from .runs import load_runs
+
+    plotly_js = _find_plotly_js()
+    if plotly_js is None:
+        raise MissingExtraError("plotly")
+    runs = [describe_run(run) for run in load_runs(folders)]
+    page = _fill_template(runs, plotly_js.read_text(encoding="utf-8"))
+    path = out / "index.html"
+    try:
+        _refuse_foreign(path)
+        out.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, page.encode())
+    except OSError as error:
+        raise UsageError(f"cannot write the report to {out}: {error.strerror}") from error
+    return path
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    draft = path.parent / f".{path.name}.{os.getpid()}"
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _find_plotly_js() -> Path | None:
+    """Look without importing plotly, since only this one file of it is used."""
+    spec = find_spec("plotly")
+    folders = (spec and spec.submodule_search_locations) or ()
+    bundles = (Path(folder, "package_data", "plotly.min.js") for folder in folders)
+    return next(filter(Path.is_file, bundles), None)
+
+
+def _refuse_foreign(path: Path) -> None:
+    if not os.path.lexists(path):
+        return
+    if path.is_file() and not path.is_symlink():
+        with path.open("rb") as file:
+            if file.read(256).replace(b"\r\n", b"\n").startswith(_SIGNATURE):
+                return
+    raise UsageError(
+        f"{path} exists, and opsmith did not write it. Remove it, or choose another --out."
+    )
+
+
+def _fill_template(runs: list[dict[str, Any]], plotly_js: str) -> str:
+    parts = {
+        "style": _asset("report.css"),
+        # With no "<" left, no text can close the element that holds it.
+        "runs": json.dumps(runs, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c"),
+        "plotly": re.sub(r"<(?=/script|!--)", r"\\x3c", plotly_js, flags=re.IGNORECASE),
+        "script": "\n".join(map(_asset, _SCRIPTS)),
+    }
+    # One pass, so that text which looks like a slot is not filled in turn.
+    return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], _asset("page.html"))
+
+
+def _asset(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")

@@ -1,0 +1,71 @@
+"""Made-up results with known figures, for the tests of the report."""
+
+import json
+
+from opsmith.bench._cases import Case
+from opsmith.bench._results import CaseResult, Measurement, Results, Round, Settings, Status
+
+MARKUP = '</script><!-- <b id="made">bold</b> &amp; "quoted"'
+
+
+def make_result(operator, shape, times, options=None, category="common", **fields):
+    """Each backend's entry in `times` is a status, a time, or the times of its rounds."""
+    case = Case("tests", operator, (shape,), options or {}, category=category, **fields)
+    return CaseResult(case, {name: _measurement(time) for name, time in times.items()})
+
+
+def _measurement(time):
+    if isinstance(time, Status):
+        return Measurement(time, f"the reason for {time}")
+    times = time if isinstance(time, list) else [time * f for f in (0.99, 1, 1.01)]
+    rounds = [Round([seconds], seconds, seconds) for seconds in times]
+    return Measurement(first_call_s=3 * times[0], loops=1, rounds=rounds, peak_bytes=2048)
+
+
+def make_results(*cases, info=""):
+    names = dict.fromkeys(name for result in cases for name in result.measurements)
+    backends = {name: {"library": name, "version": "1.2.3"} for name in names}
+    environment = {"cpu": "Test CPU"}
+    return Results(
+        "2025-01-01T00:00:00+00:00", info, environment, Settings(), backends, [*cases], True
+    )
+
+
+def three_operators(device="cpu", info="quiet machine"):
+    """torch overtakes NumPy's add at 1,000 elements, and JAX's exp is wrong."""
+    add = [
+        make_result(
+            "add", (n,), {"numpy": n * 1e-9, "torch": 1e-6, "jax": n * 4e-9 + 1e-5}, device=device
+        )
+        for n in (10, 100, 10_000, 100_000)
+    ]
+    exp = {"numpy": 4e-6, "torch": 1e-6, "jax": Status.WRONG}
+    svd = {"numpy": 1e-3, "torch": Status.MISSING, "jax": 2e-3}
+    return make_results(
+        *add,
+        make_result("exp", (64,), exp, device=device),
+        make_result("linalg.svd", (8, 8), svd, category="linalg", dtype="float64", device=device),
+        info=info,
+    )
+
+
+def save_coverage(folder):
+    statuses = {"add": "ok", "exp": "wrong", "sin": "error", "linalg.svd": "missing"}
+    document = {
+        "format": "opsmith-coverage",
+        "version": 1,
+        "started": "2025-01-01T00:00:00+00:00",
+        "complete": True,
+        "environment": {"cpu": "Test CPU"},
+        "backends": [{"name": "torch", "library": "torch", "version": "1.2.3", "build": {}}],
+        "operators": [
+            {
+                "operator": operator,
+                "category": "linalg" if "." in operator else "common",
+                "results": {"torch": {"status": status, "detail": f"why {status}", "flags": []}},
+            }
+            for operator, status in statuses.items()
+        ],
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "coverage.json").write_text(json.dumps(document))
