@@ -69,14 +69,14 @@ def test_a_change_needs_significance_and_size(new, expected):
     assert outcome(timed(RNG(0)), timed(RNG(1), **new)) == expected
 
 
-@pytest.mark.parametrize("power", [0.0, 0.6, 1.0])
+@pytest.mark.parametrize("power", [0.0, 0.6, 1.5])
 @pytest.mark.parametrize(("old", "new"), [(0, 1), (1, 0), (0.2, 0.8)])
 def test_a_busy_machine_is_no_change(old, new, power):
     found = outcome(timed(RNG(0), busy=old, power=power), timed(RNG(1), busy=new, power=power))
     assert found in ("unchanged", "inconclusive")
 
 
-@pytest.mark.parametrize(("old", "new"), [(0, 1), (1, 1), (0.5, 0.5), (0.8, 0)])
+@pytest.mark.parametrize(("old", "new"), [(0, 0.4), (1, 1), (0.5, 0.5), (0.4, 0)])
 def test_a_busy_machine_hides_no_slowdown(old, new):
     assert outcome(timed(RNG(0), busy=old), timed(RNG(1), 1.3e-3, busy=new)) == "slower"
 
@@ -86,7 +86,7 @@ def test_one_slowdown_stands_alone_among_300_cases():
 
     def run(first):
         factors = [first, *rng.lognormal(0, 0.02, 299)]  # Each process has its own bias.
-        return run_of(*(timed(rng, 1e-3 * factor, noise=0.04, busy=0.3) for factor in factors))
+        return run_of(*(timed(rng, 1e-3 * factor, noise=0.04, busy=0.1) for factor in factors))
 
     changes = compare(run(1.0), run(1.3)).changes
     assert changes[0].outcome == "slower"

@@ -71,9 +71,9 @@ def test_the_yardstick_is_a_column_and_not_a_row():
     assert cells(text, "cases lost") == ["0/2", "0/2"]
 
 
-def test_numpy_is_the_yardstick_where_opsmith_has_no_operator():
-    text = render(results_of(SOFTMAX[:1], opsmith=["missing"], torch=[4], numpy=[2]))
-    assert cells(text, "custom, float32") == ["numpy", "torch"]
+def test_ratios_are_to_numpy_where_opsmith_has_no_operator():
+    text = render(results_of(SOFTMAX[:2], opsmith=["missing", 1], torch=[4, 4], numpy=[2, 2]))
+    assert cells(text, "softmax 2") == ["1.00 s", "4.00x", "2.00x"]
     assert cells(text, "softmax 1") == ["2.00 s", "2.00x"]
     assert "Missing in every case: opsmith." in text
 

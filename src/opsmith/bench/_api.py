@@ -69,7 +69,6 @@ def run(
     device = resolve_device(device)
     chosen = _choose(backends, device)
     settings = choose_settings(
-        len(chosen),
         threads=_whole_number("threads", threads, 1, MAX_THREADS),
         warmup=_whole_number("warmup", warmup, 0),
         runs=None if runs is None else _whole_number("runs", runs, 1),
@@ -103,13 +102,12 @@ def run(
     return results
 
 
-def _as_arrays(inputs: Sequence[ArrayLike] | Array) -> list[Array]:
-    if hasattr(inputs, "shape"):  # One array, and not its rows.
-        inputs = [inputs]
-    if not isinstance(inputs, list | tuple):
+def _as_arrays(inputs: Any) -> list[Array]:
+    values = [inputs] if hasattr(inputs, "shape") else inputs  # One array, and not its rows.
+    if not isinstance(values, list | tuple):
         raise TypeError(f"inputs must be an array or a list of them, not {type(inputs).__name__}")
     arrays = []
-    for index, value in enumerate(inputs):
+    for index, value in enumerate(values):
         if np.ma.isMaskedArray(value):
             raise TypeError(f"inputs[{index}] is a masked array; pass its .filled()")
         array = np.asarray(value)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,19 @@ from ._errors import UsageError
 from ._results import Measurement, Results, Status
 from ._statistics import Interval, discovery_threshold, rank_sum_p, shift_interval
 
-SMALLEST_CHANGE = 1.15  # Of the ratio of the times, in either direction.
+SMALLEST_CHANGE = 1.18  # Of the ratio of the times, in either direction.
 # Two processes can differ by this much for as long as they live, which no number of rounds shows.
 # So the test asks whether the change is larger than this, and not whether there is one.
 _PROCESS_EFFECT = 1.05
 _FALSE_DISCOVERY_RATE = 0.05
 
-# A call's time follows the machine's pace to a power: 0 if it sleeps, about 1 if it computes.
-_POWERS = (0.0, 1.1)
-_DISTINCT_PACES = 1.3  # Samples whose paces are this far apart show the power.
-_FEWEST_SLOPES = 40
-_MOST_ROUNDS = 50  # The work grows with the squares of these two.
-_MOST_SAMPLES = 200
+# In logarithms, paces this close are the same. Beyond that, a call's time follows the pace to a
+# power: 0 if it sleeps, about 1 if it computes, and at most this on the cores that were tried.
+_SAME_PACE = math.log(1.08)
+_HIGHEST_POWER = 1.7
+_NEAR_PACE = math.log(1.12)
+_FEWEST_MATCHED = 5
+_MOST_ROUNDS = 50  # The work grows with the square of this.
 
 _SETTINGS = ("threads", "include_transfer", "seed")
 _BACKEND_FACTS = ("library", "version", "python", "numpy", "build")
@@ -51,9 +53,10 @@ class Change:
     old: Measurement
     new: Measurement
     outcome: Outcome = Outcome.INCONCLUSIVE
-    ratio: float | None = None  # New time over old, at the same pace of the machine.
+    ratio: float | None = None  # New time over old, less what the machine's pace may explain.
     interval: Interval | None = None
     p: float = 1.0  # One-sided, in the ratio's direction.
+    has_drifted: bool = False  # The runs met the machine at different paces.
 
     @property
     def is_regression(self) -> bool:
@@ -133,55 +136,47 @@ def _contents(results: Results) -> str:
 def _estimate(change: Change, use_pace: bool) -> Change:
     """Compare every old round with every new one, in logarithms.
 
-    Where the machine's pace differed, the times are scaled to one pace. How far to scale is
-    known only within a range, so a conclusion must hold at both of its ends.
+    Where the machine's pace differed, an unknown part of a pair's difference is the machine's.
+    A conclusion must then hold whether that part is none, or as much as it can be.
     """
     use_pace &= all(turn.paces_s for turn in change.old.rounds + change.new.rounds)
-    old, new = _log_rounds(change.old, use_pace), _log_rounds(change.new, use_pace)
-    ends = [
-        np.subtract.outer(_levels(new, power), _levels(old, power))
-        for power in _plausible_powers(old, new)
-    ]
-    least, most = sorted(ends, key=np.median)
-    # The change nearest to none that the range allows.
-    shift = float(np.clip(0.0, np.median(least), np.median(most)))
-    direction = 1 if shift > 0 else -1
-    against = max(int(np.sum(direction * end <= math.log(_PROCESS_EFFECT))) for end in ends)
+    old, new = _at_common_pace(_levels(change.old, use_pace), _levels(change.new, use_pace))
+    shifts, drifts = np.subtract.outer(new[0], old[0]), np.subtract.outer(new[1], old[1])
+    excused = _HIGHEST_POWER * (drifts - np.clip(drifts, -_SAME_PACE, _SAME_PACE))
+    least, most = shifts - np.maximum(excused, 0), shifts - np.minimum(excused, 0)
+
+    shift = float(np.clip(0.0, np.median(least), np.median(most)))  # The nearest to no change.
+    against = np.sum((least if shift > 0 else -most) <= math.log(_PROCESS_EFFECT))
     low, high = shift_interval(least), shift_interval(most)
     return replace(
         change,
         ratio=math.exp(shift),
         interval=(math.exp(low[0]), math.exp(high[1])) if low and high else None,
-        p=rank_sum_p(against, *least.shape),
+        p=rank_sum_p(int(against), *shifts.shape),
+        has_drifted=bool(np.median(np.abs(excused)) > math.log(_PROCESS_EFFECT)),
     )
 
 
-def _log_rounds(measurement: Measurement, use_pace: bool) -> list[Floats]:
-    """Return for each round a row of log times over a row of log paces."""
-    return [
-        np.log([turn.samples_s, turn.paces_s if use_pace else [1.0] * len(turn.samples_s)])
+def _levels(measurement: Measurement, use_pace: bool) -> Floats:
+    """Return a row of log times over a row of log paces, with a column for each round.
+
+    A round stands for its fastest sample, since a disturbance only ever adds time.
+    """
+    fastest = [
+        min(zip(turn.samples_s, turn.paces_s if use_pace else repeat(1.0), strict=False))
         for turn in measurement.rounds[:_MOST_ROUNDS]
     ]
+    return np.asarray(np.log(fastest).T)
 
 
-def _levels(rounds: list[Floats], power: float) -> Floats:
-    """A round stands for its fastest sample, since a disturbance only ever adds time."""
-    return np.array([times.min() - power * paces[times.argmin()] for times, paces in rounds])
-
-
-def _plausible_powers(old: list[Floats], new: list[Floats]) -> Interval:
-    """Return the quartiles of the slopes between samples of one run that differ in pace."""
-    slopes = []
-    for rounds in (old, new):
-        samples = np.concatenate(rounds, axis=1)
-        times, paces = samples[:, :: math.ceil(samples.shape[1] / _MOST_SAMPLES)]
-        rises, steps = np.subtract.outer(times, times), np.subtract.outer(paces, paces)
-        distinct = steps > math.log(_DISTINCT_PACES)
-        slopes.extend(rises[distinct] / steps[distinct])
-    if len(slopes) < _FEWEST_SLOPES:
-        return _POWERS
-    low, high = np.clip(np.quantile(slopes, [0.25, 0.75]), *_POWERS)
-    return float(low), float(high)
+def _at_common_pace(old: Floats, new: Floats) -> tuple[Floats, Floats]:
+    """Keep the rounds near the pace that the runs share most, if there are enough of them."""
+    bands = (
+        (old[:, np.abs(old[1] - pace) <= _NEAR_PACE], new[:, np.abs(new[1] - pace) <= _NEAR_PACE])
+        for pace in sorted([*old[1], *new[1]])
+    )
+    best = max(bands, key=lambda band: band[0].size * band[1].size)
+    return best if min(rounds.shape[1] for rounds in best) >= _FEWEST_MATCHED else (old, new)
 
 
 def _judge(change: Change, threshold: float) -> Outcome:

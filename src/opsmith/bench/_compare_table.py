@@ -9,9 +9,10 @@ from rich.text import Text
 
 from ._compare import Change, Comparison, Outcome
 from ._results import Measurement
-from ._table import case_label, format_time, plain_table, printable
+from ._table import distinct_labels, format_time, plain_table, printable
 
 _MOST_LISTED = 10  # Of the rows that call for no action.
+_USUAL = ("float32", "forward", "cpu")
 _STYLES = {
     Outcome.BROKEN: "bold red",
     Outcome.SLOWER: "bold red",
@@ -45,24 +46,27 @@ def print_comparison(console: Console, comparison: Comparison) -> None:
 def _print_changes(console: Console, outcome: Outcome, changes: list[Change]) -> None:
     changes.sort(key=lambda change: change.ratio or 1, reverse=outcome is not Outcome.FASTER)
     is_routine = outcome in (Outcome.INCONCLUSIVE, Outcome.UNCHANGED)
-    shown = changes[:_MOST_LISTED] if is_routine else changes
+    labelled = list(zip(changes, distinct_labels([change.case for change in changes]), strict=True))
+    shown = labelled[:_MOST_LISTED] if is_routine else labelled
     title = Text(outcome, _STYLES[outcome])
     table = plain_table(title, ["backend", "old", "new", "new/old", "95% interval"])
-    for change in shown:
+    for change, label in shown:
         table.add_row(
-            _label(change),
+            _label(change, label),
             printable(change.backend),
             _time(change.old),
             _time(change.new),
-            f"{change.ratio:.2f}x" if change.ratio else "-",
+            f"{'*' * change.has_drifted}{change.ratio:.2f}x" if change.ratio else "-",
             "{:.2f}-{:.2f}".format(*change.interval) if change.interval else "-",
         )
     console.print(table)
     if len(shown) < len(changes):
         console.print(f"and {len(changes) - len(shown)} more, with lower ratios")
+    if any(change.has_drifted for change, _ in shown):
+        console.print("* The machine's speed differed; the ratio omits what that may explain.")
     if outcome is Outcome.BROKEN:
-        for change in shown:
-            line = f"{change.backend} on {_label(change)}: {change.new.detail}"
+        for change, label in shown:
+            line = f"{change.backend} on {_label(change, label)}: {change.new.detail}"
             console.print(printable(line), soft_wrap=True)
     console.print()
 
@@ -75,10 +79,10 @@ def _print_unmatched(console: Console, run: str, cells: Sequence[str]) -> None:
         console.print("  ...\n" if len(cells) > _MOST_LISTED else "")
 
 
-def _label(change: Change) -> str:
+def _label(change: Change, label: str) -> str:
     case = change.case
-    unusual = [w for w in (case.dtype, case.mode, case.device) if w not in ("forward", "cpu")]
-    return " ".join([case_label(case), *map(printable, unusual)])
+    unusual = [w for w in (case.dtype, case.mode, case.device) if w not in _USUAL]
+    return " ".join([label, *map(printable, unusual)])
 
 
 def _time(measurement: Measurement) -> str:

@@ -26,6 +26,7 @@ _CALIBRATION_CALLS = 2  # Of a call that is long enough to be a sample by itself
 _FEWEST_ROUNDS = 5  # However slow the call, so that it has an interval and can be compared.
 _OVERSPEND = 4  # Times the budget, past which a slow call takes no more than the fewest rounds.
 _SLOWDOWN_ALLOWED = 10  # Over the first call or the reference, before calls count as a hang.
+_LONGEST_RETAKEN_S = 0.05
 _SHORTEST_S = 1e-12  # A coarse clock can read zero, and times are divided by.
 _THREADED_REFERENCE_S = 0.002  # Of other threads' CPU time, which shows that BLAS woke them.
 
@@ -37,6 +38,18 @@ class Workload:
     call: dict[str, Any]
     inputs: Sequence[Array]
     make_judge: Callable[[], Judge]
+
+
+@dataclass
+class Patience:
+    """Time left to wait for the machine's full speed.
+
+    Slow spells and quiet ones both last for many cases. So a run's measurements share one store:
+    sitting out a whole spell gains far more than a short wait in each.
+    """
+
+    left_s: float = 0.0
+    refill_s: float = 0.0  # For each measurement.
 
 
 WorkloadSource = Callable[[Case, int], Workload]  # From a case and a seed.
@@ -52,6 +65,7 @@ def measure(
     workers: Sequence[Worker],
     settings: Settings,
     source: WorkloadSource = catalogue_workload,
+    patience: Patience | None = None,
 ) -> CaseResult:
     """Check the case on each worker, time it in shuffled rounds, and check it again."""
     if case.is_yardstick:
@@ -68,7 +82,7 @@ def measure(
     timeout_s = settings.timeout_s + _SLOWDOWN_ALLOWED * (time.perf_counter() - start)
     settings = replace(settings, timeout_s=timeout_s)
 
-    trials = [_Trial(worker, settings) for worker in workers]
+    trials = [_Trial(worker, settings, patience or Patience()) for worker in workers]
     for trial in trials:
         trial.prepare(case, workload, judge)
     order = random.Random(f"{settings.seed} {case.key}")
@@ -98,13 +112,13 @@ def _leaving_threads_idle() -> Iterator[None]:
 class _Trial:
     """One case on one backend. After a failure, its later steps do nothing."""
 
-    def __init__(self, worker: Worker, settings: Settings) -> None:
+    def __init__(self, worker: Worker, settings: Settings, patience: Patience) -> None:
         self.backend = worker.backend.name
         self.measurement = Measurement()
         self._worker = worker
         self._settings = settings
         self._sample_s = settings.sample_s  # The best guess so far at how long a sample lasts.
-        self._patience_s = settings.patience_s
+        self._patience = patience
 
     def prepare(self, case: Case, workload: Workload, judge: Judge) -> None:
         with self._recording_failure():
@@ -126,6 +140,7 @@ class _Trial:
                 warmup=warmup,
                 sample_s=self._settings.sample_s,
             ).fields["loops"]
+            self._patience.left_s += self._patience.refill_s
             if self.measurement.loops == 1:  # The first call may have compiled; these did not.
                 self._sample_s = (time.perf_counter() - start) / (warmup + _CALIBRATION_CALLS)
 
@@ -138,8 +153,8 @@ class _Trial:
         if settings.budget_s is not None:
             affordable = int(settings.budget_s / settings.rounds / self._sample_s)
             count, discard = min(count, max(affordable, 1)), min(discard, affordable)
-        # Quiet spells come in bursts, so a long wait is worth more than many short ones.
-        patience_s = self._patience_s / 2 if self._sample_s < self._patience_s else 0.0
+        # A long sample outlasts the spells, and costs too much to take again.
+        patience_s = max(self._patience.left_s, 0.0) if self._sample_s < _LONGEST_RETAKEN_S else 0.0
         with self._recording_failure():
             fields = self._worker.ask(
                 "sample",
@@ -154,7 +169,7 @@ class _Trial:
                 Round(samples, fields["cpu_s"], fields["wall_s"], fields["paces_s"])
             )
             self._sample_s = min(samples) * measurement.loops
-            self._patience_s -= fields["waited_s"]
+            self._patience.left_s -= fields["waited_s"]
 
     def finish(self, judge: Judge) -> None:
         if self.measurement.status is not Status.OK:

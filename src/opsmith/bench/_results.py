@@ -37,7 +37,7 @@ class Settings:
     seed: int = 0
     include_transfer: bool = False
     budget_s: float | None = None  # Slow calls get fewer than `runs` samples, to fit this time.
-    patience_s: float = 0.0  # How long a measurement may wait for the machine's full speed.
+    patience_s: float = 0.0  # How long a run may wait for the machine's full speed, at first.
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from . import _resume
 from ._backends import Backend
 from ._cases import Case
-from ._engine import WorkloadSource, catalogue_workload, measure
+from ._engine import Patience, WorkloadSource, catalogue_workload, measure
 from ._environment import describe_environment
 from ._errors import UsageError
 from ._process import BackendError, Worker
@@ -23,14 +23,12 @@ MAX_THREADS = 1024
 MAX_TIMEOUT_S = 1e6
 
 _BUDGET_S = 1.0
-# On a disturbed machine, each measurement may wait this long, plus its share of the run's time.
-_OWN_PATIENCE_S = 0.08
-_SHARED_PATIENCE_S = 8.0
-_MOST_PATIENCE_S = 2.0
+# A run may wait this long for a disturbed machine, and each measurement adds a share of it.
+_PATIENCE_S = 10.0
+_PATIENCE_SHARE = 0.015
 
 
 def choose_settings(
-    measurements: int,
     *,
     threads: int,
     warmup: int,
@@ -38,7 +36,7 @@ def choose_settings(
     timeout_s: float,
     include_transfer: bool,
 ) -> Settings:
-    """Complete a user's choices, for a run of so many cases times backends."""
+    """Complete a user's choices."""
     if not 0 < timeout_s <= MAX_TIMEOUT_S:  # NaN fails this too.
         raise UsageError(f"timeout must be above 0 and at most {MAX_TIMEOUT_S:.0f} seconds")
     settings = Settings(
@@ -51,9 +49,8 @@ def choose_settings(
     )
     if threads > 1:  # The library's own spinning threads would look like a disturbance.
         return settings
-    patience_s = min(_OWN_PATIENCE_S + _SHARED_PATIENCE_S / measurements, _MOST_PATIENCE_S)
     haste = min(settings.runs / Settings.runs, 1.0)  # Who asks for few samples wants them soon.
-    return replace(settings, patience_s=round(patience_s * haste, 3))
+    return replace(settings, patience_s=round(_PATIENCE_S * haste**2, 3))
 
 
 def run_cases(
@@ -85,6 +82,7 @@ def run_cases(
     if earlier:
         results = _resume.continue_from(earlier, results, cases)
     done = {result.case.key for result in results.cases}
+    patience = Patience(results.settings.patience_s, _PATIENCE_SHARE * results.settings.patience_s)
     device = next((case.device for case in cases if case.device != "cpu"), "cpu")
 
     with suppress(KeyboardInterrupt), ExitStack() as stack, _progress_bar(console) as progress:
@@ -106,7 +104,7 @@ def run_cases(
             if case.key not in done:
                 progress.update(task, description=f"{case.operator} {case.shape_text}")
                 progress.refresh()
-                results.cases.append(measure(case, workers, results.settings, source))
+                results.cases.append(measure(case, workers, results.settings, source, patience))
                 progress.advance(task)
                 if folder:
                     folder.checkpoint(results)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ._results import CaseResult, Settings
 
-_COLUMNS = (
+COLUMNS = (
     *("suite", "operator", "shape", "axis", "options", "dtype", "mode", "device"),
     *("backend", "threads", "status", "median_s", "first_call_s", "speedup", "baseline", "detail"),
     *("median_low_s", "median_high_s", "speedup_low", "speedup_high"),
@@ -51,13 +51,13 @@ def case_rows(result: CaseResult, settings: Settings) -> Iterator[dict[str, Any]
 
 
 def format_header() -> str:
-    return ",".join(_COLUMNS) + "\n"
+    return ",".join(COLUMNS) + "\n"
 
 
 def format_rows(rows: Iterable[dict[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([_as_plain_text(row[column]) for column in _COLUMNS] for row in rows)
+    writer.writerows([_as_plain_text(row[column]) for column in COLUMNS] for row in rows)
     return text.getvalue()
 
 

@@ -56,12 +56,15 @@ def format_results(results: Results) -> str:
 
 def print_results(console: Console, results: Results) -> None:
     _print_heading(console, results)
-    groups: dict[str, list[CaseResult]] = defaultdict(list)
+    groups: dict[tuple[str, bool], list[CaseResult]] = defaultdict(list)
     for result in results.cases:
         case = result.case
         unusual = [word for word in (case.mode, case.device) if word not in ("forward", "cpu")]
-        groups[", ".join([case.suite, case.dtype, *unusual])].append(result)
-    for title, group in groups.items():
+        # Where opsmith lacks the operator, the ratios are to NumPy, and so need their own table.
+        is_ours = case.is_yardstick or "opsmith" not in results.backends
+        is_ours = is_ours or not _is_always_missing([result], "opsmith")
+        groups[", ".join([case.suite, case.dtype, *unusual]), is_ours].append(result)
+    for (title, _), group in groups.items():
         _print_group(console, printable(title), group, list(results.backends))
     _print_noise_warning(console, results)
     _print_failures(console, results)
@@ -140,7 +143,7 @@ def _print_group(
         shape = yardstick.case.shape_text.partition(",")[0]
         notes.append(f"{name} on {shape}, the yardstick, takes {format_time(yardstick_s)}.")
 
-    labels = _distinct_labels([row.case for row in rows])
+    labels = distinct_labels([row.case for row in rows])
     room = console.width - min(max(map(len, [title, *labels])), _NARROWEST_LABELS) - own.width
     for part in _side_by_side(columns, room):
         console.print()
@@ -160,7 +163,7 @@ def _is_always_missing(rows: list[CaseResult], backend: str) -> bool:
     return all(each is None or each.status is Status.MISSING for each in found)
 
 
-def _distinct_labels(cases: list[Case]) -> list[str]:
+def distinct_labels(cases: list[Case]) -> list[str]:
     """Add to each short label the options in which its namesakes differ."""
     namesakes = defaultdict(list)
     for case in cases:

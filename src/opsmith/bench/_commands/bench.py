@@ -30,7 +30,7 @@ def command(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SUITE|OPERATOR|FILE]...",
+            metavar="SUITE|OPERATOR|FILE",
             help=f"Suites ({', '.join(SUITE_NAMES)}), operators (add, linalg.svd, softmax; see "
             "`all --list`) or TOML suite files. Default: a quick selection.",
         ),
@@ -47,7 +47,8 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="SHAPE[,SHAPE]...",
-            help="Shapes to use in place of the suites', as in 64x128 or 64x128,128x32.",
+            help="Shapes to use in place of the suites', as in 64x128 or 64x128,128x32; "
+            "or random[:COUNT[:SEED]].",
         ),
     ] = None,
     axis: Annotated[
@@ -126,7 +127,6 @@ def command(
 
     cases = runnable_cases(selection.cases, backends)
     settings = choose_settings(
-        len(cases) * len(backends),
         threads=threads,
         warmup=warmup,
         runs=runs,

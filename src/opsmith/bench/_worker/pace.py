@@ -13,6 +13,8 @@ from collections.abc import Callable
 from typing import Any
 
 _FULL_SPEED = 1.2  # A pace within this factor of the best yet seen counts as undisturbed.
+_SURVEY_SHARE = 0.03
+_MOST_QUEUED = 0.9
 # Saved paces are compared between runs, so this work must never change.
 _PROBE = timeit.Timer("for i in range(200): i * 3 % 7")
 _best_s = math.inf
@@ -39,18 +41,24 @@ def take_samples(sample: Callable[[], float], count: int, patience_s: float) -> 
     def should_wait(pace_s: float) -> bool:
         return pace_s > _FULL_SPEED * _best_s and time.perf_counter() - start - wall_s < patience_s
 
+    if _best_s == math.inf:  # A process that starts in a slow spell must learn that it is one.
+        while time.perf_counter() - start < _SURVEY_SHARE * patience_s:
+            read_pace()
     after_s = read_pace()
     while len(samples_s) < count:
         before_s = after_s
         while should_wait(before_s):
             before_s = read_pace()
+        queued_start = _queued_s()
         wall_start, cpu_start = time.perf_counter(), time.process_time()
         sample_s = sample()
         cpu_end, wall_end = time.process_time(), time.perf_counter()
+        queued_share = (_queued_s() - queued_start) / (wall_end - wall_start or 1.0)
         after_s = read_pace()
         if not should_wait(after_s):
             samples_s.append(sample_s)
-            paces_s.append((before_s + after_s) / 2)
+            # Time that other programs took from the sample counts as a slower pace.
+            paces_s.append((before_s + after_s) / 2 / (1 - min(queued_share, _MOST_QUEUED)))
             wall_s += wall_end - wall_start
             cpu_s += cpu_end - cpu_start
     waited_s = time.perf_counter() - start - wall_s
@@ -61,3 +69,12 @@ def take_samples(sample: Callable[[], float], count: int, patience_s: float) -> 
         "wall_s": wall_s,
         "waited_s": waited_s,
     }
+
+
+def _queued_s() -> float:
+    """Return how long this thread has waited for a core in all, or 0 where Linux does not say."""
+    try:
+        with open("/proc/thread-self/schedstat", "rb", buffering=0) as file:
+            return int(file.read(100).split()[1]) / 1e9
+    except OSError:
+        return 0.0
