@@ -39,21 +39,21 @@ def test_known_answers(operator, inputs, options, expected):
     ("answer", "fault"),
     [
         (np.float32([0, 1, 2]), None),
-        (np.float32([1e-6, 1, 2]), None),
+        (np.float32([1e-7, 1, 2]), None),
         (np.float32([[0, 1, 2]]), "shape (1, 3), expected (3,)"),
         (np.float64([0, 1, 2]), "dtype float64, expected float32"),
-        (np.float32([0, 1.001, 2]), "at (1,): 1.001, expected 1"),
+        (np.float32([0, 1.001, 2]), "at (1,): 1.00100005, expected 1"),
         (np.float32([0, 1, np.nan]), "at (2,): nan, expected 2"),
         (np.float32([np.inf, np.inf, 2]), "2 of 3 values"),
     ],
 )
 def test_faults_are_named(answer, fault):
     case = Case("custom", "activation", ((3,),), {"act_type": "relu"})
-    found = Reference(case, [np.float32([-1, 1, 2])]).find_fault(answer)
+    found = Reference(case, [np.float32([-1, 1, 2])]).judge([answer]).fault
     assert found is None if fault is None else fault in found
 
 
 def test_float32_accuracy_does_not_pass_as_float64():
     case = Case("custom", "activation", ((1,),), {"act_type": "tanh"}, dtype="float64")
     narrowed = np.tanh(np.float32([1])).astype(np.float64)
-    assert "1 of 1 values" in Reference(case, [np.ones(1)]).find_fault(narrowed)
+    assert "1 of 1 values" in Reference(case, [np.ones(1)]).judge([narrowed]).fault

@@ -59,7 +59,7 @@ def select(
 
     chooser = _Chooser(max_elements, device)
     for name in names or QUICK_SELECTION:
-        for request in read_suite_file(name) if is_suite_file(name) else [Request([name])]:
+        for request in _requests(name):
             chooser.add(
                 replace(
                     request,
@@ -81,8 +81,7 @@ def coverage_cases(names: Sequence[str] = ()) -> list[Case]:
     """Return one small case for each of these operators, or of the operators of these suites."""
     operators: dict[str, Operator] = {}
     for name in names or ["all"]:
-        requests = read_suite_file(name) if is_suite_file(name) else [Request([name])]
-        for each in (each for request in requests for each in request.names):
+        for each in (each for request in _requests(name) for each in request.names):
             operators |= {operator.name: operator for operator in _named_operators(each)}
     cases = [_small_case(operator) for operator in operators.values() if has_reference(operator)]
     if not cases:
@@ -149,6 +148,17 @@ def _named_operators(name: str) -> list[Operator]:
     ]
 
 
+def _requests(name: str) -> list[Request]:
+    if not is_suite_file(name):
+        return [Request([name])]
+    requests = read_suite_file(name)
+    named = [each for request in requests if request.axes for each in request.names]
+    operators = [operator for each in named for operator in _named_operators(each)]
+    if operators and not any("axis" in operator.options for operator in operators):
+        raise UsageError(f"{name}: axes are given, but none of their operators takes an axis")
+    return requests
+
+
 def _own_cases(operator: Operator, name: str) -> list[Case]:
     """Return the operator's cases in the suite of this name, or all of them if there is none."""
     chosen = [case for case in CASES if case.operator == operator.name and not case.is_yardstick]
@@ -171,7 +181,9 @@ class _Chooser:
             for name in request.names:
                 self._add_named(name, request)
         except UsageError as error:
-            raise UsageError(f"{request.origin}: {error}") if request.origin else error from None
+            if request.origin:
+                raise UsageError(f"{request.origin}: {error}") from None
+            raise
 
     def finish(self) -> Selection:
         skipped = [f"{_some_of(list(what))}: {reason}" for reason, what in self._skipped.items()]

@@ -18,6 +18,11 @@ _ENCODINGS = (  # UTF-32's marks begin with UTF-16's.
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
 )
+_HINTS = (
+    ("```", "Remove the ``` lines around it."),
+    ("[\u2018\u2019\u201c\u201d]", 'It has curly quotes; TOML needs straight ones (").'),
+    ("[0-9]x[0-9]", 'A shape needs quotes, as in "64x128".'),
+)
 _SINGULARS = {
     "operator": "operators",
     "shape": "shapes",
@@ -81,12 +86,12 @@ def _parse(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise UsageError("not valid TOML: it is nested too deeply") from None
     except ValueError as error:
-        hint = ""
-        if re.search("[\u2018\u2019\u201c\u201d]", text):
-            hint = ' It has curly quotes; TOML needs straight ones (").'
-        elif re.search(r"[=\[,] *[0-9]+x[0-9]", text):
-            hint = ' A shape needs quotes, as in "64x128".'
-        raise UsageError(f"not valid TOML: {error}.{hint}") from None
+        raise UsageError(f"not valid TOML: {error}.{_hint(text)}") from None
+
+
+def _hint(text: str) -> str:
+    unquoted = re.sub(r"""(["']).*?\1|#.*""", "", text)
+    return next((f" {hint}" for pattern, hint in _HINTS if re.search(pattern, unquoted)), "")
 
 
 def _decode(data: bytes) -> str:
@@ -149,9 +154,10 @@ def _read_shapes(entry: Mapping[str, Any]) -> list[str]:
         return []
     values = _as_list(entry["shapes"])
     if len(values) > 1 and _are_sizes(values):
+        one, several = format_shape(tuple(values)), [[size] for size in values]
         raise UsageError(
-            f'shapes = {values} could be one shape or several. Write "{format_shape(tuple(values))}"'
-            f" for one, or {[[size] for size in values]} for several."
+            f"shapes = {values} could be one shape or several. "
+            f'Write "{one}" for one, or {several} for several.'
         )
     if not values:
         raise UsageError("shapes is empty. Leave it out for each operator's own sizes.")

@@ -17,6 +17,10 @@ def gaussian(draw: Draw) -> Array:
     return values + 1j * draw.rng.standard_normal(draw.shape) if draw.dtype.kind == "c" else values
 
 
+def _is_whole(draw: Draw) -> bool:
+    return draw.dtype.kind in "iu"
+
+
 def _signs(draw: Draw) -> Array:
     if draw.dtype.kind in "ub":
         return np.ones(draw.shape, np.int8)
@@ -26,17 +30,28 @@ def _signs(draw: Draw) -> Array:
 def _values(draw: Draw) -> Array:
     if draw.dtype.kind == "b":
         return draw.rng.random(draw.shape) < 0.5
-    if draw.dtype.kind in "iu":  # Two of them add up within int8.
+    if _is_whole(draw):  # Two of them add up within int8.
         return draw.rng.integers(-60 if draw.dtype.kind == "i" else 0, 61, draw.shape)
     return gaussian(draw)
 
 
 def normal(deviation: float) -> Operand:
-    return Operand(lambda draw: deviation * gaussian(draw))
+    return Operand(lambda draw: _values(draw) if _is_whole(draw) else deviation * gaussian(draw))
 
 
 def uniform(low: float, high: float) -> Operand:
-    return Operand(lambda draw: draw.rng.uniform(low, high, draw.shape))
+    def draw_values(draw: Draw) -> Array:
+        if not _is_whole(draw):
+            return draw.rng.uniform(low, high, draw.shape)
+        least = max(math.ceil(low), np.iinfo(draw.dtype).min)
+        return draw.rng.integers(least, math.floor(high), draw.shape, endpoint=True)
+
+    return Operand(draw_values)
+
+
+def _positive(draw: Draw) -> Array:
+    values = np.exp(draw.rng.uniform(-4, 4, draw.shape))
+    return np.ceil(values) if _is_whole(draw) else values
 
 
 def integers(low: int, high: int) -> Operand:
@@ -78,25 +93,25 @@ def gappy(operand: Operand) -> Operand:
 
 
 def _nonzero(draw: Draw) -> Array:
-    if draw.dtype.kind in "iu":
+    if _is_whole(draw):
         return draw.rng.integers(1, 10, draw.shape) * _signs(draw)
     return draw.rng.uniform(0.25, 4, draw.shape) * _signs(draw)
 
 
 def _divisors(draw: Draw) -> Array:
-    if draw.dtype.kind in "iu":
+    if _is_whole(draw):
         return _nonzero(draw)
     return draw.rng.integers(1, 17, draw.shape) * _signs(draw) / 4
 
 
 def _fractions(draw: Draw) -> Array:
-    if draw.dtype.kind in "iu":
+    if _is_whole(draw):
         return _values(draw)
     return (2 * draw.rng.integers(-160, 160, draw.shape) + 1) / 16
 
 
 def _factors(draw: Draw) -> Array:
-    if draw.dtype.kind in "iu":
+    if _is_whole(draw):
         return np.where(draw.rng.random(draw.shape) < 2 / (draw.size + 2), 2, 1) * _signs(draw)
     return np.exp(gaussian(draw) / math.sqrt(draw.size)) * _signs(draw)
 
@@ -146,7 +161,7 @@ X = Operand(_values)
 Y = X.second
 Z = as_complex(X)
 MASK = X.typed("bool")
-POSITIVE = Operand(lambda draw: np.exp(draw.rng.uniform(-4, 4, draw.shape)))
+POSITIVE = Operand(_positive)
 UNIT = uniform(-0.95, 0.95)
 NONZERO = Operand(_nonzero)
 # Odd sixteenths over quarters: no quotient is near a whole number, where rounding would decide.

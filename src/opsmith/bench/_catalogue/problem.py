@@ -10,6 +10,7 @@ from .._cases import Case
 from .._worker.wire import Array
 
 _NUDGE = 1e-7
+_SAMPLE_SIZE = 2**16
 
 
 def widen(array: Array) -> Array:
@@ -47,6 +48,12 @@ class Problem:
         ]
         pairs = zip(self.in_double(nudged), self.precise, strict=True)
         return [largest(moved - still) / _NUDGE for moved, still in pairs]
+
+    @cached_property
+    def sample(self) -> Array:
+        """Many of NumPy's draws from a random operator, one to a row."""
+        shape = (_SAMPLE_SIZE, 1)
+        return self.evaluate(replace(self.case, shapes=(shape,)), self.inputs)[0]
 
     def in_double(self, inputs: Sequence[Array]) -> list[Array]:
         dtype = widen(np.empty(0, self.case.dtype)).dtype

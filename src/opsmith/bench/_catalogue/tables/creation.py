@@ -1,10 +1,12 @@
 """Making arrays, and converting them."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from ..._cases import Case, Options
+from ..._worker.wire import Array
 from ..arguments import (
     COLUMNS,
     DTYPE,
@@ -21,8 +23,9 @@ from ..domains import MASK, UNIT, X, Y, integers, uniform
 from ..dtypes import FLOAT64, FLOATS, INT64, REALS, WIDE_FLOATS
 from ..entry import each
 from ..families import EDGE, MATRIX, OUTER, SQUARE, VECTOR, require
-from ..judges.values import summed, unspecified, within
+from ..judges.values import mismatch, summed, unspecified, within
 from ..options import number, whole
+from ..problem import Problem
 
 _PYTHON_LIMIT = 256**2  # For what goes through a Python object per element.
 
@@ -55,10 +58,21 @@ def _check_arange(case: Case) -> None:
 
 
 def _check_linspace(case: Case) -> None:
-    ends = [abs(case.options.get(end, 0)) for end in ("start", "stop")]
-    require(
-        max(ends) <= float(np.finfo(case.dtype).max) / 2, f"an end is too large for {case.dtype}"
-    )
+    if np.dtype(case.dtype).kind == "f":
+        high = float(np.finfo(case.dtype).max) / 2
+        low = -high
+    else:
+        low, high = max(np.iinfo(case.dtype).min, -(2**53)), min(np.iinfo(case.dtype).max, 2**53)
+    fits = all(low <= case.options.get(end, 0) <= high for end in ("start", "stop"))
+    require(fits, f"in {case.dtype}, start and stop must be from {low:g} to {high:g}")
+
+
+def _evenly_spaced(problem: Problem, answers: Sequence[Array]) -> str | None:
+    """Integers are rounded down from floats, whose last bit can decide."""
+    if answers[0].dtype.kind == "f":
+        return summed(problem, answers)
+    (expected,), (answer,) = problem.native, answers
+    return mismatch(answer.astype(np.int64), expected.astype(np.int64), 1)
 
 
 OPERATORS = [
@@ -81,10 +95,10 @@ OPERATORS = [
     ),
     *_typed(
         "linspace",
-        *(Positional("start", lambda case: -1.0), Positional("stop", lambda case: 3.0)),
+        *(Positional("start", lambda case: 1), Positional("stop", lambda case: 100)),
         Positional("num", element_count),
-        dtypes=FLOATS,
-        judge=summed,
+        dtypes=REALS,
+        judge=_evenly_spaced,
         family=VECTOR,
         options={"start": number(), "stop": number(), "num": whole(least=1)},
         size_from=lambda options: options.get("num"),

@@ -30,7 +30,7 @@ from ..problem import Judge
 
 
 def _unary(
-    names: str, x: Operand, dtypes: tuple[str, ...] = FLOATS, judge: Judge = elementwise
+    names: str, x: Operand, dtypes: tuple[str, ...] = REALS, judge: Judge = elementwise
 ) -> list[Operator]:
     return each(names, x, dtypes=dtypes, judge=judge, grad=True)
 
@@ -65,7 +65,7 @@ _cancelling = within(1)
 OPERATORS = [
     *_unary("abs absolute negative positive square", X, NUMBERS, _relative),
     *_unary("fabs", X, judge=exact),
-    *_unary("sign", sprinkled(X, 0), REALS, exact),
+    *_unary("sign", sprinkled(X, 0), judge=exact),
     *_unary("ceil floor trunc fix rint round around", _TO_ROUND, judge=exact),
     *_unary("reciprocal", NONZERO, judge=_relative),
     *_unary("sqrt", POSITIVE, judge=_relative),
@@ -79,8 +79,8 @@ OPERATORS = [
     *_unary("arcsin asin arccos acos arctanh atanh", UNIT),
     *_unary("arctan atan arcsinh asinh", normal(3)),
     *_unary("arccosh acosh", uniform(1.05, 20)),
-    *_unary("sinc", NONZERO, judge=_cancelling),
-    *_unary("i0", uniform(-5, 5), judge=_relative),
+    *_unary("sinc", NONZERO, FLOATS, judge=_cancelling),
+    *_unary("i0", uniform(-5, 5), FLOATS, judge=_relative),
     *_binary("add subtract", X, Y, NUMBERS),
     *_binary("multiply", X, NONZERO, NUMBERS),
     *_binary("divide true_divide", X, NONZERO, NUMBERS, _relative),

@@ -10,7 +10,7 @@ from ..domains import RAMP
 from ..dtypes import FLOAT64, INDICES, INT64, WIDE_FLOATS
 from ..entry import Operator, each
 from ..families import MATRIX, POINTS, VECTOR
-from ..judges.distributions import scalars, shuffled, vectors
+from ..judges.distributions import as_counts, scalars, shuffled, vectors
 from ..problem import Judge
 
 _LIMIT = 1024**2  # Drawing is bound by arithmetic, not by the cache.
@@ -29,12 +29,22 @@ def _draws(
         kwargs={"size": SHAPE},
         dtypes=dtypes,
         judge=scalars(low, high),
+        canonical=as_counts,
         limit=_LIMIT,
     )
 
 
 def _rows(name: str, *args: Any, judge: Judge, dtypes: tuple[str, ...] = FLOAT64) -> Operator:
-    return Operator(f"random.{name}", args, dtypes, judge, POINTS, {"size": ROWS}, limit=_LIMIT)
+    return Operator(
+        f"random.{name}",
+        args,
+        dtypes,
+        judge,
+        POINTS,
+        {"size": ROWS},
+        canonical=as_counts,
+        limit=_LIMIT,
+    )
 
 
 def _given(values: Any) -> Operand:

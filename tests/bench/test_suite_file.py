@@ -1,0 +1,131 @@
+import codecs
+from pathlib import Path
+
+import pytest
+
+from opsmith.bench._errors import UsageError
+from opsmith.bench._selection import coverage_cases, select
+
+SUITE = """\
+# Caf\u00e9 sizes
+name = "mine"
+dtypes = ["float32", "float64"]
+
+[[case]]
+operators = ["add", "matmul"]
+shapes = ["8x4", [3, 3]]
+
+[[case]]
+operator = "sum"
+shape = "8x4"
+axis = 0
+dtype = "int32"
+options = { keepdims = true }
+
+[[case]]
+operator = "convolution"
+shapes = [[[1, 2, 8, 8], [4, 2, 3, 3]]]
+dtype = "float32"
+mode = "backward"
+options = { stride = 2, pad = 1 }
+"""
+KEYS = [
+    *(
+        f"{case} {dtype} forward cpu"
+        for case in ("add 8x4,8x4", "add 3x3,3x3", "matmul 8x4,4x8", "matmul 3x3,3x3")
+        for dtype in ("float32", "float64")
+    ),
+    "sum 8x4 axis=0 keepdims=True int32 forward cpu",
+    "convolution 1x2x8x8,4x2x3x3 pad=1 stride=2 float32 backward cpu",
+]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="suite.toml"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return str(path)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        SUITE.encode(),
+        *(SUITE.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252")),
+        codecs.BOM_UTF16_BE + SUITE.encode("utf-16-be"),
+        *(SUITE.replace("\n", ending).encode() for ending in ("\r\n", "\r", "\r\r\n", " \n\n")),
+        SUITE.replace(" = ", "\u00a0=\u00a0").encode(),
+    ],
+    ids=lambda data: "",
+)
+def test_a_file_reads_the_same_however_it_was_saved(saved, data):
+    selection = select([saved(data)])
+    assert [case.key for case in selection.cases] == KEYS
+    assert {case.suite for case in selection.cases} == {"mine"}
+    assert selection.skipped == []
+
+
+def test_a_flat_file_is_one_entry_named_after_the_file(saved):
+    path = saved('operators = ["exp", "svd"]\nshapes = ["4x4"]', "Quick.TOML")
+    assert [(case.suite, case.operator) for case in select([path]).cases] == [
+        ("Quick", "exp"),
+        ("Quick", "linalg.svd"),
+    ]
+    assert [case.operator for case in coverage_cases([path])] == ["exp", "linalg.svd"]
+
+
+def test_the_manuals_example_runs(saved):
+    manual = (Path(__file__).parents[2] / "docs/catalogue.md").read_text(encoding="utf-8")
+    selection = select([saved(manual.split("```toml")[1].split("```")[0])])
+    assert (len(selection.cases), selection.skipped) == (13, [])
+
+
+def test_the_command_line_overrides_the_file(saved):
+    path = saved('operator = "exp"\nshape = "4x4"\ndtype = "float64"')
+    (case,) = select([path], shapes=["9"], dtypes=["float16"]).cases
+    assert (case.shapes, case.dtype) == (((9,),), "float16")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no operator is named"),
+        ("operators = [", "not valid TOML"),
+        ("operator = \u201cadd\u201d", "curly quotes"),
+        ('operator = "add"\nshape = 64x64', "line 2.*needs quotes"),
+        ('operator = "addd"', "Did you mean add"),
+        ('```toml\nshape = "2x2,2x2"\n```', "Remove the ``` lines"),
+        ("operators = []", "one or more names"),
+        ('operator = "add"\noperators = ["sum"]', "given twice"),
+        ('operator = "add"\nshapse = ["2"]', "Did you mean shapes"),
+        ('operator = "add"\ndtype = "flaot32"', "Did you mean float32"),
+        ('operator = "add"\nmode = "back"', "Did you mean backward"),
+        ('operator = "add"\nshape = [64, 128]', 'Write "64x128" for one'),
+        ('operator = "add"\nshapes = [[0, 2]]', "not a shape"),
+        ('operator = "add"\nshapes = [[]]', "not a shape"),
+        ('operator = "add"\nshapes = [true]', "not a shape"),
+        ('operator = "sum"\naxis = "0"', "integers"),
+        ('operator = "add"\naxis = 0', "takes an axis"),
+        ('operator = "add"\noptions = { axis = 0 }', "add takes no options"),
+        ('operator = "sum"\noptions = { keepdim = true }', "Did you mean keepdims"),
+        ('operator = "pooling"\noptions = { stride = 0 }', "stride must be an integer of at least"),
+        ("case = [1]", "case 1: a case is a table"),
+        ('[[case]]\noperator = "add"\n[[case]]\nshape = "2"', "case 2: no operator"),
+        ("a = " + "[" * 5000, "not valid TOML"),
+        (bytes(range(256)), "not valid TOML"),
+    ],
+    ids=lambda value: "",
+)
+def test_a_mistake_is_named_with_its_file(saved, text, message):
+    with pytest.raises(UsageError, match=f"suite.toml.*{message}"):
+        select([saved(text)])
+
+
+def test_a_file_that_cannot_be_read_is_named(tmp_path):
+    with pytest.raises(UsageError, match=r"absent\.toml: cannot read.*No such file"):
+        select([str(tmp_path / "absent.toml")])
+    with pytest.raises(UsageError, match="directory"):
+        select([str(tmp_path)])
