@@ -33,7 +33,7 @@ class Settings:
     runs: int = 30
     rounds: int = 10
     sample_s: float = 0.001
-    timeout_s: float = 15.0
+    timeout_s: float = 30.0
     seed: int = 0
     include_transfer: bool = False
     budget_s: float | None = None  # Slow calls get fewer than `runs` samples, to fit this time.
