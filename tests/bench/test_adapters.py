@@ -1,6 +1,6 @@
 """Each peer's adapter, on the real library, judged as the benchmark judges it."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
@@ -16,17 +16,23 @@ PEERS = ["torch", "jax", "jax-jit", "mlx", "dask", "onnxruntime", "mxnet"]
 AVAILABLE = {name: choose_backends([name])[0] for name in PEERS if name in available_libraries()}
 
 
-@pytest.fixture(scope="module", params=PEERS)
-def worker(request):
-    if request.param not in AVAILABLE:
-        pytest.skip(f"{request.param} is not installed")
-    with closing(Worker(AVAILABLE[request.param], 1)) as worker:
-        yield worker
+@pytest.fixture(scope="module")
+def workers():
+    with ExitStack() as stack:
+        yield {
+            name: stack.enter_context(closing(Worker(each, 1))) for name, each in AVAILABLE.items()
+        }
 
 
-def only(worker, *libraries):
-    if worker.backend.library not in libraries:
-        pytest.skip("not this library's")
+@pytest.fixture
+def worker(workers, library):
+    if library not in workers:
+        pytest.skip(f"{library} is not installed")
+    return workers[library]
+
+
+def on(*libraries):
+    return pytest.mark.parametrize("library", libraries)
 
 
 def check(worker, case):
@@ -39,6 +45,7 @@ def check(worker, case):
     return {*fields["flags"], *verdict.flags}
 
 
+@on(*PEERS)
 def test_a_case_is_checked_timed_and_weighed(worker):
     case = make_case("add", ((256, 256), (256, 256)), dtype="float64")
     assert check(worker, case) == set()  # So float64 was not narrowed.
@@ -48,13 +55,14 @@ def test_a_case_is_checked_timed_and_weighed(worker):
     assert peak is None or peak >= 256 * 256 * 8
 
 
+@on(*(name for name in PEERS if name != "dask"))
 def test_neural_network_operators(worker):
-    only(worker, *set(PEERS) - {"dask"})
     for case in coverage_cases(["nn"]):
         check(worker, case)
 
 
 @pytest.mark.parametrize("operator", ["multiply", "softmax", "convolution"])
+@on(*PEERS)
 def test_gradients(worker, operator):
     case = make_case(operator, None, mode="backward")
     if worker.backend.library in ("dask", "onnxruntime"):
@@ -66,14 +74,15 @@ def test_gradients(worker, operator):
         check(worker, make_case("exp", None))  # Forward mode comes back.
 
 
+@on(*PEERS)
 def test_a_view_is_told_from_a_copy(worker):
     is_view = "view" in check(worker, make_case("transpose", ((8, 16),)))
     if worker.backend.library != "dask":  # Whether it copies depends on its version.
         assert is_view == (worker.backend.library in ("torch", "mlx"))
 
 
+@on("torch")
 def test_no_failure_of_pytorch_is_the_adapters(worker):
-    only(worker, "torch")
     failures = {}
     for case in coverage_cases():
         try:
@@ -84,28 +93,28 @@ def test_no_failure_of_pytorch_is_the_adapters(worker):
     assert failures == {}
 
 
+@on("jax")
 def test_jax_draws_numpys_distributions(worker):
-    only(worker, "jax")
     names = ["normal", "lognormal", "pareto", "wald", "weibull", "randint", "shuffle"]
     for case in coverage_cases([f"random.{name}" for name in names]):
         check(worker, case)
 
 
+@on("jax", "jax-jit", "mlx", "torch")
 def test_an_immutable_array_answers_a_mutating_call_with_a_copy(worker):
-    only(worker, "jax", "jax-jit", "mlx", "torch")
     check(worker, make_case("put_along_axis", None))
     worker.ask("sample", 60, loops=2, count=1, discard=1)
 
 
+@on("jax-jit")
 def test_a_shape_that_depends_on_values_cannot_be_compiled(worker):
-    only(worker, "jax-jit")
     with pytest.raises(BackendError) as caught:
         check(worker, make_case("nonzero", None))
     assert caught.value.status == "unsupported"
 
 
+@on("jax", "jax-jit", "mlx", "dask")
 def test_a_lazy_library_does_its_work_inside_the_timer(worker):
-    only(worker, "jax", "jax-jit", "mlx", "dask")
     call = {"operator": "matmul", "namespace": "numpy", "args": [{"input": 0}, {"input": 0}]}
     worker.ask("load", 60, [np.ones((768, 768), np.float32)], call=call)
     (sample_s,) = worker.ask("sample", 60, loops=1, count=1, discard=1).fields["samples_s"]

@@ -23,9 +23,11 @@ if TYPE_CHECKING:
     Wait = Callable[[Any], Any]
 
 _LACKS_OPTION = re.compile(
-    r"unexpected keyword argument|not implemented|not (yet |currently )?support|unsupported",
+    r"unexpected keyword argument|missing \d+ required|incompatible function arguments"
+    r"|not implemented|not (yet |currently )?support|unsupported(?! operand)",
     re.IGNORECASE,
 )
+_GIVE_FLOATS = ("fabs", "rint")  # Even for integers, unlike `abs` and `round`.
 
 
 class MissingOperatorError(Exception):
@@ -56,6 +58,8 @@ class Adapter:
         binder = self._users_binder(call) if is_users else self._binder(call)
         if self.refusal:
             raise NotImplementedError(self.refusal)
+        if call.get("operator") in _GIVE_FLOATS and inputs[0].dtype.kind != "f":
+            self._require_own(call["operator"])
         arrays = [self.upload(array) for array in inputs]
         operands = arrays[:-1] if mode == "backward" else arrays
         args, kwargs = resolve_arguments(
@@ -97,12 +101,16 @@ class Adapter:
     def differentiate(
         self, function: Callable[..., Any], indices: Sequence[int]
     ) -> Callable[..., Any]:
-        """Return `f(*arrays, cotangent)`, which runs `function` and gives those arrays' gradients."""
+        """Return `f(*arrays, cotangent)`, which runs `function` and gives the gradients."""
         raise NotImplementedError("computes no gradients")
 
     def _binder(self, call: Mapping[str, Any]) -> Binder:
         find = self.find_npx if call["namespace"] == "npx" else self.find
         return find(call["operator"])
+
+    def _require_own(self, operator: str) -> None:
+        if look_up(self.namespace, operator) is None:
+            raise NotImplementedError(f"its counterpart of {operator} is one only for floats")
 
     def _users_binder(self, call: Mapping[str, Any]) -> Binder:
         namespace = self.users_namespace()

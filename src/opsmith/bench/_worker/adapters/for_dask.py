@@ -12,7 +12,7 @@ from ..call import Call
 from ..templates import leaves
 from ..wire import Array
 from .base import Adapter
-from .spelling import as_tuple
+from .spelling import renamed
 
 if TYPE_CHECKING:
     from .base import Binder, Wait
@@ -29,12 +29,19 @@ def _svd(a: Any, full_matrices: bool = True) -> Call:
 
 
 _BINDERS: dict[str, Binder] = {
+    "astype": renamed(da.Array.astype),
+    "copy": renamed(da.Array.copy),
+    "fromfunction": lambda function, shape, dtype=float: Call(
+        da.fromfunction, function, shape=shape, dtype=dtype
+    ),
     "linalg.cholesky": lambda a: Call(da.linalg.cholesky, a, lower=True),
     "linalg.lstsq": lambda a, b, rcond=None: Call(da.linalg.lstsq, a, b),
     "linalg.svd": _svd,
+    "random.multinomial": lambda n, pvals, size=None: Call(
+        da.random.multinomial, n, np.asarray(pvals), size
+    ),
     "random.rand": lambda *size: Call(da.random.random, size),
     "random.randn": lambda *size: Call(da.random.standard_normal, size),
-    "tile": lambda a, reps: Call(da.tile, a, as_tuple(reps)),
 }
 
 

@@ -19,6 +19,8 @@ from .spelling import replaced
 if TYPE_CHECKING:
     from .base import Wait
 
+_untyped_jax: Any = jax  # For the functions that it leaves without annotations.
+
 
 class JaxAdapter(Adapter):
     namespace = jnp
@@ -31,10 +33,10 @@ class JaxAdapter(Adapter):
         self.version = jax.__version__
         self._is_confined = device == "cpu" and confine_to(threads)
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        jax.config.update("jax_enable_x64", True)
-        jax.config.update("jax_default_matmul_precision", "highest")
-        jax.config.update("jax_enable_compilation_cache", False)
-        jax.config.update("jax_platforms", "cuda,cpu" if device == "cuda" else "cpu")
+        _untyped_jax.config.update("jax_enable_x64", True)
+        _untyped_jax.config.update("jax_default_matmul_precision", "highest")
+        _untyped_jax.config.update("jax_enable_compilation_cache", False)
+        _untyped_jax.config.update("jax_platforms", "cuda,cpu" if device == "cuda" else "cpu")
         try:
             self._kind = jax.devices("cuda" if device == "cuda" else "cpu")[0].device_kind
         except (RuntimeError, AssertionError):
@@ -70,7 +72,7 @@ class JaxAdapter(Adapter):
         )
 
     def forget_compiled(self) -> None:
-        jax.clear_caches()
+        _untyped_jax.clear_caches()
 
     def describe_build(self) -> dict[str, str]:
         build = {"x64": "on", "threads": "by affinity" if self._is_confined else "not limited"}
@@ -97,4 +99,4 @@ class JitAdapter(JaxAdapter):
 
 
 def _wait_for_all(result: Any) -> None:
-    jax.block_until_ready(result)
+    _untyped_jax.block_until_ready(result)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -35,21 +35,32 @@ class MxnetAdapter(Adapter):
         self.version = str(mxnet.__version__)
         self._is_legacy = self.version.startswith("1.")
         self.namespace = mxnet.np
-        mxnet.npx.set_np()
+        mxnet.npx.set_np(**({} if self._is_legacy else {"dtype": True}))  # float64, as in NumPy.
         if device == "cuda" and not mxnet.npx.num_gpus():
             self.refusal = "this build finds no cuda device"
         elif device == "cuda":
             mxnet.gpu().__enter__()  # The default for the life of the process.
         random = {name: renamed(getattr(mxnet.np.random, name)) for name in _RANDOM_BASICS}
+        self._respelled = _respelled(mxnet.np)
         self.numpy_binders = random_namespace(random)
+        self._falls_back = False  # The operator being bound does.
         self._fallbacks = {
             *mxnet.np.fallback.__all__,
             *(f"linalg.{name}" for name in mxnet.np.fallback_linalg.__all__),
         }
 
+    def prepare(
+        self, call: Mapping[str, Any], inputs: Sequence[Array], mode: str
+    ) -> tuple[Call, list[Any]]:
+        self._falls_back = False
+        return super().prepare(call, inputs, mode)
+
     def find_by_name(self, name: str) -> Binder:
+        if name in self._respelled:
+            return self._respelled[name]
         function = look_up(self.namespace, name)
-        if name in self._fallbacks and callable(function):
+        self._falls_back = name in self._fallbacks and callable(function)
+        if self._falls_back:
             return lambda *args, **kwargs: Call(function, *args, **kwargs).flagged("fallback")
         return renamed(function) if callable(function) else super().find_by_name(name)
 
@@ -60,14 +71,21 @@ class MxnetAdapter(Adapter):
         explicit = _NPX_OPTIONS.get(operator, lambda *arrays, **options: options)
         return lambda *arrays, **options: Call(function, *arrays, **explicit(*arrays, **options))
 
+    def function(self, name: str) -> Callable[..., Any]:
+        # What falls back to NumPy hands NumPy's arrays to a function that it is given.
+        function: Callable[..., Any] = look_up(np, name)
+        return function if self._falls_back else super().function(name)
+
     def dtype(self, name: str) -> Any:
         if name not in _DTYPES and (self._is_legacy or np.dtype(name).kind not in "iu"):
             raise NotImplementedError(f"has no {name} arrays")
-        return np.dtype(name)
+        return name
 
     def differentiate(
         self, function: Callable[..., Any], indices: Sequence[int]
     ) -> Callable[..., Any]:
+        if self._falls_back:
+            raise NotImplementedError("hands this operator to NumPy, and so has no gradient")
         record = self._mxnet.autograd.record
 
         def gradients(*arrays: Any) -> Any:
@@ -75,9 +93,9 @@ class MxnetAdapter(Adapter):
             for index in indices:
                 if operands[index].grad is None:
                     operands[index].attach_grad()
-            with record(train_mode=False):
+            with record():
                 output = function(*operands)
-            output.backward(cotangent, train_mode=False)
+            output.backward(cotangent)
             return [operands[index].grad for index in indices]
 
         return gradients
@@ -97,12 +115,29 @@ class MxnetAdapter(Adapter):
         is_array = isinstance(output, self.namespace.ndarray)
         return is_array and bool(self.namespace.may_share_memory(output, array))
 
+    def is_unsupported(self, error: Exception) -> bool:
+        return "non-differentiable" in str(error) or super().is_unsupported(error)
+
     def recover(self) -> None:
         with suppress(Exception):  # The engine raises a failed operator's error once more.
             self._mxnet.npx.waitall()
 
     def describe_build(self) -> dict[str, str]:
         return {"engine": self._engine, "ffi": "legacy" if self._is_legacy else "packed"}
+
+
+def _respelled(xp: Any) -> dict[str, Binder]:
+    def svd(a: Any, full_matrices: bool = True) -> Call:
+        rows, columns = a.shape[-2:]
+        if rows > columns or (full_matrices and rows < columns):
+            raise NotImplementedError("has only the reduced factors of a square or wide matrix")
+        return Call(xp.linalg.svd, a)
+
+    def pad(a: Any, pad_width: Any) -> Call:
+        pairs = np.broadcast_to(pad_width, (a.ndim, 2)).tolist()
+        return Call(xp.pad, a, tuple(map(tuple, pairs)), "constant")
+
+    return {"astype": renamed(xp.ndarray.astype), "linalg.svd": svd, "pad": pad}
 
 
 def _wait_for_all(result: Any) -> None:

@@ -29,5 +29,8 @@ class OpsmithAdapter(Adapter):
             raise MissingOperatorError(operator)
         return partial(Call, function)
 
+    def is_unsupported(self, error: Exception) -> bool:
+        return isinstance(error, NotImplementedError)  # No wording excuses an error of our own.
+
     def describe_build(self) -> dict[str, str]:
         return {"isa": opsmith.get_isa()}

@@ -35,8 +35,6 @@ class TorchAdapter(Adapter):
         torch.manual_seed(0)
         torch.set_float32_matmul_precision("highest")
         torch.backends.cudnn.allow_tf32 = False
-        if device != "metal":  # Which has no float64.
-            torch.set_default_dtype(torch.float64)  # For `linspace` and the like, as in NumPy.
         if device in ("cuda", "metal") and not getattr(torch, self._device).is_available():
             self.refusal = f"this build finds no {device} device"
 
@@ -45,6 +43,10 @@ class TorchAdapter(Adapter):
     ) -> tuple[Call, list[Any]]:
         self._contexts.close()  # The last case's. This one's are held until the next.
         self._contexts.enter_context(torch.inference_mode(mode != "backward"))
+        # As in NumPy, `linspace` and the like give float64. But Metal has none, and some gradients
+        # mix the default dtype with their inputs'.
+        is_single = self.device == "metal" or (mode == "backward" and inputs[-1].itemsize < 8)
+        torch.set_default_dtype(torch.float32 if is_single else torch.float64)
         makes_tensors = not inputs or call.get("operator", "random").startswith("random")
         if self.device != "cpu" and makes_tensors and not self.refusal:
             # Only then, since a default device costs every call a microsecond.
@@ -52,6 +54,8 @@ class TorchAdapter(Adapter):
         return super().prepare(call, inputs, mode)
 
     def find(self, operator: str) -> Binder:
+        if operator in torch_numpy.FALSE_FRIENDS:
+            raise MissingOperatorError(operator)
         try:
             return super().find(operator)
         except MissingOperatorError:
@@ -71,6 +75,10 @@ class TorchAdapter(Adapter):
     def differentiate(
         self, function: Callable[..., Any], indices: Sequence[int]
     ) -> Callable[..., Any]:
+        # The first gradient in a process spends a second on imports, which are no operator's.
+        one = torch.ones(1, requires_grad=True)
+        torch.autograd.grad(-one, one, one.detach())
+
         def gradients(*arrays: Tensor) -> Any:
             *operands, cotangent = arrays
             wanted = [operands[index].requires_grad_() for index in indices]
@@ -104,6 +112,9 @@ class TorchAdapter(Adapter):
         before = torch.cuda.memory_allocated()
         run()
         return int(torch.cuda.max_memory_allocated() - before)
+
+    def is_unsupported(self, error: Exception) -> bool:
+        return "floating point or complex" in str(error) or super().is_unsupported(error)
 
     def describe_build(self) -> dict[str, str]:
         build = {"isa": torch.backends.cpu.get_cpu_capability().lower()}

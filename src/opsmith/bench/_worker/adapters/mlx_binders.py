@@ -70,8 +70,13 @@ NUMPY: dict[str, Binder] = {
     **random_namespace(_RANDOM),
     "copy": renamed(mx.array),
     "dot": _dot,
+    "linalg.diagonal": lambda a: Call(mx.diagonal, a, axis1=-2, axis2=-1),
+    "linalg.matrix_norm": lambda a: Call(mx.linalg.norm, a, axis=(-2, -1)),
     "linalg.qr": _qr,
     "linalg.svd": _svd,
+    "linalg.svdvals": lambda a: Call(mx.linalg.svd, a, compute_uv=False),
+    "linalg.trace": lambda a: Call(mx.trace, a, axis1=-2, axis2=-1),
+    "linalg.vector_norm": renamed(mx.linalg.norm),
 }
 
 

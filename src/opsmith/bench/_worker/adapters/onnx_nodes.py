@@ -51,6 +51,7 @@ _PLAIN = {
     "negative": "Neg",
     "positive": "Identity",
     "rint": "Round",
+    "round": "Round",
     "subtract": "Sub",
 }
 _REDUCTIONS = ("max", "mean", "min", "prod", "sum")
@@ -107,6 +108,7 @@ NUMPY: dict[str, Callable[..., Node]] = {
     "astype": lambda a, dtype: Node("Cast", a, to=helper.np_dtype_to_tensor_dtype(dtype)),
     "broadcast_to": lambda a, shape: Node("Expand", a, constants=[as_tuple(shape)]),
     "clip": lambda a, low, high: Node("Clip", a, constants=[*np.array([low, high], a.dtype)]),
+    "compress": lambda condition, a, axis=None: Node("Compress", a, condition, axis=axis),
     "concatenate": _concatenate,
     "cumsum": _along("CumSum", lambda a, axis: Node("CumSum", a, constants=[axis])),
     "divide": _divide,
@@ -116,6 +118,9 @@ NUMPY: dict[str, Callable[..., Node]] = {
     "fmod": lambda a, b: Node("Mod", a, b, fmod=1),
     "isneginf": lambda a: Node("IsInf", a, detect_positive=0),
     "isposinf": lambda a: Node("IsInf", a, detect_negative=0),
+    "pad": lambda a, width: Node(
+        "Pad", a, constants=[np.broadcast_to(width, (a.ndim, 2)).T.ravel()]
+    ),
     "ravel": lambda a: Node("Reshape", a, constants=[[-1]]),
     "reshape": lambda a, shape: Node("Reshape", a, constants=[as_tuple(shape)]),
     "squeeze": lambda a: Node("Squeeze", a),

@@ -38,6 +38,9 @@ _OTHER_NAMES: dict[str, Callable[..., Any]] = {
     "unstack": torch.unbind,
 }
 
+# PyTorch's `select` does another job, and array-api-compat's `unique_all` only raises.
+FALSE_FRIENDS = ("select", "unique_all")
+
 
 def _reduction(function: Callable[..., Any], **defaults: Any) -> Binder:
     def bind(a: Tensor, axis: Any = None, keepdims: bool = False, **options: Any) -> Call:
@@ -84,6 +87,12 @@ def _transpose(a: Tensor, axes: Any = None) -> Call:
     return Call(torch.permute, a, tuple(range(a.ndim))[::-1] if axes is None else axes)
 
 
+def _trace(a: Tensor) -> Call:
+    if a.ndim != 2:
+        raise NotImplementedError("takes one matrix, and not a stack")
+    return Call(torch.trace, a)
+
+
 def _dot(a: Tensor, b: Tensor) -> Call:
     if max(a.ndim, b.ndim) <= 2:  # `torch.dot` takes only vectors.
         return Call(torch.matmul, a, b)
@@ -94,6 +103,18 @@ def _vdot(a: Tensor, b: Tensor) -> Call:
     if a.ndim == b.ndim == 1:
         return Call(torch.vdot, a, b)
     return Call(lambda a, b: torch.vdot(a.ravel(), b.ravel()), a, b)
+
+
+def _matvec(matrix: Tensor, vector: Tensor) -> Call:
+    if vector.ndim != 1:
+        raise NotImplementedError("multiplies by one vector, and not by a stack")
+    return Call(torch.matmul, matrix, vector)
+
+
+def _vecmat(vector: Tensor, matrix: Tensor) -> Call:
+    if vector.ndim != 1 or vector.is_complex():
+        raise NotImplementedError("multiplies one real vector, and not a stack or a conjugate")
+    return Call(torch.matmul, vector, matrix)
 
 
 def _take(a: Tensor, indices: Tensor, axis: int | None = None) -> Call:
@@ -174,6 +195,7 @@ BINDERS: dict[str, Binder] = {
     "linspace": _linspace(torch.linspace),
     "logspace": _linspace(torch.logspace),
     "matrix_transpose": lambda a: Call(torch.transpose, a, -2, -1),
+    "matvec": _matvec,
     "max": _reduction(torch.amax),
     "median": _median(torch.quantile),
     "meshgrid": lambda *axes, indexing="xy": Call(torch.meshgrid, *axes, indexing=indexing),
@@ -190,6 +212,7 @@ BINDERS: dict[str, Binder] = {
     "quantile": _quantile(torch.quantile, 1),
     "repeat": renamed(torch.repeat_interleave, axis="dim"),
     "roll": renamed(torch.roll, shift="shifts", axis="dims"),
+    "rollaxis": lambda a, axis: Call(torch.movedim, a, axis, 0),
     "rot90": renamed(torch.rot90, axes="dims"),
     "round": lambda a, decimals=0: Call(torch.round, a, decimals=decimals),
     "sort": lambda a, axis=-1, kind=None, stable=False: Call(
@@ -200,6 +223,7 @@ BINDERS: dict[str, Binder] = {
     "take_along_axis": renamed(torch.take_along_dim, axis="dim"),
     "tensordot": renamed(torch.tensordot, axes="dims"),
     "tile": lambda a, reps: Call(torch.tile, a, as_tuple(reps)),
+    "trace": _trace,
     "transpose": _transpose,
     "tril": renamed(torch.tril, k="diagonal"),
     "tril_indices": _triangle_indices(torch.tril_indices),
@@ -211,6 +235,7 @@ BINDERS: dict[str, Binder] = {
     "unique_values": lambda a: Call(torch.unique, a),
     "var": _reduction(torch.var, correction=0),
     "vdot": _vdot,
+    "vecmat": _vecmat,
     "linalg.lstsq": _lstsq,
     **{
         f"fft.{name}": renamed(getattr(torch.fft, name), axis="dim", axes="dim")

@@ -76,6 +76,7 @@ BINDERS = random_namespace(
         "permutation": _permutation,
         "poisson": lambda lam=1.0, size=None: _sample(distributions.Poisson, size, lam),
         "randint": _randint,
+        "shuffle": _permutation,
         "standard_cauchy": lambda size=None: _fill(Tensor.cauchy_, size),
         "standard_t": lambda df, size=None: _sample(distributions.StudentT, size, df),
         "uniform": lambda low=0.0, high=1.0, size=None: (
