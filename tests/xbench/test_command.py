@@ -32,9 +32,17 @@ def test_the_module_builds_the_report(tmp_path):
     assert "my note" in (tmp_path / "xbench-report" / "index.html").read_text(encoding="utf-8")
     rows = load(tmp_path / "xbench-report" / "cpu").rows()
     assert len({row["operator"] for row in rows}) == 48
-    assert {(row["mode"], row["status"], row["samples"]) for row in rows} == {
-        ("forward", "ok", 2),
-        ("backward", "unsupported", 0),
+    assert {(row["mode"], row["status"], row["samples"]) for row in rows} == {("forward", "ok", 2)}
+
+
+def test_other_backends_get_both_modes_and_faults_are_counted(run, tmp_path, faulty_backend):
+    code, message = run(f"--toolkit exp --runs 1 --backend {faulty_backend} --backend chx")
+    assert code == 0
+    assert "Warning: backend chainerx is not installed" in message
+    assert "2 measurements were wrong or failed" in message
+    assert {row["mode"] for row in load(tmp_path / "xbench-report" / "cpu").rows()} == {
+        "forward",
+        "backward",
     }
 
 

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -26,12 +27,17 @@ from ._dtypes import dtype_names
 from .toolkits import ALL_TOOLKITS, Toolkit
 from .utils import KINDS
 
+_WITHOUT_GRADIENTS = ("numpy", "opsmith")  # Of the toolkits' operators.
+
 _app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     try:
-        _app(argv, prog_name="python -m opsmith.xbench.tools")
+        with warnings.catch_warnings():
+            # There is no line of a user's script to point at.
+            warnings.showwarning = lambda text, *_, **__: print(f"Warning: {text}", file=sys.stderr)
+            _app(argv, prog_name="python -m opsmith.xbench.tools")
     except (UsageError, MissingExtraError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(EXIT_USAGE)
@@ -81,6 +87,8 @@ def _build_report(
     backends = [found for found in find_backends(backend or None, device).values() if found]
     if not backends:
         raise UsageError("none of the named backends is installed.")
+    if all(each.library in _WITHOUT_GRADIENTS for each in backends):
+        cases = [case for case in cases if case.mode == "forward"]
     require_memory(cases, len(backends))
     settings = choose_settings(
         threads=Settings.threads,

@@ -1,6 +1,7 @@
 """NumpyXBench's names for sets of dtypes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,7 +24,8 @@ _SETS = {
 def dtype_names(dtypes: Dtypes) -> list[str]:
     """Spell out a set's name, one dtype or a list of either."""
     names: list[str] = []
-    for item in dtypes if isinstance(dtypes, list | tuple) else [dtypes]:
+    items: Sequence[Any] = dtypes if isinstance(dtypes, list | tuple) else [dtypes]
+    for item in items:
         names += _SETS[item] if isinstance(item, str) and item in _SETS else [dtype_name(item)]
     if not names:
         raise UsageError("dtypes is empty. Give 'RealTypes', 'AllTypes' or a list of dtypes.")

@@ -29,7 +29,7 @@ __all__ = [
 Config = dict[str, Any]
 
 _MAX_RANDOM_SIZE = 4_000_000
-_SHAPES = ((28, 28), (64, 64), (128, 256), (512, 512), (1000, 1000), (10, 1000, 1000))
+_SHAPES = ((28, 28), (64, 64), (128, 256), (512, 512), (1000, 1000), (2500, 4000))
 
 
 def get_random_size_config(dtypes: Dtypes = "RealTypes") -> Config:

@@ -134,7 +134,7 @@ def _coverage(coverage: Json) -> Json:
         "complete": bool(coverage.get("complete", True)),
         "environment": list(_facts(coverage.get("environment") or {})),
         "backends": [_backend(backend["name"], backend) for backend in coverage["backends"]],
-        "operators": operators,
+        "operators": sorted(operators, key=lambda entry: entry["operator"]),
         "totals": [
             {
                 "category": category,

@@ -25,6 +25,7 @@ _COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00"),
     *("#56b4e9", "#7f56d9", "#8c6d31", "#667085", "#a3b818"),
 )
+_SLOWER_TO_FASTER = ("#f09642", "#f4f4f4", "#54a3e0")
 _BLOCK_ROWS = 80  # A longer heat map continues in a block to the right.
 _FULL_COLOUR = 3  # Doublings of speed.
 
@@ -85,7 +86,7 @@ def _draw_overview(figure: "Figure", rows: Sequence[Row], backends: list[str]) -
     height = math.ceil(len(rows) / blocks)
     figure.set_size_inches(blocks * (2.6 + 0.95 * len(backends)) + 0.6, 1.1 + 0.24 * height)
     figure.suptitle(
-        "Speed-up over NumPy (geometric mean)\nblue is faster; * covers some cases only"
+        "Speed-up over NumPy (geometric mean)\nblue is faster; * some cases only; † flagged"
     )
     for block, axes in enumerate(figure.subplots(1, blocks, squeeze=False)[0]):
         _draw_heat_map(axes, rows[block * height : (block + 1) * height], backends)
@@ -93,6 +94,8 @@ def _draw_overview(figure: "Figure", rows: Sequence[Row], backends: list[str]) -
 
 
 def _draw_heat_map(axes: "Axes", rows: Sequence[Row], backends: list[str]) -> None:
+    from matplotlib.colors import LinearSegmentedColormap
+
     doublings = np.full((len(rows), len(backends)), np.nan)
     for y, row in enumerate(rows):
         for x, backend in enumerate(backends):
@@ -101,9 +104,10 @@ def _draw_heat_map(axes: "Axes", rows: Sequence[Row], backends: list[str]) -> No
             colour = "#b42318" if cell.status.is_fault else "#667085"
             if cell.speedup:
                 doublings[y, x] = math.log2(cell.speedup)
-                colour = "white" if abs(doublings[y, x]) > 0.65 * _FULL_COLOUR else "black"
+                colour = "black"
             axes.text(x, y, _cell_text(cell, row), ha="center", va="center", color=colour)
-    axes.imshow(doublings, cmap="RdBu", vmin=-_FULL_COLOUR, vmax=_FULL_COLOUR, aspect="auto")
+    scale = LinearSegmentedColormap.from_list("speed-up", _SLOWER_TO_FASTER)
+    axes.imshow(doublings, cmap=scale, vmin=-_FULL_COLOUR, vmax=_FULL_COLOUR, aspect="auto")
     axes.set_xticks(range(len(backends)), [_printable(name) for name in backends])
     axes.set_yticks(range(len(rows)), [_row_label(row) for row in rows])
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
@@ -113,7 +117,8 @@ def _draw_heat_map(axes: "Axes", rows: Sequence[Row], backends: list[str]) -> No
 def _cell_text(cell: Cell, row: Row) -> str:
     if not cell.speedup:
         return cell.status.value
-    return _format_ratio(cell.speedup) + ("*" if cell.compared < len(row.cases) else "")
+    marks = "*" * (cell.compared < len(row.cases)) + "†" * bool(cell.flags)
+    return _format_ratio(cell.speedup) + marks
 
 
 def _row_label(row: Row) -> str:
@@ -152,16 +157,42 @@ def _draw_times(axes: "Axes", sweep: Sweep, colours: dict[str, str]) -> None:
         axes.text(0.5, 0.5, "No library gave a right answer", ha="center")
         axes.set_axis_off()
         return
+    if sweep.is_series:
+        _draw_times_by_size(axes, sweep, colours)
+    else:
+        _draw_times_by_case(axes, sweep, colours)
+
+
+def _draw_times_by_size(axes: "Axes", sweep: Sweep, colours: dict[str, str]) -> None:
     sizes = [size_of(result) for result in sweep.cases]
     for name, colour in colours.items():
         times = [result.median_s(name) or math.nan for result in sweep.cases]
-        axes.plot(sizes, times, "o-" if sweep.is_series else "o", color=colour, markersize=4)
+        axes.plot(sizes, times, "o-", color=colour, markersize=4)
         for size, result in zip(sizes, sweep.cases, strict=True):
             if result.median_s(name) and (interval := result.measurements[name].interval_s):
                 axes.vlines(size, *interval, color=colour)
     axes.set(xscale="log", yscale="log", xlabel="Elements", ylabel="Time of a call")
     _label_log_axis(axes, "x", _format_count)
     _label_log_axis(axes, "y", _format_time)
+
+
+def _draw_times_by_case(axes: "Axes", sweep: Sweep, colours: dict[str, str]) -> None:
+    for place, result in enumerate(sweep.cases):
+        for lane, (name, colour) in enumerate(colours.items()):
+            if time := result.median_s(name):
+                y = place - 0.4 + (lane + 0.5) * 0.8 / len(colours)
+                axes.plot(time, y, "o", color=colour, markersize=5)
+                if interval := result.measurements[name].interval_s:
+                    axes.hlines(y, *interval, color=colour)
+    axes.set(xscale="log", xlabel="Time of a call")
+    _label_cases(axes, sweep)
+    _label_log_axis(axes, "x", _format_time)
+
+
+def _label_cases(axes: "Axes", sweep: Sweep) -> None:
+    labels = [_printable(case_label(result)).replace(" ", "\n", 1) for result in sweep.cases]
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
 
 
 def _draw_speedups(
@@ -184,8 +215,7 @@ def _draw_speedups(
                 axes.text(1, y, note, va="center", fontsize=7, color=colours[name])
     axes.axvline(1, color="#667085", linewidth=1)
     axes.set(xscale="log", xlabel=_printable(f"Speed-up over {baseline}") if baseline else "")
-    axes.set_yticks(range(len(sweep.cases)), [_printable(case_label(r)) for r in sweep.cases])
-    axes.set_ylim(len(sweep.cases) - 0.5, -0.5)
+    _label_cases(axes, sweep)
     low, high = axes.get_xlim()
     axes.set_xlim(min(low, 0.48), max(high, 2.1))
     _label_log_axis(axes, "x", _format_ratio)
@@ -207,7 +237,7 @@ def _three_digits(value: float) -> str:
 
 
 def _format_ratio(ratio: float) -> str:
-    return f"{_three_digits(ratio)}x"
+    return f"1/{_three_digits(1 / ratio)}x" if 0 < ratio <= 0.1 else f"{_three_digits(ratio)}x"
 
 
 def _format_count(count: float) -> str:

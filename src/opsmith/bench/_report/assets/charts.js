@@ -79,9 +79,14 @@ function drawTimes(node, sweep, backends) {
     error_y: errorBars(found.map((m) => [m?.time, m?.time_interval]), colourOf(column)),
     marker: { color: colourOf(column), size: 7, symbol: SYMBOLS[column % SYMBOLS.length] },
   }));
-  const times = traces.flatMap((trace) => trace.y).filter(Boolean);
+  const times = sweep.cases.flatMap((entry) => entry.measurements)
+    .flatMap((m) => [m?.time, ...(m?.time_interval ?? [])]).filter(Boolean);
   drawChart(node, traces, {
     height: 320,
+    shapes: sweep.crossovers.map(({ elements, winner }) => ({
+      type: "line", x0: elements, x1: elements, yref: "paper", y0: 0, y1: 1, layer: "below",
+      line: { width: 1, dash: "dot", color: colourOf(backends.findIndex((b) => b.name === winner)) },
+    })),
     xaxis: { type: "log", title: { text: "Elements in the largest input" }, ...logScale(sizes, formatCount) },
     yaxis: { type: "log", automargin: true, ...logScale(times, formatTime) },
   });
@@ -104,7 +109,8 @@ function drawSpeedups(node, sweep, backends, baseline) {
   }).filter((trace) => trace.name !== plainLabel(baseline));
   const ratios = sweep.cases.flatMap((entry) => entry.measurements)
     .flatMap((m) => [m?.speedup, ...(m?.speedup_interval ?? [])]).filter(Boolean);
-  const scale = logScale([1, ...ratios], (ratio) => `${threeDigits(ratio)}×`);
+  const scale = logScale([1, ...ratios], (ratio) =>
+    (ratio < 1 ? `1/${threeDigits(1 / ratio)}×` : `${threeDigits(ratio)}×`));
   const labels = sweep.cases.map((entry) => plainLabel(entry.label).replace(" ", "<br>"));
   drawChart(node, traces, {
     height: 100 + places.length * Math.max(36, 12 * traces.length + 12),

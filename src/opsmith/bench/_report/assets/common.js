@@ -43,7 +43,12 @@ function withUnit(value, units) {
 const formatTime = (s) => withUnit(s, [[1, " s"], [1e-3, " ms"], [1e-6, " µs"], [1e-9, " ns"]]);
 const formatCount = (n) => withUnit(n, [[1e9, "G"], [1e6, "M"], [1e3, "k"], [1, ""]]);
 const formatBytes = (n) => withUnit(n, [[1e9, " GB"], [1e6, " MB"], [1e3, " kB"], [1, " B"]]);
-const formatRatio = (ratio) => `${ratio >= 0.1 && ratio < 10 ? ratio.toFixed(2) : threeDigits(ratio)}×`;
+const formatDate = (iso) => iso.replace("T", " ").replace(/:\d\d\+00:00$/, " UTC");
+
+function formatRatio(ratio) {
+  if (ratio < 0.1) return `1/${Number((1 / ratio).toPrecision(2))}×`;
+  return `${ratio < 10 ? ratio.toFixed(2) : threeDigits(ratio)}×`;
+}
 
 function withInterval(value, interval, format) {
   return format(value) + (interval ? ` (${interval.map(format).join(" to ")})` : "");

@@ -5,7 +5,7 @@ const backendHeadings = (backends) =>
 
 // Returns the function that applies the filters.
 function showCoverage(view, coverage) {
-  const reasons = element("div", { id: "reasons" }, note("Choose an operator to see its reasons."));
+  const reasons = element("div", { id: "reasons" }, note("Choose an operator to see its reasons and its flags (†)."));
   const lines = coverage.operators.map((entry) => element("tr", { click: () => select(entry) },
     rowHeading(element("button", {}, entry.operator)),
     entry.cells.map((cell) => cell
@@ -55,7 +55,7 @@ function factSheet(title, facts) {
 
 function showEnvironment(view, run) {
   const section = (title, part) => part && [
-    element("h2", {}, title, " ", element("small", {}, part.started)),
+    element("h2", {}, title, " ", element("small", {}, formatDate(part.started))),
     part.info && element("p", { class: "info" }, part.info),
     element("div", { class: "sheets" },
       factSheet("Machine", part.environment),

@@ -56,7 +56,7 @@ function showSummary(part) {
   const cpu = part.environment.find(([name]) => name === "cpu")?.[1];
   const threads = part.threads && plural(part.threads, "thread");
   fill(byId("summary"),
-    [part.devices?.join(", "), cpu, threads, part.started].filter(Boolean).join(" · "),
+    [part.devices?.join(", "), cpu, threads, formatDate(part.started)].filter(Boolean).join(" · "),
     !part.complete && element("span", { class: "warning" }, " This run did not finish."),
     part.info && element("div", { class: "info" }, part.info));
 }

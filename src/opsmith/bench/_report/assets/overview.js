@@ -97,7 +97,8 @@ function showOverview(view, timings, wantedKey, remember) {
     nothing.hidden = shown.length > 0;
     if (shown.length && !shown.includes(selected)) {
       select(shown.includes(wanted) ? wanted : shown[0]);
-      lines.get(selected).scrollIntoView({ block: "nearest" });
+      // Not scrollIntoView, which would move the whole page on a narrow screen.
+      heatMap.scrollTop = lines.get(selected).offsetTop - heatMap.clientHeight / 2;
     }
     wanted = null;
     return shown.length;

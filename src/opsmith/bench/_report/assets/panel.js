@@ -17,7 +17,8 @@ function showPanel(panel, timings, row, selectRow, sweep = row.sweeps[0]) {
   const { backends } = timings;
   const hasFigure = (name) => sweep.cases.some((entry) => entry.measurements.some(
     (m, column) => m?.[name] && (name === "time" || backends[column].name !== row.baseline)));
-  const times = hasFigure("time") && sweep.cases.length > 1 && element("div", { id: "times" });
+  const sizes = distinct(sweep.cases.map((entry) => entry.elements));
+  const times = hasFigure("time") && sizes.length > 1 && element("div", { id: "times" });
   const speedups = hasFigure("speedup") && element("div", { id: "speedups" });
   const siblings = timings.rows.filter((other) => other.operator === row.operator);
   const describe = (other) => `${other.dtype} · ${other.mode} · ${other.device}`;
