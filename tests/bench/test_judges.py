@@ -40,6 +40,13 @@ def test_a_sum_that_cancels_is_allowed_the_errors_of_its_terms():
     assert reference.judge([np.float32(1e-2)]).fault
 
 
+def test_a_long_sum_may_be_added_up_in_order_in_each_vector_lane():
+    trial = Trial("linalg.norm", (2**20, 8))
+    in_order = np.sqrt(np.cumsum(trial.x**2, axis=0)[-1].sum())
+    assert trial.fault(in_order) is None
+    assert trial.fault(in_order * np.float32(1.002))
+
+
 @pytest.mark.parametrize("name", ["std", "var"])
 def test_bessels_correction_is_not_numpys_answer(name):
     trial = Trial(name)
@@ -59,6 +66,13 @@ def test_a_narrower_dtype_is_flagged_if_its_values_are_right():
     argmax = Trial("argmax", axis=0)
     assert argmax.reference.judge([argmax.right[0].astype("uint32")]).flags == ("narrowed",)
     assert "dtype float32" in argmax.fault(argmax.right[0].astype("float32"))
+
+
+def test_a_wider_dtype_is_flagged_if_its_values_are_right():
+    fft = Trial("fft.fft")
+    widened = np.fft.fft(fft.x.astype(np.float64))  # As NumPy 1 does.
+    assert fft.reference.judge([widened]) == Verdict(None, ("widened",))
+    assert fft.fault(widened.conj())
 
 
 def test_argsort_may_break_ties_either_way():

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -48,7 +47,8 @@ class Reference:
                 except (ValueError, IndexError, TypeError):
                     found = ", ".join(f"{answer.dtype} {answer.shape}" for answer in answers)
                     return Verdict(f"outputs of another form than NumPy's: {found or 'none'}")
-            verdict = _judge_form(self._models, answers, self._problem.case.dtype)
+            # NumPy's own releases differ in the width of results; `npx` promises one.
+            verdict = _judge_form(self._models, answers, may_widen=self._operator.is_numpy)
             fault = verdict.fault or self._judge_values(answers)
         return Verdict(fault) if fault else verdict
 
@@ -69,7 +69,7 @@ def compare(expected: Sequence[Array], answers: Sequence[Array], dtype: str) -> 
     """Judge a function of which nothing is known but NumPy's answer, to inputs of this dtype."""
     expected = [np.asarray(array) for array in expected]
     answers = [np.asarray(array) for array in answers]
-    verdict = _judge_form(expected, answers, dtype)
+    verdict = _judge_form(expected, answers, may_widen=True)
     if verdict.fault:
         return verdict
     faults = []
@@ -85,27 +85,24 @@ def compare(expected: Sequence[Array], answers: Sequence[Array], dtype: str) -> 
     return Verdict(fault) if fault else verdict
 
 
-def _judge_form(models: Sequence[Array], answers: Sequence[Array], dtype: str) -> Verdict:
+def _judge_form(models: Sequence[Array], answers: Sequence[Array], may_widen: bool) -> Verdict:
     if len(answers) != len(models):
         return Verdict(f"{len(answers)} outputs, expected {len(models)}")
     pairs = list(zip(models, answers, strict=True))
-    if fault := first_fault([_form_fault(model, answer, dtype) for model, answer in pairs]):
+    if fault := first_fault([_form_fault(model, answer, may_widen) for model, answer in pairs]):
         return Verdict(fault)
-    is_narrowed = any(answer.itemsize < model.itemsize for model, answer in pairs)
-    return Verdict(None, ("narrowed",) if is_narrowed else ())
+    flags = {
+        "narrowed": any(answer.itemsize < model.itemsize for model, answer in pairs),
+        "widened": any(answer.itemsize > model.itemsize for model, answer in pairs),
+    }
+    return Verdict(None, tuple(flag for flag, applies in flags.items() if applies))
 
 
-def _form_fault(model: Array, answer: Array, dtype: str) -> str | None:
+def _form_fault(model: Array, answer: Array, may_widen: bool) -> str | None:
     if answer.shape != model.shape:
         return f"shape {answer.shape}, expected {model.shape}"
-    if not _stands_for(answer.dtype, model.dtype, np.dtype(dtype)):
+    kinds = {answer.dtype.kind, model.dtype.kind}
+    is_same_kind = len(kinds) == 1 or kinds == {"i", "u"}
+    if not is_same_kind or (answer.itemsize > model.itemsize and not may_widen):
         return f"dtype {answer.dtype}, expected {model.dtype}"
     return None
-
-
-def _stands_for(found: np.dtype[Any], wanted: np.dtype[Any], given: np.dtype[Any]) -> bool:
-    """Libraries differ in the integers that they count with, and the floats they make of them."""
-    if wanted.kind in "iu":
-        return found.kind in "iu"
-    may_be_wider = given.kind in "iub"
-    return found.kind == wanted.kind and (may_be_wider or found.itemsize <= wanted.itemsize)

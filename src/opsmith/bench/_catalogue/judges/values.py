@@ -1,5 +1,6 @@
 """Judges for operators that have one right answer."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..problem import Judge, Problem, largest, widen
 ELEMENT_TOLERANCES = {16: 4e-3, 32: 1e-5, 64: 1e-12}
 SUM_TOLERANCES = {16: 4e-3, 32: 5e-5, 64: 1e-11}
 
+_LONG_SUM = 2**16  # Past this many terms, the tolerance grows as rounding errors do.
 _NUMPY_ERRORS = 4  # An answer may be this many times as far from the truth as NumPy's own is,
 _LOOSEST = 0.05  # but no further than this share.
 
@@ -75,9 +77,12 @@ def within(floor: float, slack: float = 1) -> Judge:
 
 def _summed_output(problem: Problem, index: int, answer: Array) -> str | None:
     scale = largest(problem.precise[index])
-    fault = _beyond(problem, index, answer, scale, SUM_TOLERANCES)
+    terms = max((array.size for array in problem.inputs), default=0) / answer.size
+    slack = math.sqrt(max(1, terms / _LONG_SUM))
+    fault = _beyond(problem, index, answer, scale, SUM_TOLERANCES, slack)
     if fault and problem.sensitivities[index] > scale:
-        return _beyond(problem, index, answer, problem.sensitivities[index], SUM_TOLERANCES)
+        scale = problem.sensitivities[index]
+        return _beyond(problem, index, answer, scale, SUM_TOLERANCES, slack)
     return fault
 
 
@@ -104,7 +109,7 @@ def _beyond(
 ) -> str | None:
     precise, native = problem.precise[index], problem.native[index]
     info = precision(answer.dtype, native.dtype, problem.case.dtype)
-    share, tiny = slack * shares[info.bits], float(info.smallest_subnormal)
+    share, tiny = min(slack * shares[info.bits], _LOOSEST), float(info.smallest_subnormal)
     if mismatch(answer, precise, share * scale + tiny) is None:
         return None
     numpy_share = largest(np.maximum(np.abs(native - precise) - tiny, 0) / scale)
