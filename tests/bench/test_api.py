@@ -100,3 +100,13 @@ def test_an_unchecked_answer_is_flagged():
 def test_bad_arguments_are_explained(arguments, error, message):
     with pytest.raises(error, match=message):
         bench.run(**{"fn": helper, "inputs": X, "backends": "numpy", **arguments})
+
+
+def test_inputs_are_aligned_alike_in_every_run():
+    def require_alignment(xp, *arrays):
+        assert not any(array.ctypes.data % 64 for array in arrays)
+        return arrays
+
+    inputs = [np.ones(size, np.float32) for size in range(1, 9)]
+    results = bench.run(require_alignment, inputs, "numpy", check=False, **BRIEF)
+    assert statuses(results) == {"numpy": "ok"}

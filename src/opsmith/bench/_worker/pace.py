@@ -53,13 +53,16 @@ def take_samples(sample: Callable[[], float], count: int, patience_s: float) -> 
         wall_start, cpu_start = time.perf_counter(), time.process_time()
         sample_s = sample()
         cpu_end, wall_end = time.process_time(), time.perf_counter()
-        queued_share = (_queued_s() - queued_start) / (wall_end - wall_start or 1.0)
+        queued_s = _queued_s() - queued_start
         after_s = read_pace()
         if not should_wait(after_s):
             samples_s.append(sample_s)
             # Time that other programs took from the sample counts as a slower pace.
+            elapsed_s = wall_end - wall_start
+            idle_s = max(elapsed_s - (cpu_end - cpu_start), 0.0)
+            queued_share = min(queued_s, idle_s) / (elapsed_s or 1.0)
             paces_s.append((before_s + after_s) / 2 / (1 - min(queued_share, _MOST_QUEUED)))
-            wall_s += wall_end - wall_start
+            wall_s += elapsed_s
             cpu_s += cpu_end - cpu_start
     waited_s = time.perf_counter() - start - wall_s
     return {

@@ -6,6 +6,7 @@ Pickle would tie both ends to compatible versions of NumPy.
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 from typing import IO, Any, NamedTuple
 
@@ -13,6 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+# As PyTorch and JAX align theirs. Left to chance, it moves a time by a fifth from run to run.
+_ALIGNMENT = 64
 
 
 class Message(NamedTuple):
@@ -38,7 +42,8 @@ def receive(stream: IO[bytes]) -> Message:
 
 
 def _read_array(stream: IO[bytes], dtype: str, shape: list[int]) -> Array:
-    array = np.empty(shape, dtype)
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT, np.uint8)
+    array: Array = np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _ALIGNMENT)
     if stream.readinto(_bytes_of(array)) < array.nbytes:  # type: ignore[attr-defined]
         raise EOFError
     return array
