@@ -69,6 +69,6 @@ def _names(cells: list[dict[str, Any]], width: int) -> Iterable[str]:
             for cell in group:
                 line = f"{cell['operator']}: {cell['detail']}"
                 yield "    " + textwrap.shorten(line, max(2 * width, 160) - 4, placeholder="...")
-    for flag in ("narrowed", "fallback"):
+    for flag in ("narrowed", "widened", "fallback"):
         if names := [cell["operator"] for cell in cells if flag in cell["flags"]]:
             yield listing(f"flagged {flag}", names)

@@ -38,7 +38,7 @@ _BINDERS: dict[str, Binder] = {
     "linalg.lstsq": lambda a, b, rcond=None: Call(da.linalg.lstsq, a, b),
     "linalg.svd": _svd,
     "random.multinomial": lambda n, pvals, size=None: Call(
-        da.random.multinomial, n, np.asarray(pvals), size
+        da.random.multinomial, n, np.asarray(pvals).tolist(), size
     ),
     "random.rand": lambda *size: Call(da.random.random, size),
     "random.randn": lambda *size: Call(da.random.standard_normal, size),
