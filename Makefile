@@ -48,7 +48,7 @@ test-neon: .venv/.tools
 
 clean:
 	rm -rf .venv build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
-	find examples src tests -name __pycache__ -prune -exec rm -rf {} +
+	find benchmarks examples src tests -name __pycache__ -prune -exec rm -rf {} +
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -64,7 +64,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: .venv/.tools
-	$(PIP_INSTALL) "$(TORCH)" $(EDITABLE) ".[dev,examples,peers]"
+	$(PIP_INSTALL) "$(TORCH)" $(EDITABLE) ".[dask,dev,examples,peers,report]"
 	@touch $@
 
 # The benchmark also runs without them, where they have no wheel.

@@ -19,5 +19,5 @@ export PYTHONPATH
 # The import fails if this is not available, so the tests cannot pass by skipping it.
 export OPSMITH_ISA=avx512
 
-"$out/venv/bin/python" -m pytest tests --ignore tests/bench --ignore tests/test_resnet18.py \
+"$out/venv/bin/python" -m pytest tests --ignore tests/bench --ignore tests/xbench --ignore tests/test_resnet18.py \
   -k "not baseline and not avx2" "$@"

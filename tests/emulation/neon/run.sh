@@ -24,5 +24,5 @@ cmake --install "$out/cmake" --prefix "$out/package"
 cp -r src/opsmith "$out/package"
 
 # Left out: what measures the process, which here is QEMU, and most repeats at two threads.
-"$here/python" -m pytest tests --ignore tests/bench --ignore tests/test_resnet18.py \
+"$here/python" -m pytest tests --ignore tests/bench --ignore tests/xbench --ignore tests/test_resnet18.py \
   --ignore tests/test_memory.py -k "not 2t and (not test_threads or test_every_operator)" "$@"
