@@ -10,6 +10,7 @@ import numpy as np
 
 from opsmith import binary, ffi, npx
 from opsmith._runtime import get_isa, get_num_threads, list_isas, set_num_threads
+from opsmith._vjp import vjp
 from opsmith.devices import list_devices, to_device
 
 __version__ = "0.1.0"
@@ -24,6 +25,7 @@ __all__ = [
     "npx",
     "set_num_threads",
     "to_device",
+    "vjp",
 ]
 
 
