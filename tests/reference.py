@@ -126,6 +126,15 @@ def pick(data, index, axis=-1, mode="clip", keepdims=False):
     return picked if keepdims or data.ndim == 1 else picked.squeeze(axis)
 
 
+def one_hot(data, depth, on_value=1.0, off_value=0.0, dtype="float32"):
+    is_on = np.trunc(_wide(data))[..., None] == np.arange(depth)
+    return np.where(is_on, on_value, off_value).astype(dtype)
+
+
+def embedding(data, weight, input_dim=None, output_dim=None, dtype=None, mode="clip"):
+    return np.take(weight, np.asarray(data).astype(np.int64), axis=0, mode=mode)
+
+
 def _channels_first(array, layout):
     return np.moveaxis(_wide(array), -1, 1) if layout in CHANNELS_LAST.values() else _wide(array)
 

@@ -1,58 +1,14 @@
-#include <cmath>
 #include <cstring>
 
-#include "ops/common.h"
+#include "ops/indices.h"
 #include "runtime/rows.h"
 
 namespace opsmith {
 namespace {
 
-enum class Mode { kClip, kWrap, kRaise };
-
-constexpr Choices<3> choices(Mode) { return {"clip", "wrap", "raise"}; }
-
-template <class I>
-bool in_range(I index, Index count) {
-  if constexpr (std::is_floating_point_v<I>) {
-    return index > -1 && index < count;
-  } else {
-    return static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(count);
-  }
-}
-
-// Always inside the axis, even if another thread changes the index after it was checked.
-template <class I>
-[[gnu::always_inline]] inline Index resolve(I index, Index count, Mode mode) {
-  if (__builtin_expect(in_range(index, count), true)) return static_cast<Index>(index);
-  if (mode != Mode::kWrap) return index > 0 ? count - 1 : 0;
-  Index remainder;
-  if constexpr (std::is_floating_point_v<I>) {
-    remainder = std::isfinite(index) ? static_cast<Index>(std::fmod(index, count)) : 0;
-  } else {
-    remainder = index % static_cast<I>(count);
-  }
-  return remainder < 0 ? remainder + count : remainder;
-}
-
-// Before anything is written, so that a bad index leaves `out` as it was.
-template <class I>
-void check_indices(const I* indices, Index total, Index count, int axis, Mode mode) {
-  if (mode != Mode::kRaise && !std::is_floating_point_v<I>) return;
-  for (const I* index = indices; index != indices + total; ++index) {
-    if constexpr (std::is_floating_point_v<I>) {
-      require(!std::isnan(*index), "index holds NaN");
-      require(mode != Mode::kWrap || std::isfinite(*index), "index ", *index, " cannot be wrapped");
-    }
-    if (mode == Mode::kRaise && !in_range(*index, count)) {
-      fail(ErrorKind::kIndex, "index ", *index, " is out of bounds for axis ", axis, " of size ",
-           count);
-    }
-  }
-}
-
 template <Index kItemSize, class I>
-void gather(const Tensor& data, const I* indices, Index total, int axis, Mode mode, void* result,
-            Host& host) {
+void gather(const Tensor& data, const I* indices, Index total, int axis, IndexMode mode,
+            void* result, Host& host) {
   Rows rows;
   list_rows(data, axis, rows);
   const Index axis_step = data.byte_strides[axis];
@@ -73,10 +29,10 @@ void gather(const Tensor& data, const I* indices, Index total, int axis, Mode mo
 }
 
 template <class I>
-void pick_by(const Tensor& data, const Tensor& index, int axis, Mode mode, Dims shape,
+void pick_by(const Tensor& data, const Tensor& index, int axis, IndexMode mode, Dims shape,
              const Out& out) {
   const Index total = index.size(), bytes = item_size(data.dtype);
-  check_indices(index.data<I>(), total, data.shape[axis], axis, mode);
+  check_indices(index.data<I>(), total, data.shape[axis], axis, mode, "index");
   const auto copy = bytes == 8   ? gather<8, I>
                     : bytes == 4 ? gather<4, I>
                     : bytes == 2 ? gather<2, I>
@@ -84,8 +40,8 @@ void pick_by(const Tensor& data, const Tensor& index, int axis, Mode mode, Dims 
   copy(data, index.data<I>(), total, axis, mode, out.allocate(shape, data.dtype), out.host);
 }
 
-void pick(const Strided& data, const Indices& index, Index signed_axis, Mode mode, bool keepdims,
-          Out out) {
+void pick(const Strided& data, const Indices& index, Index signed_axis, IndexMode mode,
+          bool keepdims, Out out) {
   const int axis = checked_axis(signed_axis, data.rank(), "data", data.shape);
   require(is_reduced(index.shape, data.shape, axis), "index must have the shape of data ",
           data.shape, " with axis ", axis, " removed or of size 1, got ", index.shape);

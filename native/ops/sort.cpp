@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "ops/common.h"
+#include "ops/indices.h"
 #include "ops/sort_plan.h"
 #include "runtime/buffer.h"
 
@@ -35,13 +36,6 @@ KeyCode<Key> key_code(DType dtype, bool ascends) {
   const bool is_signed = dtype >= DType::kInt8 && dtype <= DType::kInt64;
   const bool is_narrow = item_size(dtype) < static_cast<Index>(sizeof(Key));
   return {0, 0, is_signed == is_narrow ? sign ^ flip : flip};
-}
-
-std::uint64_t bits_of_one(DType dtype) {
-  return dtype == DType::kFloat16   ? 0x3c00
-         : dtype == DType::kFloat32 ? 0x3f80'0000
-         : dtype == DType::kFloat64 ? 0x3ff0'0000'0000'0000
-                                    : 1;
 }
 
 void check_index_dtype(DType dtype, Index count) {
@@ -185,6 +179,11 @@ void sort(const Strided& data, std::optional<Index> axis, bool is_ascend, Out ou
   rank(data, {axis, -1, Wanted::kValue, is_ascend, DType::kInt64}, out);
 }
 
+// The values, and the positions that the gradient goes back to.
+void sort_with_order(const Strided& data, std::optional<Index> axis, bool is_ascend, Out out) {
+  rank(data, {axis, -1, Wanted::kBoth, is_ascend, DType::kInt64}, out);
+}
+
 void argsort(const Strided& data, std::optional<Index> axis, bool is_ascend,
              std::optional<AnyDType> dtype, Out out) {
   rank(data, {axis, -1, Wanted::kIndices, is_ascend, dtype ? dtype->value : DType::kInt64}, out);
@@ -196,6 +195,8 @@ void topk(const Strided& data, std::optional<Index> axis, Index k, Wanted ret_ty
 }
 
 const Registration kSort = register_function<sort>("npx.sort", "data", "axis", "is_ascend", "out");
+const Registration kSortWithOrder =
+    register_function<sort_with_order>("npx.sort.with_order", "data", "axis", "is_ascend", "out");
 const Registration kArgsort =
     register_function<argsort>("npx.argsort", "data", "axis", "is_ascend", "dtype", "out");
 const Registration kTopk = register_function<topk>("npx.topk", "data", "axis", "k", "ret_typ",

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from opsmith._convert import to_array
 from opsmith._typing import Array, Operand
-
-if TYPE_CHECKING:
-    from inspect import Signature
 
 # From the first result's gradient, in its shape and dtype, to the wanted inputs' gradients by name.
 Backward: TypeAlias = Callable[[Array], Mapping[str, Array | None]]
@@ -27,8 +25,13 @@ class _Entry(NamedTuple):
     differentiable: tuple[str, ...]
 
 
+class _Parameters(NamedTuple):
+    positional: tuple[str, ...]
+    names: frozenset[str]
+    defaults: dict[str, Any]
+
+
 _RULES: dict[Callable[..., Any], _Entry] = {}
-_SIGNATURES: dict[Callable[..., Any], Signature] = {}
 
 
 def gradient_of(op: Callable[..., Any], *differentiable: str) -> Callable[[_Rule], _Rule]:
@@ -48,71 +51,107 @@ def vjp(
 
     `pullback(grad)` takes the gradient of the first result, and returns a tuple with an entry for
     each positional argument: its gradient, in its shape and dtype, or None if it has none or
-    `argnums` left it out. Neither the inputs nor the result may change in between.
+    `argnums` left it out. It may be called many times. Neither the inputs nor the result may
+    change in between.
+
+    Args:
+        op: An operator of `opsmith.npx`.
+        args: Its arguments. Every array that has a gradient must be among these.
+        argnums: The positions whose gradients are wanted. By default, all that have one.
+        kwargs: Its options.
 
     >>> from opsmith import npx
     >>> y, pullback = vjp(npx.fully_connected, [[1.0, 2.0]], [[3.0, 4.0]])
     >>> pullback([[1.0]])
     (array([[3., 4.]]), array([[1., 2.]]))
     """
-    operator = getattr(op, "__name__", repr(op))
-    if not callable(op) or op not in _RULES:
-        raise TypeError(f"vjp: {operator} has no gradient")
-    rule, differentiable = _RULES[op]
-    arguments = _bind(op, args, kwargs)
-    positional = list(arguments)[: len(args)]
-    if arguments.get("out") is not None:
-        raise TypeError(f"vjp: {operator} takes no out here, as it might overwrite an input")
+    if not (differentiable := differentiable_names(op)):
+        raise TypeError(
+            f"vjp: {getattr(op, '__name__', repr(op))} has no gradient; "
+            "op must be a differentiable operator of opsmith.npx"
+        )
+    arguments = bind(op, args, kwargs)
     for name in differentiable:
-        if arguments[name] is None:
-            continue
-        if name in kwargs:
-            raise TypeError(f"vjp: pass {operator}'s {name} by position, to receive its gradient")
-        arguments[name] = to_array(arguments[name], operator, name)
+        if kwargs.get(name) is not None:
+            raise TypeError(f"vjp: pass {op.__name__}'s {name} by position, to get its gradient")
+    positional = _parameters(op).positional[: len(args)]
+    chosen = None if argnums is None else _chosen(argnums, positional)
+    return differentiate(op, arguments, chosen, positional)
 
-    floats = {
-        name
-        for name in differentiable
-        if arguments[name] is not None and arguments[name].dtype.kind == "f"
-    }
-    wanted = frozenset(floats if argnums is None else _chosen(argnums, positional, floats, operator))
+
+def differentiable_names(op: object) -> tuple[str, ...]:
+    """Return the parameters that have a gradient; none, for what has no rule."""
+    try:
+        return _RULES[op].differentiable  # type: ignore[index]
+    except (KeyError, TypeError):
+        return ()
+
+
+def bind(op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Return every argument by name. `Signature.bind` would cost several small calls."""
+    positional, names, defaults = _parameters(op)
+    given = dict(zip(positional, args, strict=False), **kwargs)
+    arguments = defaults | given
+    if len(given) != len(args) + len(kwargs) or arguments.keys() != names:
+        op(*args, **kwargs)  # It cannot start, and raises Python's own TypeError.
+    return arguments
+
+
+def differentiate(
+    op: Callable[..., Any],
+    arguments: dict[str, Any],
+    chosen: Collection[str] | None,
+    listed: Collection[str],
+) -> tuple[Any, Pullback]:
+    """`vjp` by names: the pullback has an entry for each of `listed`, and computes `chosen`."""
+    rule, differentiable = _RULES[op]
+    operator = op.__name__
+    if arguments.get("out") is not None:
+        raise TypeError(f"{operator}: out cannot go with a gradient, which needs the inputs intact")
+    dtypes = {}
+    for name in differentiable:
+        if (array := arguments[name]) is None:
+            continue
+        if type(array) is not np.ndarray:
+            array = arguments[name] = to_array(array, operator, name)
+        dtypes[name] = array.dtype
+    # Before the forward pass, so that a refusal moves no statistics and draws no numbers.
+    wanted = _wanted(operator, dtypes, chosen, differentiable)
+
     result, backward = rule(arguments, wanted)
     first = result[0] if isinstance(result, tuple) else result
-    if not floats:
-        raise TypeError(f"vjp: {operator} has no gradient, as {differentiable[0]} holds no floats")
+    shape, dtype = first.shape, first.dtype
 
     def pullback(grad: Operand) -> tuple[Array | None, ...]:
-        array = to_array(grad, operator, "grad")
+        array = grad if type(grad) is np.ndarray else to_array(grad, operator, "grad")
         if array.dtype.kind not in "biuf":
             raise TypeError(f"{operator}: grad must hold real numbers, got {array.dtype}")
-        if array.shape != first.shape:
+        if array.shape != shape:
             raise ValueError(
-                f"{operator}: grad must have the result's shape {first.shape}, got {array.shape}"
+                f"{operator}: grad must have the result's shape {shape}, got {array.shape}"
             )
-        gradients = backward(array.astype(first.dtype, copy=False)) if wanted else {}
+        gradients = backward(array.astype(dtype, copy=False)) if wanted else {}
         return tuple(
-            _like(gradients[name], arguments[name]) if name in wanted else None
-            for name in positional
+            [_cast(gradients[name], dtypes[name]) if name in wanted else None for name in listed]
         )
 
     return result, pullback
 
 
-def _bind(op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    if op not in _SIGNATURES:
-        from inspect import signature  # Slow to import, and only gradients need it.
+@cache
+def _parameters(op: Callable[..., Any]) -> _Parameters:
+    from inspect import signature  # Slow to import, and only gradients need it.
 
-        _SIGNATURES[op] = signature(op)
-    try:
-        bound = _SIGNATURES[op].bind(*args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"{op.__name__}: {error}") from None
-    bound.apply_defaults()
-    return bound.arguments
+    parameters = signature(op).parameters
+    return _Parameters(
+        tuple(name for name, each in parameters.items() if each.kind != each.KEYWORD_ONLY),
+        frozenset(parameters),
+        {name: each.default for name, each in parameters.items() if each.default is not each.empty},
+    )
 
 
-def _chosen(argnums: object, positional: list[str], floats: set[str], operator: str) -> set[str]:
-    names = set()
+def _chosen(argnums: object, positional: tuple[str, ...]) -> list[str]:
+    names = []
     for number in argnums if isinstance(argnums, Iterable) else [argnums]:
         if not isinstance(number, int | np.integer) or isinstance(number, bool):
             raise TypeError(f"vjp: argnums must be an integer or integers, got {argnums!r}")
@@ -120,13 +159,34 @@ def _chosen(argnums: object, positional: list[str], floats: set[str], operator: 
             raise ValueError(
                 f"vjp: argnums has {number}, but {len(positional)} arguments came by position"
             )
-        if positional[number] not in floats:
-            raise TypeError(
-                f"vjp: {operator} has no gradient for {positional[number]}, argument {number}"
-            )
-        names.add(positional[number])
+        names.append(positional[number])
     return names
 
 
-def _like(gradient: Array | None, argument: Array) -> Array | None:
-    return None if gradient is None else gradient.astype(argument.dtype.type, copy=False)
+def _wanted(
+    operator: str,
+    dtypes: dict[str, np.dtype[Any]],
+    chosen: Collection[str] | None,
+    differentiable: tuple[str, ...],
+) -> frozenset[str]:
+    if chosen is None:
+        if floats := [name for name, dtype in dtypes.items() if dtype.kind == "f"]:
+            return frozenset(floats)
+        chosen = differentiable[:1]
+    for name in chosen:
+        if name not in differentiable:
+            raise TypeError(
+                f"{operator}: {name} has no gradient; only {', '.join(differentiable)} can have one"
+            )
+        # A bias of None simply has none, but the operator's main input cannot be absent.
+        if name not in dtypes and name == differentiable[0]:
+            raise TypeError(f"{operator}: {name} must be an array, got None")
+        if name in dtypes and dtypes[name].kind != "f":
+            raise TypeError(
+                f"{operator}: {name} must hold floats to have a gradient, got {dtypes[name]}"
+            )
+    return frozenset(dtypes.keys() & chosen)
+
+
+def _cast(gradient: Array | None, dtype: np.dtype[Any]) -> Array | None:
+    return None if gradient is None else gradient.astype(dtype.type, copy=False)

@@ -9,7 +9,8 @@ an input.
 from opsmith.npx._activation import activation
 from opsmith.npx._convolution import convolution, deconvolution
 from opsmith.npx._dense import fully_connected
-from opsmith.npx._indexing import pick
+from opsmith.npx._dropout import dropout
+from opsmith.npx._indexing import embedding, one_hot, pick
 from opsmith.npx._mxnet import set_np, waitall
 from opsmith.npx._normalization import batch_norm
 from opsmith.npx._pooling import pooling
@@ -22,8 +23,11 @@ __all__ = [
     "batch_norm",
     "convolution",
     "deconvolution",
+    "dropout",
+    "embedding",
     "fully_connected",
     "log_softmax",
+    "one_hot",
     "pick",
     "pooling",
     "set_np",

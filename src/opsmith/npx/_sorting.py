@@ -9,12 +9,15 @@ import numpy as np
 
 from opsmith._shortcut import shortcut
 from opsmith._typing import Array, DTypeLike, Operand
+from opsmith._vjp import Backward, gradient_of
 from opsmith.ffi import get_function
 from opsmith.npx._numpy_sort import SMALLEST, sort_in_numpy
 
 _sort: Callable[..., Array] = get_function("npx.sort")
 _argsort: Callable[..., Array] = get_function("npx.argsort")
 _topk: Callable[..., Any] = get_function("npx.topk")
+_sort_with_order: Callable[..., tuple[Array, Array]] = get_function("npx.sort.with_order")
+_scatter: Callable[..., Array] = get_function("npx.scatter")
 
 
 def sort(
@@ -110,6 +113,36 @@ def topk(
     if rank := _device_rank(data, device):
         return rank("topk", data, axis, k, ret_typ, is_ascend, dtype, device, out)
     return _topk(data, axis, k, ret_typ, is_ascend, dtype, out)
+
+
+@gradient_of(sort, "data")
+def _sort_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
+    _require_cpu("sort", given["device"])
+    data, axis = given["data"], given["axis"]
+    ascends = _ascends("sort", given["is_ascend"], given["descending"])
+    values, order = _sort_with_order(data, axis, ascends, None)
+    return values, _put_back(data, order, axis)
+
+
+@gradient_of(topk, "data")
+def _topk_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Any, Backward]:
+    _require_cpu("topk", given["device"])
+    data, axis, ret_typ = given["data"], given["axis"], given["ret_typ"]
+    if ret_typ in ("indices", "mask"):
+        raise TypeError(f"topk: ret_typ={ret_typ!r} has no gradient; only 'value' and 'both' do")
+    is_value = ret_typ == "value"
+    asked, dtype = ("both", None) if is_value else (ret_typ, given["dtype"])
+    values, order = _topk(data, axis, given["k"], asked, given["is_ascend"], dtype, None)
+    return (values if is_value else (values, order)), _put_back(data, order, axis)
+
+
+def _put_back(data: Array, order: Array, axis: int | None) -> Backward:
+    return lambda grad: {"data": _scatter(grad, order, data, axis, "clip", None)}
+
+
+def _require_cpu(operator: str, device: object) -> None:
+    if device not in (None, "cpu"):
+        raise RuntimeError(f"{operator}: gradients run only on the CPU, but device is {device!r}")
 
 
 def _ascends(operator: str, is_ascend: bool, descending: bool | None) -> bool:
