@@ -31,6 +31,6 @@ __all__ = [
 
 def __getattr__(name: str) -> _ModuleType:
     # Loaded on first use, so that importing opsmith costs no more than NumPy.
-    if name in ("bench", "xbench"):
+    if name in ("autograd", "bench", "xbench"):
         return _import_module(f"opsmith.{name}")
     raise AttributeError(f"module 'opsmith' has no attribute {name!r}")

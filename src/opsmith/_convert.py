@@ -24,10 +24,15 @@ def to_array(value: Any, operator: str, name: str) -> Array:
             f"pass {name}.filled(value) instead"
         )
     # NumPy would take a PyOpenCL array for a sequence, and make an object of each element.
-    if has_device_library() and _holds(value, is_device_array):
+    if has_device_library() and holds(value, is_device_array):
         raise TypeError(
             f"{operator}: {name} is on a device, but must be on the CPU here; "
             "copy it with opsmith.to_device(array, 'cpu')"
+        )
+    if (tracer := sys.modules.get("autograd.tracer")) and holds(value, tracer.isbox):
+        raise TypeError(
+            f"{operator}: autograd is tracing {name}, and no gradient would flow; "
+            "call the operators of opsmith.autograd.npx instead"
         )
     if _is_foreign_tensor(value):
         return _from_dlpack(value, operator, name)
@@ -113,16 +118,16 @@ def _holds_mask(value: object) -> bool:
     # NumPy loads numpy.ma on first use, and no masked array exists before that.
     if (masked := sys.modules.get("numpy.ma")) is None:
         return False
-    return _holds(value, lambda entry: isinstance(entry, masked.MaskedArray))
+    return holds(value, lambda entry: isinstance(entry, masked.MaskedArray))
 
 
-def _holds(value: object, matches: Callable[[object], bool], depth: int = 0) -> bool:
+def holds(value: object, matches: Callable[[object], bool], depth: int = 0) -> bool:
     """Whether the value matches, or anything in its nested lists does."""
     if not isinstance(value, list | tuple):
         return matches(value)
     if depth == _MAX_RANK or set(map(type, value)) <= {int, float}:
         return False
-    return any(_holds(entry, matches, depth + 1) for entry in value)
+    return any(holds(entry, matches, depth + 1) for entry in value)
 
 
 def _is_foreign_tensor(value: object) -> bool:

@@ -1,0 +1,118 @@
+"""From an operator and its rule to a function that `autograd` can trace.
+
+An ordinary primitive hands its gradient nothing but its inputs and its result, so what a rule
+keeps from the forward pass would have to be computed again. Here the operator runs first, on plain
+arrays, and a primitive that computes nothing then records the result and the pullback.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, NoReturn, TypeVar, cast
+
+import autograd.numpy as anp
+import numpy as np
+from autograd.builtins import SequenceBox
+from autograd.extend import defjvp_argnums, defvjp_argnums, primitive
+from autograd.tracer import getval, isbox
+
+from opsmith._convert import holds
+from opsmith._typing import Array
+from opsmith._vjp import Pullback, bind, differentiable_names, differentiate
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Vjp = Callable[[Any], Sequence[Any]]
+
+_UNTRACE = "if none is wanted, pass autograd.tracer.getval(value)"
+
+
+def traceable(op: _Function, module: str) -> _Function:
+    """Return `op` for traced arguments, as a function of `module`."""
+
+    @wraps(op)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if any(map(_is_traced, args)) or any(map(_is_traced, kwargs.values())):
+            return _trace(op, bind(op, args, kwargs))
+        return op(*args, **kwargs)
+
+    call.__module__ = module
+    return cast("_Function", call)
+
+
+def _is_traced(value: object) -> bool:
+    return type(value) is not np.ndarray and holds(value, isbox)
+
+
+def _trace(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    operator, differentiable = op.__name__, differentiable_names(op)
+    traced = {name: value for name, value in arguments.items() if _is_traced(value)}
+    for name, value in traced.items():
+        if name not in differentiable:
+            raise TypeError(f"{operator}: {name} is traced, but has no gradient; {_UNTRACE}")
+        if isinstance(value, list | tuple | SequenceBox):
+            traced[name] = anp.array(value)
+        arguments[name] = getval(traced[name])
+    result, pullback = differentiate(op, arguments, traced, traced)
+
+    inputs = traced.values()
+    if not isinstance(result, tuple):
+        return _record(operator, result, pullback, *inputs)
+    # Statistics depend on the inputs, so to hand them out as constants would lose a gradient.
+    reason = f"only its first result has a gradient; {_UNTRACE} in place of the others"
+    others = [
+        _dead_end(operator, each, reason, *inputs) if each.dtype.kind == "f" else each
+        for each in result[1:]
+    ]
+    return _record(operator, result[0], pullback, *inputs), *others
+
+
+def _make_vjp(argnums: Sequence[int], result: Any, args: Sequence[Any], kwargs: object) -> _Vjp:
+    operator, _, pullback, *inputs = args
+    first_input = len(args) - len(inputs)
+
+    def vjp(grad: Any) -> list[Any]:
+        found = pullback(getval(grad))
+        gradients = [_or_zeros(found[at - first_input], args[at]) for at in argnums]
+        if not (isbox(grad) or any(map(isbox, inputs))):
+            return gradients
+        reason = "second derivatives are not supported"
+        return [_dead_end(operator, each, reason, grad, *inputs) for each in gradients]
+
+    return vjp
+
+
+def _or_zeros(gradient: Array | None, argument: Any) -> Array:
+    """A rule gives None only for an argument that the call ignored, as `no_bias=True` does."""
+    return np.zeros_like(getval(argument)) if gradient is None else gradient
+
+
+def _make_refusal(argnums: object, result: Any, args: Sequence[Any], kwargs: object) -> _Vjp:
+    operator, _, reason, *_ = args
+
+    def refuse(grad: Any) -> NoReturn:
+        raise NotImplementedError(f"{operator}: {reason}")
+
+    return refuse
+
+
+def _refuse_forward_mode(
+    argnums: object, tangents: object, result: Any, args: Sequence[Any], kwargs: object
+) -> NoReturn:
+    raise NotImplementedError(f"{args[0]}: forward-mode derivatives are not supported")
+
+
+@primitive  # type: ignore[untyped-decorator]
+def _record(operator: str, result: Array, pullback: Pullback, *inputs: Any) -> Array:
+    """Tie a result to the inputs that it came from."""
+    return result
+
+
+@primitive  # type: ignore[untyped-decorator]
+def _dead_end(operator: str, value: Array, reason: str, *inputs: Any) -> Array:
+    """Tie a value to the inputs that it came from, and raise if a gradient ever reaches it."""
+    return value
+
+
+defvjp_argnums(_record, _make_vjp)
+defvjp_argnums(_dead_end, _make_refusal)
+defjvp_argnums(_record, _refuse_forward_mode)
+defjvp_argnums(_dead_end, _refuse_forward_mode)

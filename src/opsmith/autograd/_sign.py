@@ -1,0 +1,45 @@
+"""The sign function with the straight-through estimator, for training binary networks."""
+
+from typing import Any
+
+import numpy as np
+
+from opsmith._convert import to_array
+from opsmith._typing import Array, Operand
+from opsmith._vjp import Backward, gradient_of
+
+
+def sign(data: Operand, clip: float | None = 1.0) -> Array:
+    """Return +1 where `data >= 0` and -1 elsewhere: the signs that `opsmith.binary` packs.
+
+    The true derivative is zero, so the gradient is passed straight through instead.
+
+    Args:
+        data: Floats or signed integers, whose dtype the result has. 0 gives +1, and NaN -1.
+        clip: The gradient passes where `|data| <= clip`, and is 0 elsewhere. None passes all.
+
+    >>> sign([-0.5, 0.0, 3.0])
+    array([-1.,  1.,  1.])
+    """
+    array = to_array(data, "sign", "data")
+    if array.dtype.kind not in "if":
+        raise TypeError(f"sign: data must hold floats or signed integers, got {array.dtype}")
+    if not isinstance(clip, int | float | np.integer | np.floating | None):
+        raise TypeError(f"sign: clip must be a number or None, got {clip!r}")
+    if clip is not None and not clip > 0:
+        raise ValueError(f"sign: clip must be positive, got {clip!r}")
+    # Several times quicker than np.where, which branches on each element.
+    result = np.asarray(array >= 0).astype(array.dtype.type)
+    result *= 2
+    result -= 1
+    return result
+
+
+@gradient_of(sign, "data")
+def _sign_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
+    data, clip = given["data"], given["clip"]
+
+    def backward(grad: Array) -> dict[str, Array]:
+        return {"data": np.asarray(grad.copy() if clip is None else grad * (np.abs(data) <= clip))}
+
+    return sign(data, clip), backward
