@@ -8,13 +8,13 @@ trained, and with the same folding.
 """
 
 import argparse
-import statistics
 import sys
-import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import resnet18
+import timing
 
 import opsmith
 
@@ -26,7 +26,6 @@ except ImportError as error:
 
 TOLERANCE = 1e-3
 CALLS_PER_ROUND = 10
-SETTLE_SECONDS = 0.1
 
 
 class TorchResNet18:
@@ -75,20 +74,6 @@ class TorchResNet18:
 Model = Callable[[resnet18.Array], resnet18.Array]
 
 
-def median_seconds(models: dict[str, Model], batch: resnet18.Array, rounds: int) -> list[float]:
-    """Time the models in turns, so that a drift in the machine's speed meets them all alike."""
-    samples: dict[str, list[float]] = {name: [] for name in models}
-    for _ in range(rounds):
-        for name, model in models.items():
-            time.sleep(SETTLE_SECONDS)  # Lets the previous library's threads stop spinning.
-            model(batch)  # Wakes this one's threads and fills the caches.
-            for _ in range(CALLS_PER_ROUND):
-                start = time.perf_counter()
-                model(batch)
-                samples[name].append(time.perf_counter() - start)
-    return [statistics.median(times) for times in samples.values()]
-
-
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Compare ResNet-18 on opsmith and on PyTorch.")
     parser.add_argument("--threads", type=int, default=opsmith.get_num_threads())
@@ -115,9 +100,8 @@ def main(argv: list[str] | None = None) -> None:
     print(f"The logits agree within {difference:.1e}.")
 
     print(f"Batch 1, {options.threads} thread(s), {opsmith.get_isa()}, torch {torch.__version__}")
-    times = median_seconds(models, batch, options.rounds)
-    for name, seconds in zip(models, times, strict=True):
-        print(f"{name:16}{seconds * 1e3:8.2f} ms{seconds / times[0]:7.2f}x opsmith's time")
+    runs = {name: partial(model, batch) for name, model in models.items()}
+    timing.print_times(runs, options.rounds, CALLS_PER_ROUND)
 
 
 if __name__ == "__main__":
