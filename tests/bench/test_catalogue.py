@@ -65,7 +65,7 @@ def test_numpy_is_right_in_every_small_case_and_dtype():
     ("shapes", "axes"), [("1", [0]), ("3x1x4", [0, 1, -1]), ("5x7,7", []), ("5x1,1x6", [])]
 )
 def test_numpy_is_right_in_odd_shapes_and_along_each_axis(shapes, axes):
-    cases = select(["common", "fft", "linalg", "nn"], shapes=[shapes], axes=axes).cases
+    cases = select(["common", "fft", "linalg", "nn", "layers"], shapes=[shapes], axes=axes).cases
     assert faults_of_numpy(cases) == {}
 
 
@@ -135,7 +135,7 @@ def test_an_answer_of_another_form_is_a_fault_and_never_an_exception():
 
 
 def test_inputs_are_seeded_untouched_and_in_the_domain():
-    take_nan = {"fmax", "fmin", *UNDEFINED}
+    take_nan = {"fmax", "fmin", "masked_log_softmax", *UNDEFINED}
     for case in SMALL_CASES:
         first, again = make_inputs(case, 0), make_inputs(case, 0)
         outputs = evaluate(case, first)

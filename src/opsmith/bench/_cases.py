@@ -18,7 +18,7 @@ class Case:
     mode: str = "forward"
     device: str = "cpu"
     is_yardstick: bool = False  # Run on NumPy alone, as a scale for its suite.
-    category: str = "custom"  # The operator's: common, fft, linalg, random or nn.
+    category: str = "custom"  # The operator's: common, fft, linalg, random, nn or layers.
 
     @property
     def shape_text(self) -> str:

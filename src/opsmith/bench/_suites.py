@@ -16,6 +16,12 @@ def _nn(operator: str, *shapes: Shape, **options: Any) -> Case:
     return Case("nn", operator, shapes, options, category="nn")
 
 
+def _layers(operator: str, *shapes: Shape, **options: Any) -> Case:
+    """Mostly at the sizes of BERT-base, on 8 sequences of 128 tokens."""
+    dtype = "int64" if operator == "one_hot" else "float32"
+    return Case("layers", operator, shapes, options, dtype, category="layers")
+
+
 CASES = (
     replace(_calls("add", (2, 2), (2, 2)), is_yardstick=True, category="common"),
     _calls("softmax", (2, 2), axis=-1),
@@ -46,6 +52,19 @@ CASES = (
     _nn("deconvolution", (1, 128, 32, 32), (128, 64, 4, 4), stride=2, pad=1),
     _nn("pooling", (8, 64, 56, 56), pool_type="max", kernel=(3, 3), stride=2, pad=1),
     _nn("pooling", (8, 64, 56, 56), pool_type="avg", kernel=(2, 2), stride=2),
+    _layers("masked_softmax", (8, 12, 128, 128), axis=-1),
+    _layers("masked_log_softmax", (8, 12, 128, 128), axis=-1),
+    _layers("relu", (1024, 3072)),
+    _layers("sigmoid", (1024, 3072)),
+    _layers("leaky_relu", (1024, 3072), act_type="leaky"),
+    _layers("leaky_relu", (256, 3072), act_type="gelu"),
+    _layers("leaky_relu", (256, 3072), act_type="gelu_tanh"),
+    _layers("layer_norm", (1024, 768), axis=-1, eps=1e-5),
+    _layers("group_norm", (8, 64, 56, 56), num_groups=32, eps=1e-5),
+    _layers("batch_dot", (96, 128, 64), (96, 64, 128)),
+    _layers("embedding", (8, 128), (8192, 768)),
+    _layers("one_hot", (1024,), depth=1000),
+    _layers("dropout", (1024, 768), p=0.1),
 )
 
 # What runs when nothing is named. It must stay within a minute.

@@ -65,7 +65,7 @@ class CommonOp:
 
 def _operator_names() -> Iterator[str]:
     """Yield what the catalogue times, and then NumPy's other functions, for `get_forward_func`."""
-    timed = [case.operator for case in coverage_cases(()) if case.category != "nn"]
+    timed = [case.operator for case in coverage_cases(()) if case.category not in ("nn", "layers")]
     yield from sorted(timed, key=lambda name: "." in name)
     for prefix, module in {
         "": np,

@@ -6,6 +6,7 @@ from .tables import (
     dates,
     elementwise,
     fft,
+    layers,
     linalg,
     manipulation,
     nn,
@@ -27,6 +28,7 @@ _TABLES = (
     fft,
     random,
     nn,
+    layers,
 )
 
 OPERATORS: dict[str, Operator] = {

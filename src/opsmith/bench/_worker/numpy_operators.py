@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from . import numpy_layers
 from .wire import Array
 
 
@@ -25,6 +26,10 @@ def log_softmax(data: Array, axis: int) -> Array:
     result: Array = data - data.max(axis, keepdims=True)
     result -= np.log(np.exp(result).sum(axis, keepdims=True))
     return result
+
+
+def _masked(function: Callable[[Array, int], Array]) -> Callable[..., Array]:
+    return lambda data, mask, axis: function(np.where(mask, data, -np.inf), axis)
 
 
 def activation(data: Array, act_type: str) -> Array:
@@ -132,6 +137,7 @@ def _tap_views(image: Array, kernel: Sequence[int], stride: int) -> Iterator[Arr
 
 
 FUNCTIONS: dict[str, Callable[..., Array]] = {
+    **numpy_layers.FUNCTIONS,
     "activation": activation,
     "add": np.add,
     "batch_norm": batch_norm,
@@ -139,7 +145,11 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "deconvolution": deconvolution,
     "fully_connected": fully_connected,
     "log_softmax": log_softmax,
+    "masked_log_softmax": _masked(log_softmax),
+    "masked_softmax": _masked(softmax),
     "pick": pick,
     "pooling": pooling,
+    "relu": ACTIVATIONS["relu"],
+    "sigmoid": _sigmoid,
     "softmax": softmax,
 }

@@ -67,7 +67,7 @@ class Adapter:
         )
         bound = binder(*operands) if is_users else binder(*args, **kwargs)
         if mode == "backward":
-            bound = self._backward(bound, arrays, call.get("differentiate", ()))
+            bound = self.backward(bound, arrays, call.get("differentiate", ()))
         return bound, arrays
 
     def find(self, operator: str) -> Binder:
@@ -118,7 +118,8 @@ class Adapter:
             raise MissingOperatorError("NumPy-like namespace")
         return partial(Call, user_function.load(call["function_payload"]), namespace)
 
-    def _backward(self, forward: Call, arrays: Sequence[Any], indices: Sequence[int]) -> Call:
+    def backward(self, forward: Call, arrays: Sequence[Any], indices: Sequence[int]) -> Call:
+        """Return the call that runs `forward` and gives the gradients. The cotangent is last."""
         if not indices:
             raise NotImplementedError("the operator has no gradient")
         function, to_answer = forward.as_function(arrays[:-1]), forward.to_answer

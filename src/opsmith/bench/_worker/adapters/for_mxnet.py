@@ -168,6 +168,8 @@ _NPX_OPTIONS: dict[str, Callable[..., Any]] = {
     },
     "convolution": _filters(0),
     "deconvolution": _filters(1),
+    "dropout": lambda data, p: {"p": p, "mode": "always"},
+    "embedding": lambda data, weight: {"input_dim": len(weight), "output_dim": weight.shape[1]},
     "fully_connected": lambda data, weight, bias: {"num_hidden": len(weight), "no_bias": False},
     "pooling": _window,
 }

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 import opsmith
 
@@ -27,7 +30,21 @@ class OpsmithAdapter(Adapter):
         function = look_up(opsmith.npx, operator)
         if function is None:
             raise MissingOperatorError(operator)
+        if operator == "dropout":
+            return partial(Call, function, rng=np.random.default_rng(0), training=True)
         return partial(Call, function)
+
+    def backward(self, forward: Call, arrays: Sequence[Any], indices: Sequence[int]) -> Call:
+        """`vjp` takes an operator, and not any function of arrays as `differentiate` would."""
+        if not indices:
+            raise NotImplementedError("the operator has no gradient")
+        op, options = forward.function, forward.kwargs
+
+        def gradients(cotangent: Any, *args: Any) -> Any:
+            return opsmith.vjp(op, *args, argnums=indices, **options)[1](cotangent)
+
+        call = Call(gradients, arrays[-1], *forward.args)
+        return call.then(lambda found: [found[index] for index in indices])
 
     def is_unsupported(self, error: Exception) -> bool:
         return isinstance(error, NotImplementedError)  # No wording excuses an error of our own.

@@ -141,7 +141,22 @@ _ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "tanh": jnp.tanh,
 }
 
+
+def _leaky_relu(data: Any, act_type: str) -> Call:
+    if act_type == "leaky":
+        return Call(jax.nn.leaky_relu, data, 0.25)
+    return Call(jax.nn.gelu, data, approximate=act_type == "gelu_tanh")
+
+
 NPX: dict[str, Binder] = {
+    "batch_dot": lambda a, b: Call(jnp.matmul, a, b),
+    "embedding": lambda data, weight: Call(jnp.take, weight, data, 0, mode="clip"),
+    "leaky_relu": _leaky_relu,
+    "masked_log_softmax": lambda data, mask, axis: Call(jax.nn.log_softmax, data, axis, mask),
+    "masked_softmax": lambda data, mask, axis: Call(jax.nn.softmax, data, axis, mask),
+    "one_hot": lambda data, depth, dtype: Call(jax.nn.one_hot, data, depth, dtype=dtype),
+    "relu": lambda data: Call(jax.nn.relu, data),
+    "sigmoid": lambda data: Call(jax.nn.sigmoid, data),
     "activation": lambda data, act_type: Call(_ACTIVATIONS[act_type], data),
     "batch_norm": lambda *arrays, **options: Call(_batch_norm, *arrays, **options),
     "convolution": _convolution,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -43,7 +44,43 @@ def _pooling(
     return Call(getattr(namespace, f"{pool_type}_pool{len(kernel)}d"), data, kernel, stride, pad)
 
 
+def _leaky_relu(data: Tensor, act_type: str) -> Call:
+    if act_type == "leaky":
+        return Call(functional.leaky_relu, data, 0.25)
+    return Call(functional.gelu, data, approximate="none" if act_type == "gelu" else "tanh")
+
+
+def _layer_norm(data: Tensor, gamma: Tensor, beta: Tensor, axis: int, eps: float) -> Call:
+    if axis % data.ndim != data.ndim - 1:
+        raise NotImplementedError("normalises only along the last axes")
+    return Call(torch.layer_norm, data, gamma.shape, gamma, beta, eps)
+
+
+def _group_norm(data: Tensor, gamma: Tensor, beta: Tensor, num_groups: int, eps: float) -> Call:
+    return Call(torch.group_norm, data, num_groups, gamma, beta, eps)
+
+
+def _masked(function: Callable[[Tensor, int], Tensor]) -> Callable[..., Call]:
+    """As attention is written. `torch.masked` does the same behind more Python."""
+
+    def run(data: Tensor, mask: Tensor, axis: int) -> Tensor:
+        return function(torch.where(mask, data, -torch.inf), axis)
+
+    return partial(Call, run)
+
+
 BINDERS: dict[str, Callable[..., Call]] = {
+    "batch_dot": partial(Call, torch.matmul),
+    "dropout": lambda data, p: Call(torch.dropout, data, p, True),
+    "embedding": lambda data, weight: Call(torch.embedding, weight, data),
+    "group_norm": _group_norm,
+    "layer_norm": _layer_norm,
+    "leaky_relu": _leaky_relu,
+    "masked_log_softmax": _masked(torch.log_softmax),
+    "masked_softmax": _masked(torch.softmax),
+    "one_hot": lambda data, depth, dtype: Call(functional.one_hot, data, depth),
+    "relu": partial(Call, torch.relu),
+    "sigmoid": partial(Call, torch.sigmoid),
     "activation": lambda data, act_type: Call(getattr(torch, act_type), data),
     "batch_norm": _batch_norm,
     "convolution": _convolution,

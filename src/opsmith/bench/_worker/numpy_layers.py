@@ -1,0 +1,72 @@
+"""The operators of the `layers` suite, as a NumPy user would write them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .wire import Array
+
+_RNG = np.random.default_rng(0)
+# NumPy has no erf, and a worker may have no SciPy.
+_erfc = np.frompyfunc(math.erfc, 1, 1)
+
+
+def leaky_relu(data: Array, act_type: str) -> Array:
+    result: Array
+    if act_type == "leaky":
+        result = np.maximum(data, 0.25 * data)
+    elif act_type == "gelu":
+        result = 0.5 * data * _erfc(-math.sqrt(0.5) * data).astype(data.dtype)
+    else:
+        inner = math.sqrt(2 / math.pi) * data * (1 + 0.044715 * data * data)
+        result = 0.5 * data * (1 + np.tanh(inner))
+    return result
+
+
+def layer_norm(data: Array, gamma: Array, beta: Array, axis: int, eps: float) -> Array:
+    return _scale(_standardise(data, axis, eps), gamma, beta, axis)
+
+
+def group_norm(data: Array, gamma: Array, beta: Array, num_groups: int, eps: float) -> Array:
+    groups = _standardise(data.reshape(len(data), num_groups, -1), -1, eps)
+    return _scale(groups.reshape(data.shape), gamma, beta, 1)
+
+
+def one_hot(data: Array, depth: int, dtype: str) -> Array:
+    result = np.zeros((*data.shape, depth), dtype)
+    np.put_along_axis(result, data[..., None], 1, -1)
+    return result
+
+
+def dropout(data: Array, p: float) -> Array:
+    result: Array = data * (_RNG.random(data.shape, np.float32) >= p)
+    result *= 1 / (1 - p)
+    return result
+
+
+def _standardise(data: Array, axis: int, eps: float) -> Array:
+    result: Array = data - data.mean(axis, keepdims=True)
+    result /= np.sqrt(np.square(result).mean(axis, keepdims=True) + eps)
+    return result
+
+
+def _scale(values: Array, gamma: Array, beta: Array, axis: int) -> Array:
+    along_axis = [1] * values.ndim
+    along_axis[axis] = -1
+    values *= gamma.reshape(along_axis)
+    values += beta.reshape(along_axis)
+    return values
+
+
+FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "batch_dot": np.matmul,
+    "dropout": dropout,
+    "embedding": lambda data, weight: weight.take(data, 0),
+    "group_norm": group_norm,
+    "layer_norm": layer_norm,
+    "leaky_relu": leaky_relu,
+    "one_hot": one_hot,
+}
