@@ -42,4 +42,20 @@ struct PixelPooling : Pooling<T> {
   void run(const Share&) const;
 };
 
+// A unit is a run of kTogether planes, or for channels last, of an image's channels.
+template <class T>
+struct PoolingGradient {
+  const T *x, *y, *grad;
+  T* result;
+  Index planes, channels;
+  Window window;
+  Reduction reduction;
+  bool channels_last;
+
+  static constexpr Index kTogether = 16;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
 }  // namespace opsmith

@@ -1,6 +1,7 @@
+#include "ops/convolution.h"
+
 #include "ops/blocking.h"
 #include "ops/dense.h"
-#include "ops/filter.h"
 
 namespace opsmith {
 namespace {
@@ -87,15 +88,7 @@ void convolution(const Floats& data, const Floats& weight, const Bias& bias,
                  Index num_group, std::optional<Layout> layout, Out out) {
   Filter filter(false, data, weight, bias, kernel, stride, dilate, pad, num_filter, num_group,
                 no_bias, layout);
-  Sizes result{};
-  for (int i = 0; i < filter.spatial.rank; ++i) {
-    WindowAxis& a = filter.spatial.axis(filter.window, i);
-    a.image = filter.spatial.sizes(data.shape)[i];
-    require(span(a) <= a.image + 2 * a.pad, "the kernel of weight spans ", span(a),
-            " on spatial axis ", i, ", but data of shape ", data.shape, " with pad ", a.pad,
-            " has only ", a.image + 2 * a.pad);
-    result[i] = a.windows = (a.image + 2 * a.pad - span(a)) / a.stride + 1;
-  }
+  const Sizes result = fit_windows(filter);
   with_float_type(data.dtype, [&](auto zero) {
     solve_convolution(out, filter.problem<decltype(zero)>(out, result));
   });
@@ -106,4 +99,12 @@ const Registration kConvolution = register_function<convolution>(
     "num_filter", "num_group", "layout", "out");
 
 }  // namespace
+
+template <class T>
+void run_convolution(const Out& out, const Convolution<T>& p) {
+  solve_convolution(out, p);
+}
+template void run_convolution(const Out&, const Convolution<float>&);
+template void run_convolution(const Out&, const Convolution<double>&);
+
 }  // namespace opsmith

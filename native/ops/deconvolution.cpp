@@ -1,5 +1,5 @@
 #include "ops/blocking.h"
-#include "ops/filter.h"
+#include "ops/convolution.h"
 
 namespace opsmith {
 namespace {
@@ -60,4 +60,12 @@ const Registration kDeconvolution = register_function<deconvolution>(
     "adj", "target_shape", "num_filter", "num_group", "layout", "out");
 
 }  // namespace
+
+template <class T>
+void run_deconvolution(const Out& out, const Convolution<T>& p) {
+  solve_deconvolution(out, p);
+}
+template void run_deconvolution(const Out&, const Convolution<float>&);
+template void run_deconvolution(const Out&, const Convolution<double>&);
+
 }  // namespace opsmith

@@ -40,15 +40,17 @@ bool always_meets_data(const WindowAxis& a) {
   return a.image > 0 && a.pad < a.kernel && position(a, a.windows - 1, 0) < a.image;
 }
 
+Index taps_on_data(const Window& g) {
+  return min(g.d.kernel, g.d.image) * min(g.h.kernel, g.h.image) * min(g.w.kernel, g.w.image);
+}
+
 template <class T>
 void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last) {
   if (batch == 0 || p.channels == 0 || window_count(p.window) == 0) return;
   simplify(p.window);
   const Window& g = p.window;
   const Index outputs = p.planes * window_count(g);
-  const Index taps =
-      min(g.d.kernel, g.d.image) * min(g.h.kernel, g.h.image) * min(g.w.kernel, g.w.image);
-  const double cost = 0.08 * sizeof(T) * outputs * (taps + 4.0);
+  const double cost = 0.08 * sizeof(T) * outputs * (taps_on_data(g) + 4.0);
 
   if (channels_last && p.channels > 1) {
     const Index runs = ceil_div(p.channels, PixelPooling<T>::kChannelsTogether);
@@ -63,16 +65,13 @@ void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last
   solve(out, WindowPooling<T>{p}, outputs, cost + 40.0 * outputs);
 }
 
-void pooling(const Floats& data, const Option& kernel, const Option& stride, const Option& pad,
-             PoolType type, Convention convention, bool global_pool, std::optional<Index> p_value,
-             std::optional<bool> count_include_pad, std::optional<Layout> layout, Out out) {
-  const Spatial spatial(data.shape, layout);
-  const Reduction reduction = reduction_for(type, p_value, count_include_pad.value_or(true));
-  const Dims image = spatial.sizes(data.shape);
-  Window window;
+// Fills in the window, and returns the result's sizes.
+[[gnu::always_inline]] inline Sizes fit_windows(const Spatial& spatial, Dims shape, const Option& kernel, const Option& stride,
+ const Option& pad, Convention convention, bool global_pool, Window& window) {
+  const Dims image = spatial.sizes(shape);
   Sizes result{1, 1, 1};
   if (global_pool) {
-    require(image.product() > 0, "global_pool has nothing to pool in data of shape ", data.shape);
+    require(image.product() > 0, "global_pool has nothing to pool in data of shape ", shape);
     window.w = {image.product(), 1, image.product()};
   } else {
     require(kernel.has_value(), "kernel is needed, unless global_pool is True");
@@ -82,9 +81,19 @@ void pooling(const Floats& data, const Option& kernel, const Option& stride, con
     for (int i = 0; i < spatial.rank; ++i) {
       WindowAxis& a = spatial.axis(window, i);
       a = {image[i], 0, kernels[i], strides[i], 1, pads[i]};
-      result[i] = a.windows = count_windows(a, convention, i, data.shape);
+      result[i] = a.windows = count_windows(a, convention, i, shape);
     }
   }
+  return result;
+}
+
+void pooling(const Floats& data, const Option& kernel, const Option& stride, const Option& pad,
+             PoolType type, Convention convention, bool global_pool, std::optional<Index> p_value,
+             std::optional<bool> count_include_pad, std::optional<Layout> layout, Out out) {
+  const Spatial spatial(data.shape, layout);
+  const Reduction reduction = reduction_for(type, p_value, count_include_pad.value_or(true));
+  Window window;
+  const Sizes result = fit_windows(spatial, data.shape, kernel, stride, pad, convention, global_pool, window);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
     const Index batch = data.shape[0], channels = spatial.channels(data.shape);
@@ -97,6 +106,29 @@ void pooling(const Floats& data, const Option& kernel, const Option& stride, con
   });
 }
 
+void pooling_gradient(const Floats& grad, const Floats& pooled, const Floats& data, const Option& kernel, const Option& stride, const Option& pad,
+             PoolType type, Convention convention, bool global_pool, std::optional<Index> p_value,
+             std::optional<bool> count_include_pad, std::optional<Layout> layout, Out out) {
+  const Spatial spatial(data.shape, layout);
+  const Reduction reduction = reduction_for(type, p_value, count_include_pad.value_or(true));
+  Window window;
+  const Sizes sizes = fit_windows(spatial, data.shape, kernel, stride, pad, convention, global_pool, window);
+  const Index batch = data.shape[0], channels = spatial.channels(data.shape);
+  spatial.require_result_shape(grad.shape, batch, channels, sizes);
+  require(pooled.shape == grad.shape, "pooled must have shape ", grad.shape, ", got ", pooled.shape);
+  with_float_type(data.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    const PoolingGradient<T> p{data.data<T>(), pooled.data<T>(), grad.data<T>(), allocate<T>(out, data.shape),
+      batch * channels, channels, window, reduction, spatial.channels_last && channels > 1};
+    if (data.size() == 0) return;
+    const Index units = p.channels_last ? batch * ceil_div(channels, p.kTogether) : ceil_div(p.planes, p.kTogether);
+    solve(out, p, units, 1.0 * data.size() + 0.3 * grad.size() * (taps_on_data(window) + 10.0));
+  });
+}
+
+const Registration kGradient = register_function<pooling_gradient>(
+    "npx.pooling.gradient", "grad", "pooled", "data", "kernel", "stride", "pad", "pool_type", "pooling_convention",
+    "global_pool", "p_value", "count_include_pad", "layout", "out");
 const Registration kPooling = register_function<pooling>(
     "npx.pooling", "data", "kernel", "stride", "pad", "pool_type", "pooling_convention",
     "global_pool", "p_value", "count_include_pad", "layout", "out");

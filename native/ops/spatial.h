@@ -55,14 +55,24 @@ class Spatial {
     return i == rank - 1 ? window.w : i == rank - 2 ? window.h : window.d;
   }
 
-  template <class T>
-  T* allocate_result(const Out& out, Index batch, Index channels, const Sizes& sizes) const {
-    Shape shape;
+  [[gnu::always_inline]] void result_shape(Index batch, Index channels, const Sizes& sizes, Shape& shape) const {
     shape.add(batch);
     if (!channels_last) shape.add(channels);
     shape.add(Dims{sizes.data(), rank});
     if (channels_last) shape.add(channels);
+  }
+
+  template <class T>
+  T* allocate_result(const Out& out, Index batch, Index channels, const Sizes& sizes) const {
+    Shape shape;
+    result_shape(batch, channels, sizes, shape);
     return allocate<T>(out, shape);
+  }
+
+  void require_result_shape(Dims grad, Index batch, Index channels, const Sizes& sizes) const {
+    Shape shape;
+    result_shape(batch, channels, sizes, shape);
+    require(grad == shape, "grad must have the result's shape ", Dims(shape), ", got ", grad);
   }
 
   const int rank;

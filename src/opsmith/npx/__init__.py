@@ -8,7 +8,7 @@ an input.
 
 from opsmith.npx._activation import activation
 from opsmith.npx._convolution import convolution, deconvolution
-from opsmith.npx._dense import fully_connected
+from opsmith.npx._dense import batch_dot, fully_connected
 from opsmith.npx._indexing import pick
 from opsmith.npx._mxnet import set_np, waitall
 from opsmith.npx._normalization import batch_norm
@@ -19,6 +19,7 @@ from opsmith.npx._sorting import argsort, sort, topk
 __all__ = [
     "activation",
     "argsort",
+    "batch_dot",
     "batch_norm",
     "convolution",
     "deconvolution",

@@ -1,14 +1,20 @@
-"""The fully connected layer."""
+"""Matrix products: the fully connected layer, and batches of them."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand
+from opsmith._vjp import Backward, gradient_of
 from opsmith.ffi import get_function
 
 _fully_connected: Callable[..., Array] = get_function("npx.fully_connected")
+_batch_dot: Callable[..., Array] = get_function("npx.batch_dot")
 
 
 @shortcut(_fully_connected)
@@ -38,3 +44,75 @@ def fully_connected(
     array([[21., 37.]])
     """
     return _fully_connected(x, weight, bias, no_bias, num_hidden, flatten, out)
+
+
+@gradient_of(fully_connected, "x", "weight", "bias")
+def _fully_connected_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
+    x, weight = arguments["x"], arguments["weight"]
+
+    def backward(grad: Array) -> dict[str, Array]:
+        rows = math.prod(grad.shape[:-1])
+        grad = grad.reshape(rows, len(weight))
+        gradients = bias_gradient(grad, 1, arguments, wanted)
+        if "x" in wanted:
+            gradients["x"] = batch_dot(grad, weight).reshape(x.shape)
+        if "weight" in wanted:
+            gradients["weight"] = batch_dot(grad, x.reshape(rows, weight.shape[1]), True)
+        return gradients
+
+    return fully_connected(**arguments), backward
+
+
+def bias_gradient(
+    grad: Array, axis: int, arguments: dict[str, Any], wanted: frozenset[str]
+) -> dict[str, Array]:
+    """Start a layer's gradients with that of its bias, which runs along `axis`, if it is wanted."""
+    if "bias" not in wanted:
+        return {}
+    if arguments["no_bias"]:
+        return {"bias": np.zeros_like(arguments["bias"])}
+    others = tuple(other for other in range(grad.ndim) if other != axis % grad.ndim)
+    return {"bias": np.add.reduce(grad, others, np.float64)}
+
+
+@shortcut(_batch_dot, ignored=("forward_stype",))
+def batch_dot(
+    a: Operand,
+    b: Operand,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    forward_stype: str = "default",
+    *,
+    out: Array | None = None,
+) -> Array:
+    """Multiply the matrices in the last two axes, which is `a @ b` without broadcasting.
+
+    Args:
+        a: Of shape `(..., M, K)`, or `(..., K, M)` with `transpose_a`.
+        b: Of shape `(..., K, N)`, or `(..., N, K)` with `transpose_b`. The leading axes are `a`'s.
+        forward_stype: Ignored; here for MXNet programs.
+        out: An array to receive the result.
+
+    >>> batch_dot([[[1.0, 2.0]]], [[[3, 4], [5, 6]]], transpose_b=True)
+    array([[[11., 17.]]])
+    """
+    return _batch_dot(a, b, transpose_a, transpose_b, out)
+
+
+@gradient_of(batch_dot, "a", "b")
+def _batch_dot_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
+    a, b, flip_a, flip_b = (arguments[name] for name in ("a", "b", "transpose_a", "transpose_b"))
+
+    def backward(grad: Array) -> dict[str, Array]:
+        gradients = {}
+        if "a" in wanted:
+            gradients["a"] = (
+                batch_dot(b, grad, flip_b, True) if flip_a else batch_dot(grad, b, False, not flip_b)
+            )
+        if "b" in wanted:
+            gradients["b"] = (
+                batch_dot(grad, a, True, flip_a) if flip_b else batch_dot(a, grad, not flip_a)
+            )
+        return gradients
+
+    return batch_dot(**arguments), backward

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand, PerAxis
+from opsmith._vjp import Backward, gradient_of
 from opsmith.ffi import get_function
 
 _pooling: Callable[..., Array] = get_function("npx.pooling")
+_gradient: Callable[..., Array] = get_function("npx.pooling.gradient")
+_OPTIONS = (
+    "kernel", "stride", "pad", "pool_type", "pooling_convention", "global_pool", "p_value",
+    "count_include_pad", "layout",
+)  # fmt: skip
 
 
 @shortcut(_pooling, ignored=("cudnn_off",))
@@ -53,3 +60,10 @@ def pooling(
         data, kernel, stride, pad, pool_type, pooling_convention, global_pool, p_value,
         count_include_pad, layout, out,
     )  # fmt: skip
+
+
+@gradient_of(pooling, "data")
+def _pooling_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
+    result = pooling(**arguments)
+    options = [arguments[name] for name in _OPTIONS]
+    return result, lambda grad: {"data": _gradient(grad, result, arguments["data"], *options, None)}

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "kernels/problem.h"
+#include "kernels/window.h"
+
+namespace opsmith {
+
+// The gradient of a channels-first convolution's weights: a sum over the whole batch's windows.
+// Those are cut into slices by the shapes alone, so the sum's order never depends on the threads.
+// Units are (slice, group, block of filters, block of a filter's weights).
+template <class T>
+struct WeightGradient {
+  const T *x, *grad;
+  T* sums;  // (slices, groups * filters, channels * taps)
+  Index batch, groups;
+  Index channels, filters;  // In one group.
+  Window window;
+  Index slices, filter_blocks, depth_blocks;
+
+  // Fewer filters would leave most of a vector unused, so they take dot products.
+  static constexpr Index kLeastTiledFilters = 6;
+  static constexpr Index kMostFilters = 256, kMostDepth = 288, kFiltersTogether = 64;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+}  // namespace opsmith
