@@ -12,6 +12,10 @@ struct ThinProduct {
   const ThinDense<T>& p;
   const bool weight_is_large = p.outputs >= p.rows;
   const Index large_rows = max(p.outputs, p.rows), small_rows = min(p.outputs, p.rows);
+  const Index tiles = ceil_div(small_rows, 3);
+  // Only a strip's first tile reads new memory. So that the bus is not idle during the others,
+  // each tile fetches its part of the next strip.
+  const Index fetch_step = ceil_div(ThinDense<T>::kRowsTogether * kVectorBytes, tiles);
 
   template <int kLarge, int kSmall>
   void tile(Index large, Index small) const {
@@ -19,8 +23,10 @@ struct ThinProduct {
     const T* a = (weight_is_large ? p.weight : p.x) + large * p.depth;
     const T* b = (weight_is_large ? p.x : p.weight) + small * p.depth;
     double totals[kLarge][kSmall] = {};
+    const char* next_strip = reinterpret_cast<const char*>(a + kLarge * p.depth);
+    const Ahead ahead{next_strip + small / 3 * (p.depth / kLanes<T>)*fetch_step, fetch_step};
     for (Index k = 0; k < p.depth && !(k && cancelled()); k += kDepthPerPoll) {
-      add_dot_products(a + k, b + k, p.depth, min(kDepthPerPoll, p.depth - k), totals);
+      add_dot_products(a + k, b + k, p.depth, min(kDepthPerPoll, p.depth - k), totals, ahead);
     }
     for (int i = 0; i < kLarge; ++i) {
       for (int j = 0; j < kSmall; ++j) {

@@ -5,11 +5,17 @@
 namespace opsmith {
 inline namespace OPSMITH_ISA {
 
+// Memory to fetch while the products are computed: `step` more bytes with each vector of a row.
+struct Ahead {
+  const char* next;
+  Index step;
+};
+
 // Adds the dot product of row i of `a` and row j of `b` to totals[i][j]. All rows are k long and
 // `stride` apart. A product's value does not depend on the tile that it is computed in.
-template <int kA, int kB, class T>
+template <int kA, int kB, class T, class Fetch = std::nullptr_t>
 OPSMITH_INLINE void add_dot_products(const T* a, const T* b, Index stride, Index k,
-                                     double (&totals)[kA][kB]) {
+                                     double (&totals)[kA][kB], Fetch ahead = nullptr) {
   using V = Vec<T>;
   constexpr Index kW = kLanes<T>, kBlock = 256 * kW;
   for (Index begin = 0; begin < k; begin += kBlock) {
@@ -27,7 +33,14 @@ OPSMITH_INLINE void add_dot_products(const T* a, const T* b, Index stride, Index
     };
     const Index end = min(k, begin + kBlock);
     Index at = begin;
-    for (; at + kW <= end; at += kW) step(at, kW);
+    for (; at + kW <= end; at += kW) {
+      if constexpr (std::is_same_v<Fetch, Ahead>) {
+        prefetch(ahead.next);
+        if constexpr (kVectorBytes == 64) prefetch(ahead.next + 64);
+        ahead.next += ahead.step;
+      }
+      step(at, kW);
+    }
     if (at < end) step(at, end - at);
     OPSMITH_UNROLL
     for (int i = 0; i < kA; ++i) {
