@@ -35,7 +35,8 @@ endfunction()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Interleaves the independent chains of exp, which are too long for the CPU to overlap by itself.
-  set_source_files_properties(native/kernels/activation.cpp native/kernels/softmax.cpp
+  set_source_files_properties(native/kernels/activation.cpp native/kernels/activation_gradient.cpp
+                              native/kernels/leaky_relu.cpp native/kernels/softmax.cpp
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 

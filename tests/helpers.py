@@ -65,7 +65,7 @@ def assert_close(got, want, *, rtol=0.0, atol=0.0):
 def result_dtype(name, args, options):
     """Return the dtype that the promotion rules give."""
     dtypes = [np.asarray(arg).dtype.newbyteorder("=") for arg in args]
-    if name == "pick" or (name == "activation" and options.get("act_type", "relu") == "relu"):
+    if (options.get("act_type", "relu") if name == "activation" else name) in ("pick", "relu"):
         return dtypes[0]
     if options.get("dtype") is not None:
         return np.dtype(options["dtype"])

@@ -49,6 +49,16 @@ def softmax(data, axis=-1, **options):
     return np.exp(log_softmax(data, axis, **options))
 
 
+@quietly
+def masked_log_softmax(data, mask, axis=-1, temperature=1.0, normalize=True):
+    scores = np.where(mask, _wide(data) / temperature, -np.inf)
+    return np.where(mask, log_softmax(scores, axis), -np.inf)
+
+
+def masked_softmax(data, mask, axis=-1, **options):
+    return np.exp(masked_log_softmax(data, mask, axis, **options))
+
+
 ACTIVATIONS = {
     "relu": lambda x: np.maximum(x, 0),
     "sigmoid": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
@@ -63,6 +73,32 @@ ACTIVATIONS = {
 @quietly
 def activation(data, act_type="relu"):
     return ACTIVATIONS[act_type](_wide(data))
+
+
+def relu(data):
+    return activation(data, "relu")
+
+
+def sigmoid(data):
+    return activation(data, "sigmoid")
+
+
+@quietly
+def leaky_relu(
+    data, gamma=None, act_type="leaky", slope=0.25, lower_bound=0.125, upper_bound=0.334
+):
+    x = _wide(data)
+    if act_type in ("gelu", "gelu_erf"):
+        return x * (np.vectorize(math.erfc, "d")(-x / math.sqrt(2)) / 2)
+    if act_type == "gelu_tanh":
+        return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
+    if act_type == "selu":
+        return 1.0507009873554805 * leaky_relu(x, act_type="elu", slope=1.6732632423543772)
+    if act_type == "prelu":
+        slope = along_channels(gamma, x.ndim, 1) if x.ndim else np.reshape(gamma, ())
+    if act_type == "rrelu":
+        slope = (lower_bound + upper_bound) / 2
+    return np.where(x > 0, x, slope * (np.expm1(x) if act_type == "elu" else x))
 
 
 @quietly
@@ -103,6 +139,32 @@ def batch_norm(
     g, b, m, i = (along_channels(p, x.ndim, axis) for p in (gamma, beta, mean, inverse))
     y = (x - m) * i * (1 if fix_gamma else g) + b
     return (y, mean, inverse) if output_mean_var else y
+
+
+@quietly
+def _standardize(rows, eps):
+    """Return the values, the mean and the deviation, along the last axis."""
+    rows = np.ascontiguousarray(rows)
+    mean = rows.sum(-1, keepdims=True) / rows.shape[-1]
+    deviation = np.sqrt(((rows - mean) ** 2).sum(-1, keepdims=True) / rows.shape[-1] + eps)
+    return (rows - mean) / deviation, mean, deviation
+
+
+@quietly
+def layer_norm(data, gamma, beta, axis=-1, eps=1e-5, output_mean_var=False):
+    standard, *statistics = _standardize(np.moveaxis(_wide(data), axis, -1), eps)
+    results = [np.moveaxis(r, -1, axis) for r in (standard * gamma + beta, *statistics)]
+    return tuple(results) if output_mean_var else results[0]
+
+
+@quietly
+def group_norm(data, gamma, beta, num_groups=1, eps=1e-3, output_mean_var=False):
+    x = _wide(data)
+    rows = x.reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups)
+    standard, mean, deviation = _standardize(rows, eps)
+    gamma, beta = (along_channels(p, x.ndim, 1) for p in (gamma, beta))
+    y = standard.reshape(x.shape) * gamma + beta
+    return (y, mean[..., 0], deviation[..., 0]) if output_mean_var else y
 
 
 @quietly

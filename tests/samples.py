@@ -40,10 +40,20 @@ def make_calls(*shape):
     }
     dense = {"x": x, "weight": normal(width, width), "bias": normal(width)}
     layer = {"data": x, "weight": weight, "bias": bias}
+    mask = normal(1, channels, 1, width, seed=3) > -0.5
+    by_channel = {"data": x, "gamma": norm["gamma"], "beta": bias}
+    by_column = {"data": x, "gamma": normal(width, seed=1), "beta": normal(width)}
     calls = [
         Call(npx.softmax, {"data": x}, {}),
         Call(npx.log_softmax, {"data": x}, {"axis": 1}),
+        Call(npx.masked_softmax, {"data": x}, {"mask": mask}),
+        Call(npx.masked_log_softmax, {"data": x}, {"mask": mask, "axis": 1}),
         Call(npx.activation, {"data": x}, {"act_type": "tanh"}),
+        Call(npx.relu, {"data": x}, {}),
+        Call(npx.sigmoid, {"data": x}, {}),
+        Call(npx.leaky_relu, {"data": x, "gamma": bias}, {"act_type": "prelu"}),
+        Call(npx.layer_norm, by_column, {}),
+        Call(npx.group_norm, by_channel, {"num_groups": 3}),
         Call(npx.batch_norm, norm, {}),
         Call(npx.fully_connected, dense, {"flatten": False}),
         Call(npx.pick, {"data": x, "index": index}, {"axis": 0}),

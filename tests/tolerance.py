@@ -33,6 +33,25 @@ def _activation(want, args, options):
     return TRANSCENDENTAL * np.abs(want)
 
 
+def _leaky_relu(want, args, options):
+    if not options.get("act_type", "").startswith("gelu"):
+        return _activation(want, args, options)
+    # As in softmax, the rounding of the exponent is a relative error in the tail.
+    tail = np.abs(want / np.asarray(args[0], np.float64))
+    return np.abs(want) * (TRANSCENDENTAL - 4 * np.log(np.where(tail > 0, tail, 1)))
+
+
+def _own_statistics(normalize):
+    def rule(want, args, options):
+        # The mean is a sum, whose terms have about the row's deviation.
+        gamma, beta = _magnitudes(args[1:])
+        zero = np.zeros_like(gamma)
+        scaled = normalize(args[0], gamma, zero, **options)
+        return SUM * (np.abs(scaled) + normalize(args[0], zero, gamma + beta, **options))
+
+    return rule
+
+
 def _batch_norm(want, args, options):
     _, mean, inverse = reference.batch_norm(*args, **options | {"output_mean_var": True})
     x, gamma, beta = _magnitudes(args[:3])
@@ -80,7 +99,14 @@ def _pooling(want, args, options):
 _RULES = {
     "softmax": _softmax,
     "log_softmax": _log_softmax,
+    "masked_softmax": _softmax,
+    "masked_log_softmax": _log_softmax,
     "activation": _activation,
+    "relu": _activation,
+    "sigmoid": _activation,
+    "leaky_relu": _leaky_relu,
+    "layer_norm": _own_statistics(reference.layer_norm),
+    "group_norm": _own_statistics(reference.group_norm),
     "batch_norm": _batch_norm,
     "fully_connected": _fully_connected,
     "convolution": _convolution,

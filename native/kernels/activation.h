@@ -17,4 +17,15 @@ struct Activation {
   void run(const Share&) const;
 };
 
+// dx = dy * f'(x). A unit is an element.
+template <class T>
+struct ActivationGradient {
+  const T *x, *dy;
+  T* dx;
+  ActivationType type;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
 }  // namespace opsmith

@@ -1,22 +1,45 @@
 #pragma once
 
 #include "kernels/problem.h"
+#include "runtime/rows.h"
 
 namespace opsmith {
 
-// Normalises the middle axis of (outer, count, inner). A unit is one of the outer * inner rows.
-// `y` may be `x`.
-template <class T>
-struct Softmax {
-  // Rows that lie side by side are best shared out in runs of this many.
-  static constexpr Index kRowsTogether = 64;
+// A bool for each element, which rows may share. False leaves the element out.
+struct SoftmaxMask {
+  const std::uint8_t* flags;
+  Index stride;  // Along a row. It may be 0.
+  Rows rows;
+};
 
-  const T* x;
-  T* y;
-  const std::int64_t* lengths;  // One per row, or null.
+// Rows along the middle axis of (outer, count, inner). A unit is one of the outer * inner rows.
+struct SoftmaxRows {
+  // Rows that lie side by side are best shared out in runs of this many.
+  static constexpr Index kTogether = 64;
+
   Index outer, count, inner;
+  // At most one of these is not null.
+  const std::int64_t* lengths;  // One per row.
+  const SoftmaxMask* mask;
   double temperature;
   bool logarithm;
+};
+
+// `y` may be `x`.
+template <class T>
+struct Softmax : SoftmaxRows {
+  const T* x;
+  T* y;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// From the result and its gradient to the input's gradient.
+template <class T>
+struct SoftmaxGradient : SoftmaxRows {
+  const T *y, *dy;
+  T* dx;
 
   template <Isa>
   void run(const Share&) const;

@@ -1,6 +1,6 @@
 #include "kernels/activation.h"
 
-#include "ops/common.h"
+#include "ops/gradients.h"
 
 namespace opsmith {
 
@@ -11,9 +11,13 @@ constexpr Choices<7> choices(ActivationType) {
 namespace {
 
 template <class T>
+double cost_of(ActivationType type, Index count) {
+  return (type == ActivationType::kRelu ? 0.08 : 0.25) * sizeof(T) * count;
+}
+
+template <class T>
 void activate(const Out& out, const T* x, T* y, Index count, ActivationType type) {
-  const double cost = (type == ActivationType::kRelu ? 0.08 : 0.25) * sizeof(T) * count;
-  solve(out, Activation<T>{x, y, type}, count, cost, kElementsTogether);
+  solve(out, Activation<T>{x, y, type}, count, cost_of<T>(type, count), kElementsTogether);
 }
 
 template <class Integer>
@@ -51,8 +55,29 @@ void activation(const Numbers& data, ActivationType type, InPlaceOut out) {
   });
 }
 
+template <ActivationType kType>
+void activation_of_type(const Numbers& data, InPlaceOut out) {
+  activation(data, kType, out);
+}
+
+void activation_gradient(const Floats& data, const Floats& grad, ActivationType type, Out out) {
+  check_grad(grad, data.shape);
+  with_float_type(data.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    const ActivationGradient<T> problem{data.data<T>(), grad.data<T>(),
+                                        allocate<T>(out, data.shape), type};
+    solve(out, problem, data.size(), cost_of<T>(type, data.size()), kElementsTogether);
+  });
+}
+
 const Registration kActivation =
     register_function<activation>("npx.activation", "data", "act_type", "out");
+const Registration kRelu =
+    register_function<activation_of_type<ActivationType::kRelu>>("npx.relu", "data", "out");
+const Registration kSigmoid =
+    register_function<activation_of_type<ActivationType::kSigmoid>>("npx.sigmoid", "data", "out");
+const Registration kGradient = register_function<activation_gradient>(
+    "npx.activation.gradient", "data", "grad", "act_type", "out");
 
 }  // namespace
 }  // namespace opsmith

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "ops/broadcast.h"
 #include "ops/common.h"
 
 namespace opsmith {
@@ -37,14 +38,6 @@ class Temporary {
   std::unique_ptr<T[]> heap_;
   T stack_[kOnStack];
 };
-
-bool broadcasts(Dims shape, Dims full) {
-  if (shape.count != full.count) return false;
-  for (int i = 0; i < full.count; ++i) {
-    if (shape[i] != 1 && shape[i] != full[i]) return false;
-  }
-  return true;
-}
 
 // Returns whether every parameter has exactly one value per channel.
 bool check(const Arguments& a, bool training) {

@@ -6,14 +6,15 @@ the float operands, or float64. `out=` must have the result's shape and dtype, a
 an input.
 """
 
-from opsmith.npx._activation import activation
+from opsmith.npx._activation import activation, leaky_relu, relu, sigmoid
 from opsmith.npx._convolution import convolution, deconvolution
 from opsmith.npx._dense import fully_connected
 from opsmith.npx._indexing import pick
+from opsmith.npx._layer_norm import group_norm, layer_norm
 from opsmith.npx._mxnet import set_np, waitall
 from opsmith.npx._normalization import batch_norm
 from opsmith.npx._pooling import pooling
-from opsmith.npx._softmax import log_softmax, softmax
+from opsmith.npx._softmax import log_softmax, masked_log_softmax, masked_softmax, softmax
 from opsmith.npx._sorting import argsort, sort, topk
 
 __all__ = [
@@ -23,10 +24,17 @@ __all__ = [
     "convolution",
     "deconvolution",
     "fully_connected",
+    "group_norm",
+    "layer_norm",
+    "leaky_relu",
     "log_softmax",
+    "masked_log_softmax",
+    "masked_softmax",
     "pick",
     "pooling",
+    "relu",
     "set_np",
+    "sigmoid",
     "softmax",
     "sort",
     "topk",

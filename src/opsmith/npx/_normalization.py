@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from opsmith._convert import to_array
 from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand
+from opsmith._vjp import Backward, gradient_of
 from opsmith.ffi import get_function
+from opsmith.npx._affine import affine_gradients
 
 _inference = get_function("npx.batch_norm")
 _training = get_function("npx.batch_norm.training")
+_inference_gradient = get_function("npx.batch_norm.gradient")
+_training_gradient = get_function("npx.batch_norm.training_gradient")
 
 
 @shortcut(_inference, ignored=("cudnn_off", "min_calib_range", "max_calib_range"))
@@ -56,14 +63,77 @@ def batch_norm(
     >>> batch_norm([[3.0, 8.0]], [1, 1], [0, 0], [1, 2], [4, 9], eps=0)
     array([[1., 2.]])
     """
-    trains, frozen = _flag("training", training), _flag("use_global_stats", use_global_stats)
-    return (_training if trains and not frozen else _inference)(
+    return (_training if _uses_batch(training, use_global_stats) else _inference)(
         x, gamma, beta, running_mean, running_var, eps, momentum, fix_gamma, output_mean_var,
         axis, out,
     )  # fmt: skip
+
+
+def _uses_batch(training: Any, use_global_stats: Any) -> bool:
+    trains, frozen = _flag("training", training), _flag("use_global_stats", use_global_stats)
+    return trains and not frozen
 
 
 def _flag(name: str, value: Any) -> bool:
     if getattr(value, "ndim", 0) or value not in (False, True):
         raise TypeError(f"batch_norm: {name} must be True or False, got {value!r}")
     return bool(value)
+
+
+@gradient_of(batch_norm, "x", "gamma", "beta")
+def _batch_norm_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Any, Backward]:
+    x, gamma, beta = arguments["x"], arguments["gamma"], arguments["beta"]
+    options = arguments["eps"], arguments["fix_gamma"], arguments["axis"]
+    if _uses_batch(arguments["training"], arguments["use_global_stats"]):
+        returns_all = _flag("output_mean_var", arguments["output_mean_var"])
+        results = batch_norm(**arguments | {"output_mean_var": True})
+        result = results if returns_all else results[0]
+        native, statistics = _training_gradient, [results[1].copy()]
+    else:
+        result = batch_norm(**arguments)
+        # Copied, since a training call may move them before the pullback runs.
+        statistics = [
+            to_array(arguments[name], "batch_norm", name).copy()
+            for name in ("running_mean", "running_var")
+        ]
+        native = _inference_gradient
+        if any(p.shape != (x.shape[arguments["axis"]],) for p in (gamma, beta, *statistics)):
+            return result, lambda grad: _broadcast_gradients(arguments, statistics, grad, wanted)
+
+    def backward(grad: Array) -> dict[str, Array]:
+        return affine_gradients(native, "x", wanted, x, grad, gamma, *statistics, *options)
+
+    return result, backward
+
+
+def _broadcast_gradients(
+    arguments: dict[str, Any], statistics: list[Array], grad: Array, wanted: frozenset[str]
+) -> dict[str, Array]:
+    """The gradients in inference, for parameters of any shape that broadcasts."""
+    x, gamma, beta = arguments["x"], arguments["gamma"], arguments["beta"]
+    mean, variance = statistics
+    axis = arguments["axis"] % x.ndim
+    # Neither float16 products nor their sums would do.
+    grad = grad.astype(np.promote_types(grad.dtype, np.float32), copy=False)
+    zero = np.zeros((1,) * x.ndim, grad.dtype)
+    options = {name: arguments[name] for name in ("eps", "fix_gamma", "axis")}
+
+    def sum_like(terms: Array, parameter: Array) -> Array:
+        if parameter.ndim == x.ndim:
+            axes = tuple(i for i, size in enumerate(parameter.shape) if size == 1)
+        else:
+            axes = tuple(i for i in range(x.ndim) if i != axis)
+        return np.reshape(terms.sum(axes, np.float64), parameter.shape)
+
+    gradients = {}
+    if "x" in wanted:
+        gradients["x"] = batch_norm(grad, gamma, zero, zero, variance, **options)
+    with np.errstate(invalid="ignore", over="ignore"):
+        if "gamma" in wanted and options["fix_gamma"]:
+            gradients["gamma"] = np.zeros_like(gamma)
+        elif "gamma" in wanted:
+            standard = batch_norm(x, zero + 1, zero, mean, variance, **options)
+            gradients["gamma"] = sum_like(standard * grad, gamma)
+        if "beta" in wanted:
+            gradients["beta"] = sum_like(grad, beta)
+    return gradients

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+import numpy as np
+
+from opsmith._convert import to_float_dtype
 from opsmith._shortcut import shortcut
 from opsmith._typing import Array, DTypeLike, Operand
+from opsmith._vjp import Backward, gradient_of
 from opsmith.ffi import get_function
 
 _softmax: Callable[..., Array] = get_function("npx.softmax")
 _log_softmax: Callable[..., Array] = get_function("npx.log_softmax")
+_masked_softmax: Callable[..., Array] = get_function("npx.masked_softmax")
+_masked_log_softmax: Callable[..., Array] = get_function("npx.masked_log_softmax")
+_gradient = get_function("npx.softmax.gradient")
 
 
 @shortcut(_softmax)
@@ -63,3 +72,74 @@ def log_softmax(
     array([    0., -2000.])
     """
     return _log_softmax(data, axis, length, temperature, use_length, dtype, out)
+
+
+@shortcut(_masked_softmax, ignored=("normalize",))
+def masked_softmax(
+    data: Operand,
+    mask: Operand,
+    axis: int | None = -1,
+    temperature: float | None = 1.0,
+    normalize: bool = True,
+    *,
+    out: Array | None = None,
+) -> Array:
+    """Return the `softmax` of the positions that `mask` keeps, and 0 at the others.
+
+    A masked position gives 0 whatever it holds, even if its whole row is masked.
+
+    Args:
+        data: The scores.
+        mask: Bools, True to keep. It has the rank of `data`, and each size is that of `data` or 1.
+        axis: The axis to normalise. None means the last.
+        temperature: Divides the scores. It may be negative; 0 gives NaN.
+        normalize: Ignored; here for MXNet programs. Large inputs are always safe.
+        out: An array to receive the result.
+
+    >>> masked_softmax([[1.0, 9.0, 1.0]], [[True, False, True]])
+    array([[0.5, 0. , 0.5]])
+    """
+    return _masked_softmax(data, mask, axis, temperature, out)
+
+
+@shortcut(_masked_log_softmax, ignored=("normalize",))
+def masked_log_softmax(
+    data: Operand,
+    mask: Operand,
+    axis: int | None = -1,
+    temperature: float | None = 1.0,
+    normalize: bool = True,
+    *,
+    out: Array | None = None,
+) -> Array:
+    """Return the logarithm of `masked_softmax`, computed without underflow.
+
+    The arguments are those of `masked_softmax`. Masked positions give -inf.
+
+    >>> masked_log_softmax([3.0, 9.0], [True, False])
+    array([  0., -inf])
+    """
+    return _masked_log_softmax(data, mask, axis, temperature, out)
+
+
+def _rule(
+    op: Callable[..., Array], logarithm: bool, arguments: dict[str, Any], wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    data, dtype = arguments["data"], arguments.get("dtype")
+    if data.dtype.kind == "f" and (dtype is not None or data.itemsize < 4):
+        # The gradient comes from the result, so that is kept as it was before it is narrowed.
+        narrow = data.dtype if dtype is None else to_float_dtype(dtype, op.__name__, "dtype")
+        wide = np.result_type(data.dtype, narrow, np.float32)
+        options = {name: value for name, value in arguments.items() if name != "dtype"}
+        kept = op(**options | {"data": data.astype(wide, copy=False)})
+        result = kept.astype(narrow.type, copy=False)
+    else:
+        result = kept = op(**arguments)
+    rows = [arguments.get(name) for name in ("axis", "length", "mask", "temperature")]
+    return result, lambda grad: {"data": _gradient(kept, grad, *rows, logarithm, None)}
+
+
+gradient_of(softmax, "data")(partial(_rule, softmax, False))
+gradient_of(log_softmax, "data")(partial(_rule, log_softmax, True))
+gradient_of(masked_softmax, "data")(partial(_rule, masked_softmax, False))
+gradient_of(masked_log_softmax, "data")(partial(_rule, masked_log_softmax, True))

@@ -1,0 +1,96 @@
+"""Normalising each sample by its own statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from opsmith._shortcut import shortcut
+from opsmith._typing import Array, Operand
+from opsmith._vjp import Backward, gradient_of
+from opsmith.ffi import get_function
+from opsmith.npx._affine import affine_gradients
+
+_layer_norm = get_function("npx.layer_norm")
+_group_norm = get_function("npx.group_norm")
+_layer_norm_gradient = get_function("npx.layer_norm.gradient")
+_group_norm_gradient = get_function("npx.group_norm.gradient")
+
+
+@shortcut(_layer_norm)
+def layer_norm(
+    data: Operand,
+    gamma: Operand,
+    beta: Operand,
+    axis: int | None = -1,
+    eps: float | None = 1e-5,
+    output_mean_var: bool | None = False,
+    *,
+    out: Array | None = None,
+) -> Any:
+    """Return `(data - mean) / sqrt(var + eps) * gamma + beta`, with statistics along `axis`.
+
+    Args:
+        data: The input.
+        gamma, beta: 1-D, and as long as the axis.
+        axis: The axis to normalise. None means the last.
+        eps: Added to the biased variance. None means 1e-5.
+        output_mean_var: Also return the mean and `sqrt(var + eps)`, with the axis kept as size 1.
+        out: An array to receive the normalised values.
+
+    Returns:
+        An array, or with `output_mean_var` the tuple `(y, mean, deviation)`.
+
+    >>> layer_norm([[1.0, 5.0]], [1, 2], [0, 10], eps=0)
+    array([[-1., 12.]])
+    """
+    return _layer_norm(data, gamma, beta, axis, eps, output_mean_var, out)
+
+
+@shortcut(_group_norm)
+def group_norm(
+    data: Operand,
+    gamma: Operand,
+    beta: Operand,
+    num_groups: int = 1,
+    eps: float = 1e-3,
+    output_mean_var: bool = False,
+    *,
+    out: Array | None = None,
+) -> Any:
+    """Normalise each group of channels in each sample, then apply gamma and beta per channel.
+
+    Args:
+        data: Of shape `(N, C, ...)`.
+        gamma, beta: Of shape `(C,)`.
+        num_groups: Into how many equal runs the channels fall. C gives instance normalisation.
+        eps: Added to the biased variance. PyTorch's default is 1e-5.
+        output_mean_var: Also return the mean and `sqrt(var + eps)`, each `(N, num_groups)`.
+        out: An array to receive the normalised values.
+
+    Returns:
+        An array, or with `output_mean_var` the tuple `(y, mean, deviation)`.
+
+    >>> group_norm([[[1.0, 3.0], [0.0, 8.0]]], [1, 2], [0, 0], num_groups=2, eps=0)
+    array([[[-1.,  1.],
+            [-2.,  2.]]])
+    """
+    return _group_norm(data, gamma, beta, num_groups, eps, output_mean_var, out)
+
+
+def _differentiate(
+    native: Callable[..., Any], arguments: dict[str, Any], rows: str, wanted: frozenset[str]
+) -> Backward:
+    data, *rest = (arguments[name] for name in ("data", "gamma", rows, "eps"))
+    return lambda grad: affine_gradients(native, "data", wanted, data, grad, *rest)
+
+
+@gradient_of(layer_norm, "data", "gamma", "beta")
+def _layer_norm_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Any, Backward]:
+    return layer_norm(**arguments), _differentiate(_layer_norm_gradient, arguments, "axis", wanted)
+
+
+@gradient_of(group_norm, "data", "gamma", "beta")
+def _group_norm_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Any, Backward]:
+    backward = _differentiate(_group_norm_gradient, arguments, "num_groups", wanted)
+    return group_norm(**arguments), backward
