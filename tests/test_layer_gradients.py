@@ -52,13 +52,23 @@ def check_with_differences(op, *arrays, **options):
             return np.vdot(op(*moved, **options), grad)
 
         scale = np.abs(got * step).sum()
-        assert (loss(1) - loss(-1)) / 2 == pytest.approx(np.vdot(got, step), abs=1e-6 * scale + 1e-13)
+        assert (loss(1) - loss(-1)) / 2 == pytest.approx(
+            np.vdot(got, step), abs=1e-6 * scale + 1e-13
+        )
 
 
 @pytest.mark.usefixtures("every_target")
 @pytest.mark.parametrize(
     ("batch", "m", "k", "n"),
-    [((), 1, 1, 1), ((2, 3), 7, 9, 17), ((), 2, 70, 2100), ((3,), 101, 300, 263), ((1,), 50, 600, 1), ((), 2100, 2, 70), ((2,), 1, 40, 33)],
+    [
+        ((), 1, 1, 1),
+        ((2, 3), 7, 9, 17),
+        ((), 2, 70, 2100),
+        ((3,), 101, 300, 263),
+        ((1,), 50, 600, 1),
+        ((), 2100, 2, 70),
+        ((2,), 1, 40, 33),
+    ],
     ids=str,
 )
 def test_batch_dot(torch, dtype, batch, m, k, n):
@@ -70,10 +80,14 @@ def test_batch_dot(torch, dtype, batch, m, k, n):
             return (a.mT if flip_a else a) @ (b.mT if flip_b else b)
 
         assert_near(npx.batch_dot(a, b, flip_a, flip_b), product(a.astype(float), b))
-        check_with_torch(torch, product, npx.batch_dot, a, b, transpose_a=flip_a, transpose_b=flip_b)
+        check_with_torch(
+            torch, product, npx.batch_dot, a, b, transpose_a=flip_a, transpose_b=flip_b
+        )
 
 
-@pytest.mark.parametrize(("batch", "m", "k", "n"), [(0, 2, 3, 4), (2, 0, 3, 4), (2, 3, 0, 4), (2, 3, 4, 0)])
+@pytest.mark.parametrize(
+    ("batch", "m", "k", "n"), [(0, 2, 3, 4), (2, 0, 3, 4), (2, 3, 0, 4), (2, 3, 4, 0)]
+)
 def test_empty_products(batch, m, k, n):
     a, b = np.ones((batch, m, k)), np.ones((batch, k, n))
     assert_same(npx.batch_dot(a, b), a @ b)
@@ -88,9 +102,15 @@ def test_bad_products():
 
 
 @pytest.mark.usefixtures("every_target")
-@pytest.mark.parametrize(("x", "outputs"), [((1, 300), 200), ((70, 65), 300), ((2, 3, 9), 5), ((0, 3), 2)])
+@pytest.mark.parametrize(
+    ("x", "outputs"), [((1, 300), 200), ((70, 65), 300), ((2, 3, 9), 5), ((0, 3), 2)]
+)
 def test_fully_connected(torch, dtype, x, outputs):
-    arrays = normal(*x, dtype=dtype), normal(outputs, x[-1], dtype=dtype), normal(outputs, dtype=dtype)
+    arrays = (
+        normal(*x, dtype=dtype),
+        normal(outputs, x[-1], dtype=dtype),
+        normal(outputs, dtype=dtype),
+    )
     check_with_torch(torch, torch.nn.functional.linear, npx.fully_connected, *arrays, flatten=False)
 
 
@@ -109,7 +129,9 @@ CONVOLUTIONS = [  # data, weight, stride, pad, dilate, groups
 
 
 @pytest.mark.usefixtures("every_target")
-@pytest.mark.parametrize(("x", "weight", "stride", "pad", "dilate", "groups"), CONVOLUTIONS, ids=str)
+@pytest.mark.parametrize(
+    ("x", "weight", "stride", "pad", "dilate", "groups"), CONVOLUTIONS, ids=str
+)
 def test_convolution_and_its_transpose(torch, dtype, x, weight, stride, pad, dilate, groups):
     options = {"stride": stride, "pad": pad, "dilate": dilate, "num_group": groups}
     data, filters, rank = normal(*x, dtype=dtype), normal(*weight, dtype=dtype), len(x) - 2
@@ -133,7 +155,13 @@ def test_convolution_and_its_transpose(torch, dtype, x, weight, stride, pad, dil
 @pytest.mark.usefixtures("every_target")
 @pytest.mark.parametrize(
     ("shape", "kernel", "stride", "pad"),
-    [((3, 13, 11, 12), 3, 2, 1), ((1, 9, 90, 101), 2, 2, 0), ((2, 3, 9001), 5, 1, 2), ((1, 2, 9, 30, 31), 3, 2, 1), ((1, 2, 300, 301), 290, 5, 0)],
+    [
+        ((3, 13, 11, 12), 3, 2, 1),
+        ((1, 9, 90, 101), 2, 2, 0),
+        ((2, 3, 9001), 5, 1, 2),
+        ((1, 2, 9, 30, 31), 3, 2, 1),
+        ((1, 2, 300, 301), 290, 5, 0),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("kind", ["max", "avg"])
@@ -220,7 +248,9 @@ def test_long_sums_do_not_stall(width):
     count = 2**25 // width
     x, weight = np.ones((count, 1), "float32"), np.ones((width, 1), "float32")
     grad = np.broadcast_to(np.float32(1), (count, width))
-    for found in opsmith.vjp(npx.fully_connected, x, weight, weight[:, 0], argnums=(1, 2))[1](grad)[1:]:
+    for found in opsmith.vjp(npx.fully_connected, x, weight, weight[:, 0], argnums=(1, 2))[1](grad)[
+        1:
+    ]:
         assert (found == count).all()
     _, pullback = opsmith.vjp(npx.convolution, x.T[None], weight[..., None], argnums=1)
     assert (pullback(grad.T[None])[1] == count).all()
@@ -265,6 +295,8 @@ def test_any_layout_and_an_empty_batch(op, shapes, options):
 
 
 def test_an_ignored_bias_has_a_zero_gradient():
-    found = gradients(npx.fully_connected, normal(2, 3, 2), normal(4, 6), normal(4), no_bias=True)[1]
+    found = gradients(npx.fully_connected, normal(2, 3, 2), normal(4, 6), normal(4), no_bias=True)[
+        1
+    ]
     assert found[0].shape == (2, 3, 2)
     assert_same(found[2], np.zeros(4, "float32"))

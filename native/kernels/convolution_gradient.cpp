@@ -27,7 +27,8 @@ class GradientBlock {
   // Patches times the transposed gradient, which gives the transposed result.
   bool by_tiles(Arena arena) const {
     const Index step = even_block(size(positions_), 1024 / sizeof(T));
-    const Index stride = padded_stride<T>(step + kLanes<T>), width = padded_stride<T>(size(filters_));
+    const Index stride = padded_stride<T>(step + kLanes<T>),
+                width = padded_stride<T>(size(filters_));
     T* const patches = arena.take<T>(size(depth_) * stride);
     T* const grads = arena.take<T>(step * width);
     T* const sums = arena.take<T>(size(depth_) * width);
@@ -90,8 +91,8 @@ class GradientBlock {
 
   void gather(Index slab, Range pixels, T* patches, Index stride) const {
     const Index slab_size = p_.channels * image_size(p_.window);
-    gather_panel(p_.window, p_.x + slab * slab_size, p_.x + p_.batch * p_.groups * slab_size, depth_,
-                 pixels, patches, stride);
+    gather_panel(p_.window, p_.x + slab * slab_size, p_.x + p_.batch * p_.groups * slab_size,
+                 depth_, pixels, patches, stride);
   }
 
   const T* grad_of(Index slab, Range pixels) const {

@@ -21,7 +21,8 @@ bool multiply_block(const MatrixProduct<T>& p, Index matrix, Range rows, Range c
   T* const packed_a = arena.take<T>(kRowsTogether * a_stride);
 
   for (Index k = 0; k < p.depth; k += step) {
-    Gemm<T> g{0, width, min(step, p.depth - k), packed_a, a_stride, packed_b, b_stride, c, p.columns, k > 0};
+    Gemm<T> g{0,         width, min(step, p.depth - k), packed_a, a_stride, packed_b, b_stride, c,
+              p.columns, k > 0};
     const T* const b_rows = b + k * p.columns + columns.begin;
     if (p.transpose_b) {
       transpose(b + columns.begin * p.depth + k, p.depth, width, g.k, packed_b, b_stride, true);

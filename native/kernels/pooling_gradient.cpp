@@ -1,5 +1,5 @@
-// A lane is a channel, so that every window shape and stride vectorises alike. Channels-first planes
-// are transposed for that, a band at a time.
+// A lane is a channel, so that every window shape and stride vectorises alike. Channels-first
+// planes are transposed for that, a band at a time.
 #include "kernels/copy.h"
 #include "kernels/pooling_box.h"
 
@@ -49,10 +49,11 @@ template <bool kWhole, class T>
   }
   if (reads_values(p.reduction)) {
     return each_window([&](V grad, const T* y, const Box&) {
-      return [=, norm = load_up_to(y, lanes), cubes = p.reduction == Reduction::kNorm3](const T* x) {
-        const V value = load_up_to(x, lanes), ratio = value == 0 ? V{} : value / norm;
-        return grad * (cubes ? ratio * ratio : ratio);
-      };
+      return
+          [=, norm = load_up_to(y, lanes), cubes = p.reduction == Reduction::kNorm3](const T* x) {
+            const V value = load_up_to(x, lanes), ratio = value == 0 ? V{} : value / norm;
+            return grad * (cubes ? ratio * ratio : ratio);
+          };
     });
   }
   each_window([](V grad, const T*, const Box& box) {
@@ -91,15 +92,18 @@ void spread_planes(const PoolingGradient<T>& p, Index first, Index planes, char*
   const Index image = image_size(g), windows = window_count(g);
   const T *x = p.x + first * image, *y = p.y + first * windows, *grad = p.grad + first * windows;
   T* const result = p.result + first * image;
-  const Index reach = ((min(g.d.kernel, g.d.image) - 1) * g.h.image + min(g.h.kernel, g.h.image) - 1) * g.w.image +
-                      min(g.w.kernel, g.w.image);
+  const Index reach =
+      ((min(g.d.kernel, g.d.image) - 1) * g.h.image + min(g.h.kernel, g.h.image) - 1) * g.w.image +
+      min(g.w.kernel, g.w.image);
   const Index most = clamp(3 * reach, 4096, kMostPixels);
   const bool is_one_band = max(image, windows) <= most;
   if (!is_one_band) fill<T>(result, planes * image, 0);
   if (reach > most) {
     for (Index i = 0; i < planes; ++i) {
-      spread<false>(p, Lanes<T>{x + i * image, y + i * windows, grad + i * windows, result + i * image, 1, 0, 0},
-                    1, {0, windows});
+      spread<false>(
+          p,
+          Lanes<T>{x + i * image, y + i * windows, grad + i * windows, result + i * image, 1, 0, 0},
+          1, {0, windows});
     }
     return;
   }
@@ -117,7 +121,8 @@ void spread_planes(const PoolingGradient<T>& p, Index first, Index planes, char*
     }
     is_one_band ? fill<T>(result_lanes, pixels * kW, 0)
                 : transpose<T>(result + pixel, image, planes, pixels, result_lanes, kW, true);
-    spread<true>(p, Lanes<T>{x_lanes, y_lanes, grad_lanes, result_lanes, kW, pixel, next}, kW, band.windows);
+    spread<true>(p, Lanes<T>{x_lanes, y_lanes, grad_lanes, result_lanes, kW, pixel, next}, kW,
+                 band.windows);
     transpose<T>(result_lanes, kW, pixels, planes, result + pixel, image);
     if (!is_one_band && cancelled()) return;
     next = band.windows.end;
@@ -129,8 +134,10 @@ void spread_channels(const PoolingGradient<T>& p, Index image, Index first, Inde
   const Index pitch = p.channels, pixels = image_size(p.window), windows = window_count(p.window);
   const Index in = image * pixels * pitch + first, out = image * windows * pitch + first;
   for (Index i = 0; i < pixels; ++i) store_up_to(p.result + in + i * pitch, Vec<T>{}, channels);
-  (channels == kLanes<T> ? spread<true, T> : spread<false, T>)(
-      p, {p.x + in, p.y + out, p.grad + out, p.result + in, pitch, 0, 0}, channels, {0, windows});
+  (channels == kLanes<T>
+       ? spread<true, T>
+       : spread<false, T>)(p, {p.x + in, p.y + out, p.grad + out, p.result + in, pitch, 0, 0},
+                           channels, {0, windows});
 }
 
 template <class T>

@@ -7,7 +7,8 @@ namespace {
 template <class T>
 void solve_product(const Out& out, MatrixProduct<T> p, Index batch) {
   const double outputs = static_cast<double>(batch) * p.rows * p.columns;
-  const double cost = kProductCost<T> * outputs * p.depth * (1 + 6.0 / p.rows) + 0.3 * outputs + 100.0 * batch;
+  const double cost =
+      kProductCost<T> * outputs * p.depth * (1 + 6.0 / p.rows) + 0.3 * outputs + 100.0 * batch;
   const Index threads = threads_for(cost);
   // The packed part of b fills half of a small L2 cache, so a shallow product takes more columns.
   const bool streams = p.rows <= p.kMostStreamedRows && !p.transpose_b;
@@ -27,7 +28,8 @@ void batch_dot(const Floats& a, const Floats& b, bool transpose_a, bool transpos
   require(rank >= 2, "a must have at least 2 axes, got shape ", a.shape);
   const Dims batch = a.shape.slice(0, rank - 2);
   require(b.rank() == rank && b.shape.slice(0, rank - 2) == batch,
-          "b must have the leading axes of a of shape ", a.shape, " and 2 more, got shape ", b.shape);
+          "b must have the leading axes of a of shape ", a.shape, " and 2 more, got shape ",
+          b.shape);
   const Index rows = a.shape[rank - 2 + transpose_a], depth = a.shape[rank - 1 - transpose_a];
   const Index columns = b.shape[rank - 1 - transpose_b];
   require(b.shape[rank - 2 + transpose_b] == depth, "b of shape ", b.shape,
@@ -46,7 +48,8 @@ void batch_dot(const Floats& a, const Floats& b, bool transpose_a, bool transpos
     if (is_dense && batch.product() == 1) {
       return solve_dense<T>(out, {a.data<T>(), b.data<T>(), nullptr, c, rows, columns, depth});
     }
-    solve_product<T>(out, {a.data<T>(), b.data<T>(), c, rows, columns, depth, transpose_a, transpose_b},
+    solve_product<T>(out,
+                     {a.data<T>(), b.data<T>(), c, rows, columns, depth, transpose_a, transpose_b},
                      batch.product());
   });
 }

@@ -24,22 +24,25 @@ bool flip_weights(const Out& out, const Convolution<T>& p, T* flipped) {
   constexpr Index kBlock = 16;
   const Index blocks = ceil_div(channels, kBlock);
   std::atomic<bool> is_finite{true};
-  parallel_for(out.host, p.groups * blocks, 1.5 * p.groups * filters * channels * taps, [&](const Share& share) {
-    bool finite = true;
-    for (Index unit = share.begin; unit < share.end; ++unit) {
-      const Index group = unit / blocks * filters * channels * taps, first = unit % blocks * kBlock;
-      for (Index f = 0; f < filters; ++f) {
-        for (Index c = first; c < min(first + kBlock, channels); ++c) {
-          const T* from = p.weight + group + f * channels * taps + c * from_channel;
-          T* to = flipped + group + c * filters * taps + f * to_filter + (taps - 1) * to_tap;
-          for (Index t = 0; t < taps; ++t, from += from_tap, to -= to_tap) {
-            finite &= std::isfinite(*to = *from);
-          }
-        }
-      }
-    }
-    if (!finite) is_finite = false;
-  });
+  parallel_for(out.host, p.groups * blocks, 1.5 * p.groups * filters * channels * taps,
+               [&](const Share& share) {
+                 bool finite = true;
+                 for (Index unit = share.begin; unit < share.end; ++unit) {
+                   const Index group = unit / blocks * filters * channels * taps,
+                               first = unit % blocks * kBlock;
+                   for (Index f = 0; f < filters; ++f) {
+                     for (Index c = first; c < min(first + kBlock, channels); ++c) {
+                       const T* from = p.weight + group + f * channels * taps + c * from_channel;
+                       T* to = flipped + group + c * filters * taps + f * to_filter +
+                               (taps - 1) * to_tap;
+                       for (Index t = 0; t < taps; ++t, from += from_tap, to -= to_tap) {
+                         finite &= std::isfinite(*to = *from);
+                       }
+                     }
+                   }
+                 }
+                 if (!finite) is_finite = false;
+               });
   return is_finite;
 }
 
@@ -71,13 +74,14 @@ void data_gradient(const Floats& grad, const Floats& data, const Floats& weight,
   const Bias none;
   Filter filter(false, data, weight, none, {}, stride, dilate, pad, {}, num_group, {}, layout);
   check_grad(filter, grad);
-  if (data.size() == 0 || grad.size() == 0) return void(allocate_zeros(out, data.shape, data.dtype));
+  if (data.size() == 0 || grad.size() == 0)
+    return void(allocate_zeros(out, data.shape, data.dtype));
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    solve_data_gradient<T>(out, {grad.data<T>(), weight.data<T>(), nullptr,
-                                 allocate<T>(out, data.shape), data.shape[0], filter.groups,
-                                 filter.channels, filter.filters, filter.window,
-                                 filter.spatial.channels_last});
+    solve_data_gradient<T>(
+        out, {grad.data<T>(), weight.data<T>(), nullptr, allocate<T>(out, data.shape),
+              data.shape[0], filter.groups, filter.channels, filter.filters, filter.window,
+              filter.spatial.channels_last});
   });
 }
 
@@ -123,9 +127,9 @@ void weight_gradient(const Floats& grad, const Floats& data, const Floats& weigh
   }
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    solve_weight_gradient<T>(out, {data.data<T>(), grad.data<T>(), allocate<T>(out, weight.shape),
-                                   data.shape[0], filter.groups, filter.channels, filter.filters,
-                                   filter.window, 1, 1, 1});
+    solve_weight_gradient<T>(
+        out, {data.data<T>(), grad.data<T>(), allocate<T>(out, weight.shape), data.shape[0],
+              filter.groups, filter.channels, filter.filters, filter.window, 1, 1, 1});
   });
 }
 

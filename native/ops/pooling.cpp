@@ -66,8 +66,10 @@ void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last
 }
 
 // Fills in the window, and returns the result's sizes.
-[[gnu::always_inline]] inline Sizes fit_windows(const Spatial& spatial, Dims shape, const Option& kernel, const Option& stride,
- const Option& pad, Convention convention, bool global_pool, Window& window) {
+[[gnu::always_inline]] inline Sizes fit_windows(const Spatial& spatial, Dims shape,
+                                                const Option& kernel, const Option& stride,
+                                                const Option& pad, Convention convention,
+                                                bool global_pool, Window& window) {
   const Dims image = spatial.sizes(shape);
   Sizes result{1, 1, 1};
   if (global_pool) {
@@ -93,7 +95,8 @@ void pooling(const Floats& data, const Option& kernel, const Option& stride, con
   const Spatial spatial(data.shape, layout);
   const Reduction reduction = reduction_for(type, p_value, count_include_pad.value_or(true));
   Window window;
-  const Sizes result = fit_windows(spatial, data.shape, kernel, stride, pad, convention, global_pool, window);
+  const Sizes result =
+      fit_windows(spatial, data.shape, kernel, stride, pad, convention, global_pool, window);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
     const Index batch = data.shape[0], channels = spatial.channels(data.shape);
@@ -106,29 +109,41 @@ void pooling(const Floats& data, const Option& kernel, const Option& stride, con
   });
 }
 
-void pooling_gradient(const Floats& grad, const Floats& pooled, const Floats& data, const Option& kernel, const Option& stride, const Option& pad,
-             PoolType type, Convention convention, bool global_pool, std::optional<Index> p_value,
-             std::optional<bool> count_include_pad, std::optional<Layout> layout, Out out) {
+void pooling_gradient(const Floats& grad, const Floats& pooled, const Floats& data,
+                      const Option& kernel, const Option& stride, const Option& pad, PoolType type,
+                      Convention convention, bool global_pool, std::optional<Index> p_value,
+                      std::optional<bool> count_include_pad, std::optional<Layout> layout,
+                      Out out) {
   const Spatial spatial(data.shape, layout);
   const Reduction reduction = reduction_for(type, p_value, count_include_pad.value_or(true));
   Window window;
-  const Sizes sizes = fit_windows(spatial, data.shape, kernel, stride, pad, convention, global_pool, window);
+  const Sizes sizes =
+      fit_windows(spatial, data.shape, kernel, stride, pad, convention, global_pool, window);
   const Index batch = data.shape[0], channels = spatial.channels(data.shape);
   spatial.require_result_shape(grad.shape, batch, channels, sizes);
-  require(pooled.shape == grad.shape, "pooled must have shape ", grad.shape, ", got ", pooled.shape);
+  require(pooled.shape == grad.shape, "pooled must have shape ", grad.shape, ", got ",
+          pooled.shape);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const PoolingGradient<T> p{data.data<T>(), pooled.data<T>(), grad.data<T>(), allocate<T>(out, data.shape),
-      batch * channels, channels, window, reduction, spatial.channels_last && channels > 1};
+    const PoolingGradient<T> p{data.data<T>(),
+                               pooled.data<T>(),
+                               grad.data<T>(),
+                               allocate<T>(out, data.shape),
+                               batch * channels,
+                               channels,
+                               window,
+                               reduction,
+                               spatial.channels_last && channels > 1};
     if (data.size() == 0) return;
-    const Index units = p.channels_last ? batch * ceil_div(channels, p.kTogether) : ceil_div(p.planes, p.kTogether);
+    const Index units =
+        p.channels_last ? batch * ceil_div(channels, p.kTogether) : ceil_div(p.planes, p.kTogether);
     solve(out, p, units, 1.0 * data.size() + 0.3 * grad.size() * (taps_on_data(window) + 10.0));
   });
 }
 
 const Registration kGradient = register_function<pooling_gradient>(
-    "npx.pooling.gradient", "grad", "pooled", "data", "kernel", "stride", "pad", "pool_type", "pooling_convention",
-    "global_pool", "p_value", "count_include_pad", "layout", "out");
+    "npx.pooling.gradient", "grad", "pooled", "data", "kernel", "stride", "pad", "pool_type",
+    "pooling_convention", "global_pool", "p_value", "count_include_pad", "layout", "out");
 const Registration kPooling = register_function<pooling>(
     "npx.pooling", "data", "kernel", "stride", "pad", "pool_type", "pooling_convention",
     "global_pool", "p_value", "count_include_pad", "layout", "out");

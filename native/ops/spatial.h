@@ -55,7 +55,8 @@ class Spatial {
     return i == rank - 1 ? window.w : i == rank - 2 ? window.h : window.d;
   }
 
-  [[gnu::always_inline]] void result_shape(Index batch, Index channels, const Sizes& sizes, Shape& shape) const {
+  [[gnu::always_inline]] void result_shape(Index batch, Index channels, const Sizes& sizes,
+                                           Shape& shape) const {
     shape.add(batch);
     if (!channels_last) shape.add(channels);
     shape.add(Dims{sizes.data(), rank});

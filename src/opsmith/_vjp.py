@@ -75,7 +75,9 @@ def vjp(
         for name in differentiable
         if arguments[name] is not None and arguments[name].dtype.kind == "f"
     }
-    wanted = frozenset(floats if argnums is None else _chosen(argnums, positional, floats, operator))
+    wanted = frozenset(
+        floats if argnums is None else _chosen(argnums, positional, floats, operator)
+    )
     result, backward = rule(arguments, wanted)
     first = result[0] if isinstance(result, tuple) else result
     if not floats:

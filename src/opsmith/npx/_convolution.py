@@ -161,4 +161,6 @@ def _filter_gradient(
     if _channel_axis(layout) == 1:
         return _weight_gradient(grad, data, weight, *geometry, None)
     channels_first = (np.moveaxis(array, -1, 1) for array in (grad, data, weight))
-    return np.ascontiguousarray(np.moveaxis(_weight_gradient(*channels_first, *geometry, None), 1, -1))
+    return np.ascontiguousarray(
+        np.moveaxis(_weight_gradient(*channels_first, *geometry, None), 1, -1)
+    )

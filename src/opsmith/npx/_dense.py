@@ -47,7 +47,9 @@ def fully_connected(
 
 
 @gradient_of(fully_connected, "x", "weight", "bias")
-def _fully_connected_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
+def _fully_connected_vjp(
+    arguments: dict[str, Any], wanted: frozenset[str]
+) -> tuple[Array, Backward]:
     x, weight = arguments["x"], arguments["weight"]
 
     def backward(grad: Array) -> dict[str, Array]:
@@ -107,7 +109,9 @@ def _batch_dot_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[A
         gradients = {}
         if "a" in wanted:
             gradients["a"] = (
-                batch_dot(b, grad, flip_b, True) if flip_a else batch_dot(grad, b, False, not flip_b)
+                batch_dot(b, grad, flip_b, True)
+                if flip_a
+                else batch_dot(grad, b, False, not flip_b)
             )
         if "b" in wanted:
             gradients["b"] = (
