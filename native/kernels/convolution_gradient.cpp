@@ -3,6 +3,7 @@
 #include "kernels/dot.h"
 #include "kernels/gemm.h"
 #include "kernels/panel.h"
+#include "kernels/stencil.h"
 
 namespace opsmith {
 namespace {
@@ -118,8 +119,35 @@ void weight_gradient(const WeightGradient<T>& p, const Share& share) {
   }
 }
 
+template <class T>
+void depthwise_gradient(const DepthwiseGradient<T>& p, const Share& share) {
+  const Stencil<T> stencil(p.window, p.x, p.batch * p.groups, share.scratch);
+  const Index taps = tap_count(p.window), weights = p.filters * taps;
+  const Index plane = window_count(p.window), per_plane = stencil_units_per_plane(p.window);
+  double totals[WeightGradient<T>::kLeastTiledFilters * kStencilTaps];
+  for (Index unit = share.begin; unit < share.end; ++unit) {
+    const Range rows = split(p.batch * per_plane, p.slices, unit / p.groups);
+    __builtin_memset(totals, 0, weights * sizeof(double));
+    for (Index at = rows.begin; at < rows.end;) {
+      const Index slab = at / per_plane * p.groups + unit % p.groups, first = at % per_plane;
+      const Index count = min(min(per_plane - first, rows.end - at), 4096);
+      stencil.for_each_tile({first, first + count}, [&](const auto& tile, Index offset) {
+        stencil.copy_in(tile, slab, 0);
+        for (Index f = 0; f < p.filters; ++f) {
+          stencil.correlate(tile, p.grad + (slab * p.filters + f) * plane + offset,
+                            totals + f * taps);
+        }
+      });
+      if ((at + count) >> 12 != at >> 12 && cancelled()) return;
+      at += count;
+    }
+    for (Index i = 0; i < weights; ++i) p.sums[unit * weights + i] = totals[i];
+  }
+}
+
 }  // namespace
 
+OPSMITH_KERNEL(DepthwiseGradient, depthwise_gradient);
 OPSMITH_KERNEL(WeightGradient, weight_gradient);
 
 }  // namespace opsmith

@@ -25,4 +25,11 @@ struct WeightGradient {
   void run(const Share&) const;
 };
 
+// The same with one channel in a group, by the stencil. Units are (slice, group).
+template <class T>
+struct DepthwiseGradient : WeightGradient<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
 }  // namespace opsmith

@@ -94,6 +94,41 @@ class Stencil {
                   : reduce_down_columns<3, 2>(tile, start, step_for, y);
   }
 
+  // Adds to totals[tap] the sum, over the copied tile's windows, of `y` times what the tap sees.
+  [[gnu::flatten]] void correlate(const Tile& tile, const T* y, double* totals) const {
+    constexpr int kTaps = 9;
+    const Index taps = tap_count(g_), whole = tile.width / kW * kW;
+    const Bits<T> tail = first_lanes<T>(tile.width - whole);
+    const Column* column = columns_;
+    for (Index first = 0, h = 0; first < taps; first += kTaps) {
+      const Index count = min(kTaps, taps - first);
+      Index offsets[kTaps] = {}, numbers[kTaps];
+      for (Index i = 0; i < count; ++i) {
+        offsets[i] = column->offset + h * g_.h.dilate * row_pitch_;
+        numbers[i] = column->tap + h * g_.w.kernel;
+        if (++h == g_.h.kernel) h = 0, ++column;
+      }
+      Vec<T> sums[kTaps] = {};
+      for (Index row = 0; row < tile.rows; ++row) {
+        const T *x = copy_ + row * g_.h.stride * row_pitch_, *factors = y + row * tile.width;
+        const auto add = [&](Vec<T> factor, auto values) {
+          OPSMITH_UNROLL
+          for (int i = 0; i < kTaps; ++i) sums[i] = fma(factor, values(x + offsets[i]), sums[i]);
+        };
+        for (const T* end = x + whole; x != end; x += kW, factors += kW) {
+          add(load(factors), [](const T* at) { return load(at); });
+        }
+        if (whole == tile.width) continue;
+        add(load_first(factors, tile.width - whole),
+            [&](const T* at) { return (Vec<T>)(bits_of(load(at)) & tail); });
+      }
+      OPSMITH_UNROLL
+      for (int i = 0; i < kTaps; ++i) {
+        if (i < count) totals[numbers[i]] += sum_of_lanes(sums[i])[0];
+      }
+    }
+  }
+
  private:
   static constexpr Index kW = kLanes<T>;
   // Vectors of windows in flight, enough to hide the latency of a multiply-add.

@@ -72,10 +72,7 @@ void solve_convolution(const Out& out, Convolution<T> p) {
     return solve(out, RowConvolution<T>{p, blocking}, p.groups * blocking.blocks * blocking.parts,
                  cost);
   }
-  // The stencil copies the gaps of a dilation too.
-  const bool gaps_are_small =
-      g.h.dilate <= 64 && span(g.w) / g.w.kernel <= 64 * min(g.w.windows, kStencilWidth);
-  if (p.channels == 1 && p.filters < 4 && gaps_are_small && fits_stencil(g)) {
+  if (p.channels == 1 && p.filters < 4 && suits_stencil(g)) {
     return solve(out, PlaneDepthwise<T>{p}, slabs * p.filters * stencil_units_per_plane(g), cost);
   }
   const Blocking blocking = plan_blocks(slabs, pixels, kPixelBlock, p.filters, cost);

@@ -20,6 +20,12 @@ namespace opsmith {
   return result;
 }
 
+// The stencil copies the gaps of a dilation too, so those must be small.
+inline bool suits_stencil(const Window& g) {
+  return g.h.dilate <= 64 && span(g.w) / g.w.kernel <= 64 * min(g.w.windows, kStencilWidth) &&
+         fits_stencil(g);
+}
+
 // Each exists for float and double.
 template <class T>
 void run_convolution(const Out& out, const Convolution<T>& p);

@@ -104,7 +104,11 @@ void solve_weight_gradient(const Out& out, WeightGradient<T> p) {
   T* const result = p.sums;
   const Buffer slices(p.slices > 1 ? p.slices * weights * sizeof(T) : 0, "to sum the gradient");
   if (p.slices > 1) p.sums = slices.data<T>();
-  solve(out, p, strips * p.depth_blocks, cost);
+  if (p.channels == 1 && p.filters < p.kLeastTiledFilters && suits_stencil(p.window)) {
+    solve(out, DepthwiseGradient<T>{p}, strips, cost / 4);
+  } else {
+    solve(out, p, strips * p.depth_blocks, cost);
+  }
   if (p.slices == 1) return;
   parallel_for(out.host, weights, 1.0 * weights * p.slices, [&](const Share& share) {
     for (Index i = share.begin; i < share.end; ++i) {
