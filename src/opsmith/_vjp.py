@@ -35,7 +35,10 @@ _RULES: dict[Callable[..., Any], _Entry] = {}
 
 
 def gradient_of(op: Callable[..., Any], *differentiable: str) -> Callable[[_Rule], _Rule]:
-    """Register a rule. The named arguments reach it as NumPy arrays, or as None."""
+    """Register a rule. The named arguments reach it as NumPy arrays, or as None.
+
+    A rule whose gradient reads the result must make that read-only.
+    """
 
     def register(rule: _Rule) -> _Rule:
         _RULES[op] = _Entry(rule, differentiable)
@@ -51,8 +54,8 @@ def vjp(
 
     `pullback(grad)` takes the gradient of the first result, and returns a tuple with an entry for
     each positional argument: its gradient, in its shape and dtype, or None if it has none or
-    `argnums` left it out. It may be called many times. Neither the inputs nor the result may
-    change in between.
+    `argnums` left it out. It may be called many times. The inputs must not change in between.
+    Where it reads the result, as for the softmaxes and pooling, that is read-only.
 
     Args:
         op: An operator of `opsmith.npx`.
@@ -130,7 +133,7 @@ def differentiate(
             raise ValueError(
                 f"{operator}: grad must have the result's shape {shape}, got {array.shape}"
             )
-        gradients = backward(array.astype(dtype, copy=False)) if wanted else {}
+        gradients = backward(array.astype(dtype, "C", copy=False)) if wanted else {}
         return tuple(
             [_cast(gradients[name], dtypes[name]) if name in wanted else None for name in listed]
         )
