@@ -1,5 +1,7 @@
 """What `vjp` promises for every operator."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from differentiable import CALLS, differentiated, make_calls
@@ -58,6 +60,16 @@ def test_result_and_side_effects_are_those_of_one_plain_call(call):
     for gradient in (first[at] for at in differentiated(call)):
         others = [*args, grad, result, *(each for each in second if each is not None)]
         assert not any(np.shares_memory(gradient, other) for other in others)
+
+
+@every_call
+def test_a_change_to_the_result_is_refused_or_harmless(call):
+    result, pullback = vjp(call.op, *call.args, **call.options)
+    grad = normal(*result.shape, dtype="float64")
+    before = pullback(grad)
+    with suppress(ValueError):
+        result *= -3
+    assert_all_same(pullback(grad), before)
 
 
 @every_call

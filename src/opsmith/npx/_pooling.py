@@ -65,5 +65,6 @@ def pooling(
 @gradient_of(pooling, "data")
 def _pooling_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
     result = pooling(**arguments)
+    result.flags.writeable = False  # The gradient reads it.
     options = [arguments[name] for name in _OPTIONS]
     return result, lambda grad: {"data": _gradient(grad, result, arguments["data"], *options, None)}

@@ -135,6 +135,7 @@ def _rule(
         result = kept.astype(narrow.type, copy=False)
     else:
         result = kept = op(**arguments)
+    kept.flags.writeable = False  # Or `y -= target` would spoil the gradient in silence.
     rows = [arguments.get(name) for name in ("axis", "length", "mask", "temperature")]
     return result, lambda grad: {"data": _gradient(kept, grad, *rows, logarithm, None)}
 

@@ -133,6 +133,7 @@ def _topk_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Any, Back
     is_value = ret_typ == "value"
     asked, dtype = ("both", None) if is_value else (ret_typ, given["dtype"])
     values, order = _topk(data, axis, given["k"], asked, given["is_ascend"], dtype, None)
+    order.flags.writeable = False  # The gradient reads it.
     return (values if is_value else (values, order)), _put_back(data, order, axis)
 
 
