@@ -12,7 +12,9 @@ void solve_dense(const Out& out, const Dense<T>& p) {
   if (small == 0) return;
   const double products = static_cast<double>(p.rows) * p.outputs * p.depth;
   // A dot product ends in a sum across lanes, which only a long one pays for.
-  if (small < (p.depth < 64 ? 4 : 14) || products < 512) {
+  // Only the dot products fetch ahead, which counts where the large operand outgrows L2.
+  const bool is_streamed = p.depth >= 256 && large * p.depth * sizeof(T) >= 512 << 10;
+  if (small < (p.depth < 64 ? 4 : is_streamed ? 24 : 14) || products < 512) {
     constexpr Index kTogether = ThinDense<T>::kRowsTogether;
     const double cost = kProductCost<T> * (products + 2.0 * large * p.depth) + 6.0 * small * large;
     return solve(out, ThinDense<T>{p}, ceil_div(large, kTogether), cost);
