@@ -33,5 +33,4 @@ def codes(*shape, seed=0):
 
 
 def distances(a, b):
-    a, b = (np.unpackbits(rows, axis=-1).astype(float) for rows in (a, b))
-    return (a @ (1 - b).T + (1 - a) @ b.T).astype(np.int32)
+    return np.bitwise_count((a[..., None, :] if b.ndim == 2 else a) ^ b).sum(-1, np.int32)

@@ -41,7 +41,8 @@ struct Signs {
     if (!bits) return check_signed(array, name);
     check_bytes(array, name);
     const Index bytes = array.shape[array.rank() - 1];
-    require(*bits >= 0 && *bits <= kMaxBits && ceil_div(*bits, 8) == bytes, name, " cannot hold ",
+    require(*bits <= kMaxBits, name, " has ", *bits, " bits a row, too many for an int32 result");
+    require(*bits >= 0 && ceil_div(*bits, 8) == bytes, name, " cannot hold ",
             *bits, " bits in ", bytes, " bytes");
   }
 

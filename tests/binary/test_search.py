@@ -1,4 +1,4 @@
-"""hamming and search, against distances between unpacked bits."""
+"""hamming and search, against NumPy's counts of bits."""
 
 import numpy as np
 import pytest

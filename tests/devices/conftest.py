@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-pytest.register_assert_rewrite("devices.ranking")
+pytest.register_assert_rewrite("devices.products", "devices.ranking")
 
 from devices import fake_cupy  # noqa: E402
 

@@ -28,6 +28,7 @@ static unsigned finished;
 
 static void __syncthreads() { swapcontext(&threads[threadIdx.x], &scheduler); }
 static int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+static int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 static unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
 
 // Returns false if only some threads of a block reached a barrier.

@@ -6,19 +6,25 @@ from importlib import metadata, resources
 
 import pytest
 
+from opsmith.devices._binary import fit_defines
 from opsmith.devices._device import Limits, read_source, translation_unit
 from opsmith.devices._merge_sort import fit_tiling
 
-SHARED_BYTES = 48 * 1024
+LIMITS = Limits(1024, 48 * 1024, 0, 0, is_cpu=False)
 
 
 def sort_defines(item_bytes):
-    tiling = fit_tiling(Limits(1024, SHARED_BYTES, 0, 0, is_cpu=False), item_bytes)
+    tiling = fit_tiling(LIMITS, item_bytes)
     wide = item_bytes > 8
     return {"GROUP_SIZE": tiling.group_size, "PER_THREAD": tiling.per_thread, "WIDE": wide}
 
 
-PROGRAMS = [("copy.cl", {}), ("sort.cl", sort_defines(8)), ("sort.cl", sort_defines(12))]
+PROGRAMS = [
+    ("binary.cl", fit_defines(LIMITS)),
+    ("copy.cl", {}),
+    ("sort.cl", sort_defines(8)),
+    ("sort.cl", sort_defines(12)),
+]
 
 
 @pytest.fixture(scope="module")
@@ -37,17 +43,23 @@ def nvrtc():
 
 
 def build(nvrtc, text, architecture):
-    """Return whether the text compiled, and the log, which includes the assembler's."""
+    """Return whether the text compiled, the log, which includes the assembler's, and the PTX."""
     program = ctypes.c_void_p()
     assert not nvrtc.nvrtcCreateProgram(ctypes.byref(program), text.encode(), None, 0, None, None)
     options = [f"--gpu-architecture={architecture}".encode(), b"--ptxas-options=-v"]
-    status = nvrtc.nvrtcCompileProgram(program, 2, (ctypes.c_char_p * 2)(*options))
-    size = ctypes.c_size_t()
-    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
-    log = ctypes.create_string_buffer(size.value)
-    nvrtc.nvrtcGetProgramLog(program, log)
+    options.append(b"-ftz=true")  # As CuPy does.
+    status = nvrtc.nvrtcCompileProgram(program, 3, (ctypes.c_char_p * 3)(*options))
+
+    def read(part):
+        size = ctypes.c_size_t()
+        getattr(nvrtc, f"nvrtcGet{part}Size")(program, ctypes.byref(size))
+        text = ctypes.create_string_buffer(size.value + 1)
+        getattr(nvrtc, f"nvrtcGet{part}")(program, text)
+        return text.value.decode()
+
+    log, ptx = read("ProgramLog"), read("PTX")
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    return status == 0, log.value.decode()
+    return status == 0, log, ptx
 
 
 def test_every_source_is_listed():
@@ -58,14 +70,20 @@ def test_every_source_is_listed():
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize(("name", "defines"), PROGRAMS)
 def test_source_compiles_into_registers(nvrtc, name, defines, architecture):
-    compiled, log = build(nvrtc, translation_unit(read_source(name), defines), architecture)
+    compiled, log, _ = build(nvrtc, translation_unit(read_source(name), defines), architecture)
     assert compiled, log
     assert "warning" not in log
     # A private array that is indexed at run time would land on the stack, in slow memory.
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", log)) == {"0"}, log
 
 
+def test_scale_and_bias_are_neither_fused_nor_flushed(nvrtc):
+    *_, ptx = build(nvrtc, translation_unit(read_source("binary.cl"), fit_defines(LIMITS)), "sm_90")
+    assert set(re.findall(r"\b(?:mul|add|fma|mad)\S*\.f32", ptx)) == {"mul.rn.f32", "add.rn.f32"}
+
+
 def test_faults_are_noticed(nvrtc):
-    compiled, log = build(nvrtc, translation_unit("KERNEL f() { get_local_id(0); }", {}), "sm_90")
+    text = translation_unit("KERNEL f() { get_local_id(0); }", {})
+    compiled, log, _ = build(nvrtc, text, "sm_90")
     assert not compiled
     assert "get_local_id" in log

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from devices.limits import limit
 from devices.ranking import assert_bits, check_around_tile, check_topk, keys
 from helpers import LENGTHS, refuses
 from hypothesis import given
@@ -16,18 +17,6 @@ from opsmith.devices._device import Limits
 from opsmith.devices._merge_sort import MergeSort, Tiling, fit_tiling
 
 NAN, INF = np.nan, np.inf
-
-
-def limit(monkeypatch, name, **limits):
-    """Make a device report other limits."""
-    kind = type(_placement.resolve(name))
-    construct = kind.__init__
-
-    def limited(self, *args):
-        construct(self, *args)
-        self.limits = self.limits._replace(**limits)
-
-    monkeypatch.setattr(kind, "__init__", limited)
 
 
 @pytest.mark.parametrize(

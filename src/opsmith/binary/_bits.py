@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, final
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from opsmith._convert import to_array
 from opsmith._typing import Array, Operand
+from opsmith.devices._arrays import Stored, is_device_array
+from opsmith.devices._placement import errors_of, home_of, move, to_operand
 
 
-class PackedBits:
+@final
+class PackedBits(Stored):
     """Signs packed along one axis. Make one with `pack` or `PackedBits.from_bytes`.
 
-    It slices by row, and pickles.
+    It slices by row, and pickles. `opsmith.to_device` moves it; a pickle opens on the CPU.
 
     >>> bits = PackedBits.from_bytes(np.packbits([[1, 0, 0], [1, 1, 0]], axis=1), nbits=3)
     >>> bits[1:]
@@ -25,12 +27,14 @@ class PackedBits:
            [192]], dtype=uint8)
     """
 
-    __slots__ = ("_axis", "_bytes", "_nbits")
+    __slots__ = ("_axis", "_host_rows", "_nbits")
 
     # The packed axis is moved last, and the unused bits of a row's last byte are zero.
     _bytes: Any
     _nbits: int
     _axis: int
+    # The bytes again, if they are on the CPU and the packed axis is the last: the common case.
+    _host_rows: Array | None
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("PackedBits: make one with binary.pack or PackedBits.from_bytes")
@@ -41,8 +45,9 @@ class PackedBits:
 
         `nbits` is the length of that axis before packing, by default all of its bits; those past it
         are ignored. The bytes are copied, except for a `np.memmap` with no bits to ignore.
+        Those of a device array stay on its device.
         """
-        stored = to_array(array, "from_bytes", "array")
+        stored = to_operand(array, "from_bytes", "array")
         if stored.dtype != np.uint8:
             raise TypeError(f"from_bytes: array must be uint8, got {stored.dtype}")
         axis = normalize_axis_index(_integer(axis, "axis"), stored.ndim, "from_bytes")
@@ -53,16 +58,22 @@ class PackedBits:
                 f"from_bytes: nbits must be from {max(8 * width - 7, 0)} to {8 * width} "
                 f"for rows of {width} bytes, got {nbits}"
             )
-        rows = np.moveaxis(stored, axis, -1)
-        if nbits % 8:
+        rows = stored.transpose((*range(axis), *range(axis + 1, stored.ndim), axis))
+        if is_device_array(rows):
+            from opsmith.binary._device_rows import copy_bits
+
+            with errors_of("from_bytes"):
+                rows = copy_bits(rows, nbits)
+        elif nbits % 8:
             rows = np.bitwise_and(rows, used_bits(nbits), order="C")
         elif not isinstance(array, np.memmap):
             rows = rows.copy()
         return wrap(rows, nbits, axis)
 
     def to_bytes(self) -> Array:
-        """Return a new uint8 array, as `np.packbits(..., axis=self.axis)` would make it."""
-        return np.moveaxis(self._bytes, -1, self._axis).copy()
+        """Return a new NumPy array of uint8, as `np.packbits(..., axis=self.axis)` makes it."""
+        rows: Array = move(self._bytes, None)
+        return np.moveaxis(rows, -1, self._axis).copy()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -89,6 +100,12 @@ class PackedBits:
         """The memory that the bits take."""
         return int(self._bytes.nbytes)
 
+    @property
+    def device(self) -> str:
+        """Where the bits are: `cpu`, `opencl:N` or `cuda:N`."""
+        home = home_of(self._bytes)
+        return "cpu" if home is None else home.name
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -96,12 +113,19 @@ class PackedBits:
         """Select along the first axis, by an integer, a slice, indices or bools."""
         if self._axis == 0:
             raise TypeError("PackedBits: the first axis is the packed one; unpack to index it")
+        if is_device_array(rows):
+            rows = move(rows, None)
         if not isinstance(rows, slice) and (isinstance(rows, tuple) or not _picks_rows(rows)):
             raise IndexError(
                 f"PackedBits: only rows can be selected, by an integer, a slice or a 1-D array of "
                 f"integers or bools, got {rows!r}"
             )
-        selected = self._bytes[rows]
+        if isinstance(self._bytes, np.ndarray):
+            selected = self._bytes[rows]
+        else:
+            from opsmith.binary._device_rows import select
+
+            selected = select(self._bytes, rows)
         return wrap(selected, self._nbits, self._axis + len(selected.shape) - self.ndim)
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
@@ -110,15 +134,32 @@ class PackedBits:
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.to_bytes(), self._nbits, self._axis)
 
+    def __copy__(self) -> PackedBits:
+        return wrap(self._bytes, self._nbits, self._axis)
+
+    def __deepcopy__(self, memo: object) -> PackedBits:
+        # Nothing writes to the bytes, unless they are a mapped file.
+        return self._with_storage(self._bytes.copy() if self.device == "cpu" else self._bytes)
+
     def __repr__(self) -> str:
-        return f"PackedBits(shape={self.shape}, axis={self._axis})"
+        place = "" if self.device == "cpu" else f", device={self.device!r}"
+        return f"PackedBits(shape={self.shape}, axis={self._axis}{place})"
+
+    def _with_storage(self, array: Any) -> PackedBits:
+        return self if array is self._bytes else wrap(array, self._nbits, self._axis)
 
 
 def wrap(rows: Any, nbits: int, axis: int) -> PackedBits:
     """Make PackedBits of bytes that are already in its own form."""
     bits = PackedBits.__new__(PackedBits)
     bits._bytes, bits._nbits, bits._axis = rows, nbits, axis
+    bits._host_rows = rows if type(rows) is np.ndarray and axis == rows.ndim - 1 else None
     return bits
+
+
+def storage_of(value: Any) -> Any:
+    """Return the bytes of PackedBits, and anything else as it is."""
+    return value._bytes if isinstance(value, PackedBits) else value
 
 
 def used_bits(nbits: int) -> Array:

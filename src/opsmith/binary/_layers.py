@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from numpy import ndarray
+
 from opsmith._typing import Array, Operand, PerAxis
 from opsmith.binary._bits import PackedBits
-from opsmith.binary._operands import per_channel, split
+from opsmith.binary._operands import device_runner, per_channel, split
 from opsmith.ffi import get_function
 
 _dense: Callable[..., Array] = get_function("binary.dense")
@@ -36,6 +38,20 @@ def dense(
     >>> dense([0.5, -2.0, 0.0], [[1, 1, 1], [1, -1, 1]])
     array([1, 3], dtype=int32)
     """
+    # Spelt out, because a small product takes no longer than a few Python calls.
+    if (
+        type(weight) is PackedBits
+        and (rows := weight._host_rows) is not None
+        and device is None
+        and scale is None
+        and bias is None
+    ):
+        if type(x) is ndarray:
+            return _dense(x, None, rows, weight._nbits, None, None, out)
+        if type(x) is PackedBits and x._host_rows is not None:
+            return _dense(x._host_rows, x._nbits, rows, weight._nbits, None, None, out)
+    if run := device_runner(device, x, weight, scale, bias):
+        return run(dense, device, out, x=x, weight=weight, scale=scale, bias=bias)
     x_array, x_bits = split(x, "dense", "x")
     weight_array, weight_bits = split(weight, "dense", "weight")
     if scale is not None or bias is not None:

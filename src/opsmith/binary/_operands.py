@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,34 @@ import numpy as np
 from opsmith._convert import to_array, to_out
 from opsmith._typing import Array
 from opsmith.binary._bits import PackedBits
+from opsmith.devices._arrays import is_device_array
+
+
+def device_runner(device: object, *operands: object) -> Callable[..., Any] | None:
+    """Return `_on_device.run`, unless this is work for the CPU on the host's memory."""
+    if device is None or (isinstance(device, str) and device == "cpu"):
+        for value in operands:
+            array = value._bytes if type(value) is PackedBits else value
+            if array is not None and type(array) is not np.ndarray and is_device_array(array):
+                break
+        else:
+            return None
+    from opsmith.binary._on_device import run
+
+    return run
+
+
+def check_signed(dtype: np.dtype[Any], operator: str, name: str) -> None:
+    if dtype.kind == "u":
+        raise TypeError(
+            f"{operator}: {name} has dtype {dtype}, whose values are all >= 0; pass signed numbers "
+            f"or bools, or for bits that are already packed, PackedBits.from_bytes({name})"
+        )
+    if dtype.kind not in "bif" or dtype.itemsize > 8:
+        raise TypeError(
+            f"{operator}: {name} must hold bools, signed integers or floats of up to 64 bits, "
+            f"got {dtype}"
+        )
 
 
 def require_packed(value: object, operator: str, name: str) -> PackedBits:
@@ -36,13 +65,32 @@ def split(value: Any, operator: str, name: str, axis: int | None = None) -> tupl
     return value._bytes, value._nbits
 
 
-def code_rows(operator: str, **operands: object) -> list[Any]:
+def xnor_axis(a: PackedBits, b: PackedBits) -> int:
+    """Return the packed axis of the result, if the operands broadcast."""
+    if a._nbits != b._nbits:
+        raise ValueError(f"xnor: a has {a.nbits} bits a row, but b has {b.nbits}")
+    a_shape, b_shape = a._bytes.shape, b._bytes.shape
+    if a._axis - len(a_shape) != b._axis - len(b_shape):
+        raise ValueError(
+            f"xnor: a of shape {a.shape} is packed on axis {a.axis} and b of shape {b.shape} on "
+            f"axis {b.axis}, which do not line up"
+        )
+    for m, n in zip(a_shape[::-1], b_shape[::-1], strict=False):
+        if m != n and m != 1 and n != 1:
+            raise ValueError(
+                f"xnor: a of shape {a.shape} and b of shape {b.shape} do not broadcast"
+            )
+    return max(a._axis, b._axis)
+
+
+def code_rows(operator: str, convert: Callable[..., Any], **operands: object) -> list[Any]:
     """Return two sets of codes as rows of bytes, if their lengths in bits are equal."""
     arrays, lengths = [], []
     for name, value in operands.items():
         rows, nbits = split(value, operator, name)
         if nbits is None:
-            rows = to_array(rows, operator, name)
+            if type(rows) is not np.ndarray:
+                rows = convert(rows, operator, name)
             if rows.dtype != np.uint8:
                 raise TypeError(
                     f"{operator}: {name} must be PackedBits, or uint8 rows as np.packbits makes "
@@ -59,14 +107,14 @@ def code_rows(operator: str, **operands: object) -> list[Any]:
     return arrays
 
 
-def per_channel(value: object, operator: str, name: str, weight: Any) -> Array | None:
-    """Return a scale or a bias as float32, with a scalar repeated for each row of `weight`."""
+def per_channel(value: object, operator: str, name: str, weight: Any = None) -> Array | None:
+    """Return a scale or a bias as float32, with a scalar repeated for each row of any `weight`."""
     if value is None:
         return None
-    array = to_array(value, operator, name)
+    array = value if type(value) is np.ndarray else to_array(value, operator, name)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{operator}: {name} must hold real numbers, got {array.dtype}")
-    if array.ndim:
+    if array.ndim or weight is None:
         return array.astype(np.float32, copy=False)
     shape = weight.shape if hasattr(weight, "shape") else to_array(weight, operator, "weight").shape
     return np.full(shape[:1], array, np.float32)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from opsmith._convert import to_array
 from opsmith._typing import Array, Operand
 from opsmith.binary._bits import PackedBits
-from opsmith.binary._operands import code_rows
+from opsmith.binary._operands import code_rows, device_runner
 from opsmith.ffi import get_function
 
 _hamming: Callable[..., Array] = get_function("binary.hamming")
@@ -31,7 +32,9 @@ def hamming(
     array([[3, 1],
            [5, 7]], dtype=int32)
     """
-    return _hamming(*code_rows("hamming", a=a, b=b), out)
+    if run := device_runner(device, a, b):
+        return run(hamming, device, out, a=a, b=b)
+    return _hamming(*code_rows("hamming", to_array, a=a, b=b), out)
 
 
 def search(
@@ -57,4 +60,4 @@ def search(
     >>> search(np.uint8([0]), np.uint8([[7], [1], [2], [0]]), 3)
     (array([0, 1, 1], dtype=int32), array([3, 1, 2]))
     """
-    return _search(*code_rows("search", queries=queries, codes=codes), k, mask, None)
+    return _search(*code_rows("search", to_array, queries=queries, codes=codes), k, mask, None)

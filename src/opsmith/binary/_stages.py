@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from opsmith._convert import to_array
 from opsmith._typing import Array, Operand
 from opsmith.binary._bits import PackedBits, used_bits, wrap
-from opsmith.binary._operands import check_out, require_packed
+from opsmith.binary._operands import (
+    check_out,
+    check_signed,
+    device_runner,
+    require_packed,
+    xnor_axis,
+)
 from opsmith.ffi import get_function
 
 _pack: Callable[..., Array] = get_function("binary.pack")
@@ -23,9 +29,10 @@ def binarize(x: Operand, *, device: str | None = None, out: Array | None = None)
     >>> binarize([-1.5, -0.0, 2.0])
     array([False,  True,  True])
     """
-    array = to_array(x, "binarize", "x")
-    if array.dtype.kind not in "bif":
-        raise TypeError(f"binarize: x must hold signed numbers or bools, got {array.dtype}")
+    if run := device_runner(device, x):
+        return run(binarize, device, out, x=x)
+    array = x if type(x) is np.ndarray else to_array(x, "binarize", "x")
+    check_signed(array.dtype, "binarize", "x")
     target = check_out(out, array.shape, np.bool_, "binarize")
     compare = np.not_equal if array.dtype.kind == "b" else np.greater_equal
     return compare(
@@ -42,6 +49,9 @@ def pack(x: Operand, axis: int = -1, *, device: str | None = None) -> PackedBits
     >>> pack([1.0, -2.0, -3.0]).to_bytes()
     array([128], dtype=uint8)
     """
+    is_plain = type(x) is np.ndarray and device is None
+    if not is_plain and (run := device_runner(device, x)):
+        return cast("PackedBits", run(pack, device, None, x=x, axis=axis))
     array = x if type(x) is np.ndarray else to_array(x, "pack", "x")
     return wrap(_pack(array, axis, None), array.shape[axis], int(axis) % array.ndim)
 
@@ -52,6 +62,8 @@ def unpack(bits: PackedBits, *, device: str | None = None, out: Array | None = N
     >>> unpack(pack([True, False]))
     array([ 1, -1], dtype=int8)
     """
+    if run := device_runner(device, bits):
+        return run(unpack, device, out, bits=bits)
     bits = require_packed(bits, "unpack", "bits")
     target = check_out(out, bits.shape, np.int8, "unpack")
     ones = np.unpackbits(bits.to_bytes(), bits.axis, bits.nbits).view(np.int8)
@@ -66,22 +78,13 @@ def xnor(a: PackedBits, b: PackedBits, *, device: str | None = None) -> PackedBi
     array([[ 1,  1],
            [-1,  1]], dtype=int8)
     """
+    if run := device_runner(device, a, b):
+        return cast("PackedBits", run(xnor, device, None, a=a, b=b))
     a, b = require_packed(a, "xnor", "a"), require_packed(b, "xnor", "b")
-    if a.nbits != b.nbits:
-        raise ValueError(f"xnor: a has {a.nbits} bits a row, but b has {b.nbits}")
-    if a.axis - a.ndim != b.axis - b.ndim:
-        raise ValueError(
-            f"xnor: a of shape {a.shape} is packed on axis {a.axis} and b of shape {b.shape} on "
-            f"axis {b.axis}, which do not line up"
-        )
-    smaller, larger = (a, b) if a.nbytes < b.nbytes else (b, a)
-    try:
-        rows = np.bitwise_xor(larger._bytes, smaller._bytes ^ used_bits(a.nbits), order="C")
-    except ValueError:
-        raise ValueError(
-            f"xnor: a of shape {a.shape} and b of shape {b.shape} do not broadcast"
-        ) from None
-    return wrap(rows, a.nbits, max(a.axis, b.axis))
+    axis = xnor_axis(a, b)
+    smaller, larger = (a, b) if a._bytes.size < b._bytes.size else (b, a)
+    inverse = smaller._bytes ^ used_bits(a._nbits) if a._nbits % 8 else ~smaller._bytes
+    return wrap(np.bitwise_xor(larger._bytes, inverse, order="C"), a._nbits, axis)
 
 
 def popcount(
@@ -92,5 +95,9 @@ def popcount(
     >>> popcount(pack([[1, 1, -1]]), signed=True)
     array([1], dtype=int32)
     """
+    if type(bits) is PackedBits and bits._host_rows is not None and device is None:
+        return _popcount(bits._host_rows, bits._nbits, signed, out)
+    if run := device_runner(device, bits):
+        return run(popcount, device, out, bits=bits, signed=signed)
     bits = require_packed(bits, "popcount", "bits")
     return _popcount(bits._bytes, bits._nbits, signed, out)

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from opsmith import _convert  # As a module, because it imports this package in turn.
 from opsmith.devices import _fork
-from opsmith.devices._arrays import DeviceArray, backend_of
+from opsmith.devices._arrays import DeviceArray, Stored, backend_of
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from opsmith._typing import Array, Operand
     from opsmith.devices._device import Device
 
@@ -32,14 +34,17 @@ def list_devices() -> list[str]:
     return names
 
 
-def to_device(array: Operand | DeviceArray, device: str) -> Any:
+def to_device(array: Operand | DeviceArray | Stored, device: str) -> Any:
     """Return `array` on a device. An array that is already there is not copied.
 
     Args:
         array: A NumPy, PyOpenCL or CuPy array, or anything that converts to a NumPy array.
+            `binary.PackedBits` move too, and stay PackedBits.
         device: `'cpu'` gives a NumPy array, `'opencl'` or `'opencl:N'` a `pyopencl.array.Array`,
             and `'cuda'` or `'cuda:N'` a `cupy.ndarray`.
     """
+    if isinstance(array, Stored):
+        return array._with_storage(to_device(array._bytes, device))
     with errors_of("to_device"):
         if device is None:
             raise TypeError(f"device must be {_NAMES}, got None")
@@ -104,6 +109,31 @@ def move(array: Array | DeviceArray, target: Device | None) -> Array | DeviceArr
     if (home := home_of(array)) is not None:
         array = home.download(array)
     return array if target is None else target.upload(array)
+
+
+def check_out(
+    operator: str, out: Any, home: Device | None, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> None:
+    """Require an `out` that lives with the operands, and that can take such a result."""
+    if home is None:
+        _convert.to_out(out, operator, "out")
+    elif backend_of(out) is None:
+        raise TypeError(f"out must be on {home.name}, as the input is, got {type(out).__name__}")
+    elif not home.holds(out):
+        raise ValueError(f"out must be on {home.name} and in the same context as the input")
+    elif _convert.may_overlap_itself(out):
+        raise ValueError("out is written to, but its elements overlap")
+    if tuple(out.shape) != shape:
+        raise ValueError(f"out must have shape {shape}, got {out.shape}")
+    if out.dtype.newbyteorder("=") != dtype:
+        raise TypeError(f"out must have dtype {dtype}, got {out.dtype}")
+
+
+def fill_out(out: Any, result: Any, home: Device | None) -> None:
+    if home is None:
+        out[...] = result
+    else:
+        home.assign(out, result)
 
 
 @contextmanager

@@ -6,12 +6,20 @@ from typing import Any
 import numpy as np
 
 from opsmith import npx
-from opsmith._convert import may_overlap_itself, to_builtin, to_out
+from opsmith._convert import to_builtin
 from opsmith._typing import Array
-from opsmith.devices._arrays import DeviceArray, is_device_array
+from opsmith.devices._arrays import DeviceArray
 from opsmith.devices._device import Device
 from opsmith.devices._merge_sort import MAX_LENGTH, MergeSort, Results
-from opsmith.devices._placement import errors_of, home_of, move, resolve, to_operand
+from opsmith.devices._placement import (
+    check_out,
+    errors_of,
+    fill_out,
+    home_of,
+    move,
+    resolve,
+    to_operand,
+)
 
 _RET_TYPS = ("indices", "value", "both", "mask")
 _NUMBER_CODES = "bBhHiIlLqQefd"
@@ -49,7 +57,7 @@ def rank(
         home = home_of(array)
         if out is not None:
             first = index_dtype if ret_typ == "indices" else array.dtype
-            _check_out(operator, out, home, shape, first.newbyteorder("="))
+            check_out(operator, out, home, shape, first.newbyteorder("="))
 
         worker = resolve(device, array)
         if worker is None:
@@ -61,10 +69,7 @@ def rank(
 
         # Last, so that `out` is untouched by any failure, and may overlap the data.
         if out is not None:
-            if home is None:
-                out[...] = results[0]
-            else:
-                home.assign(out, results[0])
+            fill_out(out, results[0], home)
             results[0] = out
         return tuple(results) if ret_typ == "both" else results[0]
 
@@ -146,20 +151,3 @@ def _to_index_dtype(value: Any, n: int) -> np.dtype[Any]:
             f"dtype {dtype} counts exactly only to {largest}, but the axis has {n} elements"
         )
     return dtype.newbyteorder("=")
-
-
-def _check_out(
-    operator: str, out: Any, home: Device | None, shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> None:
-    if home is None:
-        to_out(out, operator, "out")
-    elif not is_device_array(out):
-        raise TypeError(f"out must be on {home.name}, as data is, got {type(out).__name__}")
-    elif not home.holds(out):
-        raise ValueError(f"out must be on {home.name} and in the same context as data")
-    elif may_overlap_itself(out):
-        raise ValueError("out is written to, but its elements overlap")
-    if out.dtype.newbyteorder("=") != dtype:
-        raise TypeError(f"out must have dtype {dtype}, got {out.dtype}")
-    if tuple(out.shape) != shape:
-        raise ValueError(f"out must have shape {shape}, got {out.shape}")

@@ -19,6 +19,7 @@ typedef long i64;
 #define GLOBAL_ID ((u64)get_global_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define LEADING_ZEROS(x) ((u32)clz((u32)(x)))
+#define COUNT_ONES(x) ((u32)popcount((u64)(x)))
 
 #else
 
@@ -30,7 +31,7 @@ typedef long long i64;
 
 #define KERNEL extern "C" __global__ void
 #define KERNEL_OF_SIZE(size) extern "C" __global__ void __launch_bounds__(size)
-#define FUNCTION static __device__ __forceinline__
+#define FUNCTION __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
 #define LOCAL_ARRAY __shared__
@@ -39,10 +40,27 @@ typedef long long i64;
 #define GLOBAL_ID ((u64)blockIdx.x * blockDim.x + threadIdx.x)
 #define BARRIER() __syncthreads()
 #define LEADING_ZEROS(x) ((u32)__clz((int)(x)))
+#define COUNT_ONES(x) ((u32)__popcll((u64)(x)))
 
 #endif
 
 #define UNROLL _Pragma("unroll")
+
+// Rounded twice, as on the CPU, and never fused.
+FUNCTION float multiply_then_add(float x, float factor, float term) {
+#ifdef __OPENCL_VERSION__
+#pragma OPENCL FP_CONTRACT OFF
+#endif
+#ifdef __CUDA_ARCH__
+  // CuPy compiles with -ftz=true, under which even __fmul_rn would flush subnormals.
+  asm("mul.rn.f32 %0, %0, %1;" : "+f"(x) : "f"(factor));
+  asm("add.rn.f32 %0, %0, %1;" : "+f"(x) : "f"(term));
+  return x;
+#else
+  const float scaled = x * factor;
+  return scaled + term;
+#endif
+}
 
 // Elements as bits, with their size in bytes known only at run time. One program then serves every
 // dtype, and a device needs neither half nor double precision to move them.
