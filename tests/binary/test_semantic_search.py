@@ -1,0 +1,56 @@
+"""The semantic search example, on the real model."""
+
+import numpy as np
+import pytest
+from helpers import assert_close, assert_same, normal, start_python
+
+for requirement in ("huggingface_hub", "onnxruntime", "tokenizers"):
+    pytest.importorskip(requirement)
+
+import semantic_search  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def model():
+    try:
+        semantic_search.load_model()
+    except semantic_search.DownloadError as error:
+        pytest.skip(str(error))
+
+
+@pytest.mark.model
+@pytest.mark.usefixtures("model")
+def test_embeddings_hold_meaning_whatever_their_batch():
+    texts = ["Erase the folder, with all of the files in it.", "Sine.", "Remove a directory."]
+    vectors = semantic_search.embed(texts)
+    assert vectors[0] @ vectors[2] > 0.5 > vectors[0] @ vectors[1]
+    alone = np.concatenate([semantic_search.embed([text]) for text in texts])
+    assert_close(vectors, alone, atol=1e-5)
+
+
+@pytest.mark.model
+@pytest.mark.usefixtures("model")
+def test_rescoring_recovers_the_float_results(capsys):
+    semantic_search.main(["open a file", "--texts", "300", "--queries", "20"])
+    rows = capsys.readouterr().out.splitlines()[-4:]
+    floats, bits, short, long = (float(row[18:28]) for row in rows)
+    assert 0.4 < bits < short <= long <= floats == 1
+    assert long > 0.9
+
+
+def test_rescoring_everything_is_the_float_search():
+    index, queries = semantic_search.Index(normal(50, 70)), normal(4, 70)
+    want = np.argsort(-queries @ index.vectors.T)[:, :5]
+    assert_same(index.search_floats(queries, 5), want)
+    assert_same(index.search_and_rescore(queries, 5, 50), want)
+
+
+def test_recall():
+    assert semantic_search.recall(np.array([[1, 2], [3, 4]]), np.array([[2, 1], [4, 1]])) == 0.75
+
+
+def test_missing_extra_is_named():
+    code = "import runpy, sys; sys.modules['tokenizers'] = None; runpy.run_path(sys.argv[1])"
+    process = start_python(code, semantic_search.__file__)
+    assert process.returncode == 1
+    assert "'examples' extra" in process.stderr
