@@ -64,7 +64,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: .venv/.tools
-	$(PIP_INSTALL) "$(TORCH)" $(EDITABLE) ".[dask,dev,examples,peers,report]"
+	$(PIP_INSTALL) "$(TORCH)" $(EDITABLE) ".[dask,dev,examples,peers,report,tvm]"
 	@touch $@
 
 # The benchmark also runs without them, where they have no wheel.

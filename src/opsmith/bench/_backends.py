@@ -33,6 +33,14 @@ class Backend:
     python: str
     is_optional: bool  # Nobody asked for it, so the run goes on if it cannot start.
     path: tuple[str, ...] = ()  # More folders in which its worker looks for a module.
+    # A study's column may have these of its own, in place of the run's.
+    device: str | None = None
+    include_transfer: bool | None = None
+
+    @property
+    def overrides(self) -> dict[str, str | bool]:
+        own = {"device": self.device, "include_transfer": self.include_transfer}
+        return {name: value for name, value in own.items() if value is not None}
 
 
 def is_installed(library: str) -> bool:
@@ -62,6 +70,8 @@ def choose_backends(requests: Sequence[str], device: str | None = None) -> list[
         chosen = [_parse(request, "--backend") for request in requests]
     else:
         chosen = [(library, "") for library in available_libraries() if _suits(library, device)]
+        elsewhere = {library for library, _ in environments}
+        chosen = [each for each in chosen if each[0] in elsewhere or _is_default(each[0])]
 
     backends = []
     seen: Counter[str] = Counter()
@@ -81,6 +91,10 @@ def _is_importable(module: str) -> bool:
         return find_spec(module) is not None
     except ValueError:  # It was made by hand, and no other process could import it.
         return False
+
+
+def _is_default(library: str) -> bool:
+    return library not in LIBRARIES or LIBRARIES[library].by_default
 
 
 def _suits(library: str, device: str | None) -> bool:

@@ -2,9 +2,9 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ._cases import Case
@@ -23,7 +23,6 @@ Judge = Callable[[Sequence[Array]], Verdict]
 _DISCARDED_SERIAL = 1
 _DISCARDED_THREADED = 3
 _CALIBRATION_CALLS = 2  # Of a call that is long enough to be a sample by itself.
-_FEWEST_ROUNDS = 5  # However slow the call, so that it has an interval and can be compared.
 _OVERSPEND = 4  # Times the budget, past which a slow call takes no more than the fewest rounds.
 _SLOWDOWN_ALLOWED = 10  # Over the first call or the reference, before calls count as a hang.
 _LONGEST_RETAKEN_S = 0.05
@@ -38,6 +37,9 @@ class Workload:
     call: dict[str, Any]
     inputs: Sequence[Array]
     make_judge: Callable[[], Judge]
+    variants: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # Some backends' calls.
+    # What opsmith's answer is held to besides, once the judge has passed it. It returns a fault.
+    promise: Callable[[Sequence[Array]], str | None] | None = None
 
 
 @dataclass
@@ -119,16 +121,21 @@ class _Trial:
         self._settings = settings
         self._sample_s = settings.sample_s  # The best guess so far at how long a sample lasts.
         self._patience = patience
+        self._promise: Callable[[Sequence[Array]], str | None] | None = None
 
     def prepare(self, case: Case, workload: Workload, judge: Judge) -> None:
+        backend = self._worker.backend
+        if backend.library == "opsmith":
+            self._promise = workload.promise
+        transfers = backend.overrides.get("include_transfer", self._settings.include_transfer)
         with self._recording_failure():
             loaded = self._worker.ask(
                 "load",
                 self._time_limit(0),
                 workload.inputs,
-                call=workload.call,
+                call=workload.variants.get(backend.name.partition("#")[0], workload.call),
                 mode=case.mode,
-                include_transfer=self._settings.include_transfer,
+                include_transfer=transfers,
             )
             self.measurement.setup_s = loaded.fields["setup_s"]
             self.measurement.first_call_s = self._check(judge)
@@ -186,6 +193,8 @@ class _Trial:
         try:
             with _leaving_threads_idle():
                 verdict = judge(answers)
+                if self._promise and not verdict.fault:
+                    verdict = replace(verdict, fault=self._promise(answers))
         except Exception as error:  # A judge cannot foresee every form that an answer takes.
             detail = f"the answer could not be checked: {type(error).__name__}: {error}"
             raise BackendError(Status.ERROR, detail) from error
@@ -197,7 +206,7 @@ class _Trial:
 
     def _has_overspent(self) -> bool:
         budget_s, rounds = self._settings.budget_s, self.measurement.rounds
-        if budget_s is None or len(rounds) < _FEWEST_ROUNDS:
+        if budget_s is None or len(rounds) < self._settings.fewest_rounds:
             return False
         return sum(turn.wall_s for turn in rounds) > _OVERSPEND * budget_s
 

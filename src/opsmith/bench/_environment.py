@@ -38,6 +38,7 @@ def describe_installation() -> dict[str, str]:
         "ISA": f"{opsmith.get_isa()} (available: {', '.join(opsmith.list_isas())})",
         "Threads": str(opsmith.get_num_threads()),
         "CPU": f"{environment['cpu']}, {environment['cpu_count']} logical cores",
+        "Devices": ", ".join(opsmith.list_devices()),
         "Platform": environment["platform"],
         "Python": environment["python"],
         "NumPy": environment["numpy"],

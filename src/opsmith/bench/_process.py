@@ -27,6 +27,9 @@ _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "OPSMITH_NUM_THREADS",
+    "POCL_CPU_MAX_CU_COUNT",
+    "POCL_MAX_PTHREAD_COUNT",
+    "TVM_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
 
@@ -46,7 +49,7 @@ class Worker:
         self.backend = backend
         self.description: dict[str, Any] = {}
         self._threads = threads
-        self._device = device
+        self._device = backend.device or device
         self._process: _Process | None = None
 
     def start(self) -> "_Process":

@@ -32,6 +32,7 @@ class Settings:
     warmup: int = 3
     runs: int = 30
     rounds: int = 10
+    fewest_rounds: int = 5  # However slow the call, so that it has an interval and can be compared.
     sample_s: float = 0.001
     timeout_s: float = 30.0
     seed: int = 0

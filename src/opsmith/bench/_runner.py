@@ -96,6 +96,8 @@ def run_cases(
         if not workers:
             raise UsageError("no backend could start")
         started = {w.backend.name: {"library": w.backend.library, **w.description} for w in workers}
+        for backend in (worker.backend for worker in workers if worker.backend.overrides):
+            started[backend.name]["overrides"] = backend.overrides
         if earlier:
             _resume.require_same_backends(earlier.backends, started)
         results.backends = started

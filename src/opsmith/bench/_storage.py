@@ -35,7 +35,7 @@ def load_results(path: str | os.PathLike[str]) -> Results:
 
 def result_rows(results: Results) -> list[dict[str, Any]]:
     """Return the CSV's rows with real types, and None for an empty cell."""
-    return [row for result in results.cases for row in case_rows(result, results.settings)]
+    return [row for result in results.cases for row in case_rows(result, results)]
 
 
 class ResultsFolder:
@@ -78,7 +78,7 @@ class ResultsFolder:
         # A case is formatted, and its intervals computed, once for each time that it is measured.
         self._formatted = {
             id(result): self._formatted.get(id(result))
-            or (result, format_case(result), format_rows(case_rows(result, results.settings)))
+            or (result, format_case(result), format_rows(case_rows(result, results)))
             for result in results.cases
         }
         parts = [self._formatted[id(result)] for result in results.cases]

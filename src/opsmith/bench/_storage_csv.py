@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ._results import CaseResult, Settings
+from ._results import CaseResult, Results
 
 COLUMNS = (
     *("suite", "operator", "shape", "axis", "options", "dtype", "mode", "device"),
@@ -16,9 +16,10 @@ COLUMNS = (
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def case_rows(result: CaseResult, settings: Settings) -> Iterator[dict[str, Any]]:
-    case, baseline = result.case, result.baseline
+def case_rows(result: CaseResult, results: Results) -> Iterator[dict[str, Any]]:
+    case, baseline, settings = result.case, result.baseline, results.settings
     for name, measurement in result.measurements.items():
+        own = results.backends.get(name, {}).get("overrides", {})
         low_s, high_s = measurement.interval_s or (None, None)
         low, high = result.speedup_interval(name, baseline) or (None, None)
         yield {
@@ -29,7 +30,7 @@ def case_rows(result: CaseResult, settings: Settings) -> Iterator[dict[str, Any]
             "options": case.options_text,
             "dtype": case.dtype,
             "mode": case.mode,
-            "device": case.device,
+            "device": own.get("device", case.device),
             "backend": name,
             "threads": settings.threads,
             "status": measurement.status.value,
@@ -46,7 +47,7 @@ def case_rows(result: CaseResult, settings: Settings) -> Iterator[dict[str, Any]
             "peak_bytes": measurement.peak_bytes,
             "flags": " ".join(measurement.flags),
             "category": case.category,
-            "include_transfer": settings.include_transfer,
+            "include_transfer": own.get("include_transfer", settings.include_transfer),
         }
 
 

@@ -132,6 +132,7 @@ def _read_results(root: _Node) -> Results:
     for node in root.child("backends").items():
         for key in ("name", "library", "version"):
             node.child(key).of(str)
+        node.child("overrides", {}).of(dict)
         facts = dict(node.of(dict))
         name = facts.pop("name")
         backends[name] = facts
@@ -152,6 +153,7 @@ def _read_settings(node: _Node) -> Settings:
         warmup=node.child("warmup").number(int),
         runs=node.child("runs").number(int, least=1),
         rounds=node.child("rounds").number(int, least=1),
+        fewest_rounds=node.child("fewest_rounds", Settings.fewest_rounds).number(int, least=1),
         sample_s=node.child("sample_s").number(least=1 / _LARGEST),
         timeout_s=node.child("timeout_s").number(),
         seed=node.child("seed").number(int),

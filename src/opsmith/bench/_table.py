@@ -21,7 +21,6 @@ _MARKS = {
     "view": ("v", "returned a view of its input"),
     "narrowed": ("n", "answered in a narrower dtype"),
     "widened": ("w", "answered in a wider dtype"),
-    "widened": ("w", "answered in a wider dtype"),
     "fallback": ("f", "handed the work to NumPy"),
     "host": ("h", "ran on the CPU"),
     "unchecked": ("u", "answer not checked"),
@@ -82,6 +81,8 @@ def format_time(seconds: float) -> str:
 def case_label(case: Case) -> str:
     """Name the case by what tells it from its neighbours; `--list` gives every option."""
     words = [case.operator, *(value for value in case.options.values() if isinstance(value, str))]
+    if case.operator == case.suite and len(words) > 1:  # A study's title has named it.
+        del words[0]
     words += map(format_shape, case.shapes)
     usual_axis = _USUAL_AXES.get(case.operator, -1)
     if case.options.get("axis") not in (usual_axis, None):
@@ -156,8 +157,9 @@ def _print_group(
         )
     for note in (*notes, *_legend(rows, columns)):
         console.print(printable(note))
-    if len(peers) > 1:
-        _print_against_fastest(console, rows, subject, peers)
+    rivals = [name for name in peers if not name.startswith("opsmith-")]  # Not our other devices.
+    if len(rivals) > 1:
+        _print_against_fastest(console, rows, subject, rivals)
 
 
 def _is_always_missing(rows: list[CaseResult], backend: str) -> bool:

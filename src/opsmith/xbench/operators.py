@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from opsmith.bench._backends import is_installed
+from opsmith.bench._catalogue import OPERATORS
 from opsmith.bench._selection import coverage_cases
 
 from ._backends import find_backends, library_of
@@ -65,7 +66,7 @@ class CommonOp:
 
 def _operator_names() -> Iterator[str]:
     """Yield what the catalogue times, and then NumPy's other functions, for `get_forward_func`."""
-    timed = [case.operator for case in coverage_cases(()) if case.category != "nn"]
+    timed = [case.operator for case in coverage_cases(()) if OPERATORS[case.operator].is_numpy]
     yield from sorted(timed, key=lambda name: "." in name)
     for prefix, module in {
         "": np,

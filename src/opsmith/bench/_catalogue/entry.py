@@ -15,7 +15,7 @@ from .problem import Judge
 
 @dataclass(frozen=True)
 class Operator:
-    name: str  # Under `numpy`, as `add` or `linalg.svd`, or under `npx`.
+    name: str  # Under `numpy`, as `add` or `linalg.svd`, or under `npx`, as `topk` or `npx.sort`.
     args: Sequence[Any]  # See `arguments`.
     dtypes: tuple[str, ...] = EVERY
     judge: Judge = exact

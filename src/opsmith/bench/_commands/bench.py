@@ -9,11 +9,13 @@ from rich.console import Console
 
 from .. import _report
 from .._backends import choose_backends, resolve_device
+from .._engine import catalogue_workload
 from .._errors import UsageError
 from .._results import Results, Settings
 from .._runner import MAX_THREADS, choose_settings, run_cases, runnable_cases
 from .._selection import DTYPES, SUITE_NAMES, select
 from .._storage import ResultsFolder
+from .._studies import STUDIES, Choice, Study, find_study
 from .._table import print_cases, print_results, printable
 from . import EXIT_FAILED, EXIT_INTERRUPTED, plain_console
 
@@ -32,7 +34,8 @@ def command(
         typer.Argument(
             metavar="SUITE|OPERATOR|FILE",
             help=f"Suites ({', '.join(SUITE_NAMES)}), operators (add, linalg.svd, softmax; see "
-            "`all --list`) or TOML suite files. Default: a quick selection.",
+            "`all --list`) or TOML suite files; or, alone, a study "
+            f"({', '.join(STUDIES)}). Default: a quick selection.",
         ),
     ] = None,
     backend: Annotated[
@@ -72,8 +75,14 @@ def command(
         int | None, typer.Option(metavar="N", min=1, help="Skip cases with a larger input.")
     ] = None,
     warmup: Annotated[
-        int, typer.Option(metavar="N", min=0, max=_MAX_CALLS, help="Untimed calls after the first.")
-    ] = Settings.warmup,
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=0,
+            max=_MAX_CALLS,
+            help=f"Untimed calls after the first. Default: {Settings.warmup}, or a study's own.",
+        ),
+    ] = None,
     runs: Annotated[
         int | None,
         typer.Option(
@@ -106,16 +115,10 @@ def command(
     if resume and out is None:
         raise UsageError("--resume needs --out DIR, the folder of the run to go on with")
     device = resolve_device(device)
-    selection = select(
-        names or (),
-        shapes=shape or (),
-        axes=axis or (),
-        dtypes=dtype or (),
-        max_elements=max_elements,
-        mode=mode.value,
-        device=device,
-    )
-    backends = choose_backends(backend or (), device)
+    study = find_study(names or ())
+    choice = Choice(shape or (), axis or (), dtype or (), max_elements, mode.value, device)
+    selection = study.select(choice) if study else select(names or (), **vars(choice))
+    backends = (study.choose_backends if study else choose_backends)(backend or (), device)
     shown = selection.skipped if list_only else selection.skipped[:_MOST_SKIPS_SHOWN]
     for reason in shown:
         stderr.print(f"Skipped {printable(reason)}", soft_wrap=True)
@@ -128,7 +131,7 @@ def command(
     cases = runnable_cases(selection.cases, backends)
     settings = choose_settings(
         threads=threads,
-        warmup=warmup,
+        warmup=(study or Settings).warmup if warmup is None else warmup,
         runs=runs,
         timeout_s=timeout,
         include_transfer=include_transfer,
@@ -136,9 +139,17 @@ def command(
     folder = ResultsFolder(out, resume=resume) if out else None
     if folder and folder.earlier:
         stderr.print(f"Resuming: {len(folder.earlier.cases)} of {len(cases)} cases are saved.")
-    results = run_cases(cases, backends, settings, console=stderr, info=info, folder=folder)
+    if study:
+        settings = study.hasten(settings)
+        study.require_memory(cases, len(backends))
+        if folder and not folder.earlier:
+            study.refuse_others(folder.path)
+    source = study.workload if study else catalogue_workload
+    results = run_cases(
+        cases, backends, settings, console=stderr, info=info, folder=folder, source=source
+    )
     if results.cases:
-        _deliver(results, folder, stdout, stderr)
+        _deliver(results, study, folder, stdout, stderr)
     if not results.complete:
         advice = " Add --resume to go on." if folder and results.cases else ""
         stderr.print(f"Interrupted after {len(results.cases)} of {len(cases)} cases.{advice}")
@@ -149,16 +160,21 @@ def command(
 
 
 def _deliver(
-    results: Results, folder: ResultsFolder | None, stdout: Console, stderr: Console
+    results: Results,
+    study: Study | None,
+    folder: ResultsFolder | None,
+    stdout: Console,
+    stderr: Console,
 ) -> None:
     """Save first, so that a closed pipe costs no results, but print even if the disk is full."""
     saved = []
     try:
         if folder:
             folder.save(results)
-            saved = [folder.json_path, folder.csv_path, *_write_site(folder.path, stderr)]
+            own = study.write_files(results, folder.path) if study else []
+            saved = [folder.json_path, folder.csv_path, *own, *_write_site(folder.path, stderr)]
     finally:
-        print_results(stdout, results)
+        (study.print_results if study else print_results)(stdout, results)
     if folder:
         names = ", ".join(path.name for path in saved)
         stderr.print(f"Saved in {folder.path}: {names}", soft_wrap=True)

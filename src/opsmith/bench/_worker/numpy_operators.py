@@ -7,6 +7,7 @@ only the options that the cases use.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -110,6 +111,27 @@ def pooling(
     return result
 
 
+def sort(data: Array, axis: int, descending: bool = False) -> Array:
+    """The cases hold no NaN or -0.0, so the faster, unstable sort gives the same values."""
+    result = np.sort(data, axis)
+    return np.flip(result, axis) if descending else result
+
+
+def argsort(data: Array, axis: int, descending: bool = False) -> Array:
+    return np.argsort(_reversed_order(data) if descending else data, axis, kind="stable")
+
+
+def topk(data: Array, axis: int, k: int, ret_typ: str) -> tuple[Array, Array]:
+    chosen = np.argpartition(data, -k, axis).take(range(-k, 0), axis)
+    values = np.take_along_axis(data, chosen, axis)
+    order = np.flip(np.argsort(values, axis), axis)
+    return np.take_along_axis(values, order, axis), np.take_along_axis(chosen, order, axis)
+
+
+def _reversed_order(data: Array) -> Array:
+    return -data if data.dtype.kind == "f" else ~data
+
+
 def _pad(data: Array, pad: int, value: float) -> Array:
     if pad == 0:
         return data
@@ -131,7 +153,7 @@ def _tap_views(image: Array, kernel: Sequence[int], stride: int) -> Iterator[Arr
         yield image[(slice(None), slice(None), *steps)]
 
 
-FUNCTIONS: dict[str, Callable[..., Array]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "activation": activation,
     "add": np.add,
     "batch_norm": batch_norm,
@@ -139,7 +161,10 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "deconvolution": deconvolution,
     "fully_connected": fully_connected,
     "log_softmax": log_softmax,
+    "npx.argsort": argsort,
+    "npx.sort": sort,
     "pick": pick,
     "pooling": pooling,
     "softmax": softmax,
+    "topk": topk,
 }

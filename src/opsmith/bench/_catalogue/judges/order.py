@@ -27,6 +27,28 @@ def sorts(problem: Problem, answers: Sequence[Array]) -> str | None:
     return fault and f"the indices do not sort the data: {fault}"
 
 
+def broken_tie(data: Array, axis: int, answers: Sequence[Array]) -> str | None:
+    """Of the indices that sort the data, only the stable order has every tie in rising order."""
+    indices = np.moveaxis(answers[0], axis, -1)
+    rows = np.take_along_axis(np.moveaxis(data, axis, -1), indices, -1)
+    is_swapped = (rows[..., 1:] == rows[..., :-1]) & (indices[..., 1:] < indices[..., :-1])
+    count = np.count_nonzero(is_swapped)
+    return f"not the stable order: {count:,} ties are reversed" if count else None
+
+
+def picks_the_top(problem: Problem, answers: Sequence[Array]) -> str | None:
+    """For `topk`'s values and indices, where any of equal values may be chosen."""
+    data, axis = problem.inputs[0], problem.case.options["axis"]
+    values, indices = answers
+    if fault := mismatch(values, problem.native[0].astype(values.dtype)):
+        return fault
+    rows = np.sort(np.moveaxis(indices, axis, -1))
+    if rows.min() < 0 or rows.max() >= data.shape[axis] or np.any(rows[..., 1:] == rows[..., :-1]):
+        return "the indices are not distinct positions along the axis"
+    fault = mismatch(np.take_along_axis(data, indices.astype(np.intp), axis), problem.native[0])
+    return fault and f"the indices are not those of the values: {fault}"
+
+
 def partitions(problem: Problem, answers: Sequence[Array]) -> str | None:
     data, axis = problem.inputs[0].astype(answers[0].dtype), problem.case.options["axis"]
     if mismatch(np.sort(answers[0], axis), np.sort(data, axis)):

@@ -4,19 +4,22 @@ from functools import partial
 
 import numpy as np
 
+from ..._cases import Case
 from ..._worker.wire import Array
-from ..arguments import Derived, Draw, Operand
+from ..arguments import Derived, Draw, Operand, axis_length
 from ..domains import FEW, REPEATING, SPARSE, X, Z
 from ..dtypes import ORDERED, REALS, WIDE_INEXACT
 from ..entry import each
-from ..families import VECTOR
-from ..judges.order import by_value, middle, partitions, partitions_by_index, sorts
-from ..options import LAST_AXIS
+from ..families import VECTOR, require
+from ..judges.order import by_value, middle, partitions, partitions_by_index, picks_the_top, sorts
+from ..options import LAST_AXIS, flag, whole
 
 _SORT_LIMIT = 1024**2  # Of one long sort.
+_USUAL_K = 10
 
 _along = partial(each, dtypes=REALS, options=LAST_AXIS)
 _set = partial(each, dtypes=REALS, limit=_SORT_LIMIT)
+_npx = partial(each, dtypes=REALS, namespace="npx", group="sorting")
 
 
 def _padded_with_zeros(draw: Draw) -> Array:
@@ -31,6 +34,10 @@ def _nearly_the_first(draw: Draw) -> Array:
     values = np.arange(draw.size) % 100
     values[-1] += draw.rng.integers(2)
     return values.reshape(draw.shape)
+
+
+def _check_k(case: Case) -> None:
+    require(case.options.get("k", 1) <= axis_length(case), "k is over the length of the axis")
 
 
 _LOOKALIKE = Operand(_nearly_the_first)
@@ -49,4 +56,14 @@ OPERATORS = [
     *_set("intersect1d union1d setdiff1d setxor1d", REPEATING, REPEATING, family=VECTOR),
     *_set("isin", REPEATING, REPEATING),
     *each("allclose array_equal array_equiv", _LOOKALIKE, _LOOKALIKE, dtypes=REALS),
+    # Stable, unlike NumPy's of the same names, so they have one right answer.
+    *_npx("npx.sort npx.argsort", X, options={**LAST_AXIS, "descending": flag()}),
+    *_npx(
+        "topk",
+        X,
+        judge=picks_the_top,
+        kwargs={"k": Derived(lambda case: min(_USUAL_K, axis_length(case))), "ret_typ": "both"},
+        options={**LAST_AXIS, "k": whole(least=1)},
+        check=_check_k,
+    ),
 ]

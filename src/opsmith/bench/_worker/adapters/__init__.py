@@ -16,10 +16,13 @@ class Library(NamedTuple):
     modules: tuple[str, ...]  # Those that it needs.
     devices: tuple[str, ...] = ("cpu",)
     requirement: str = "opsmith[peers]"  # What `pip install` takes, if it is absent.
+    by_default: bool = True  # If not, it has few operators, and runs when named or in a study.
 
 
 LIBRARIES = {
-    "opsmith": Library("for_opsmith:OpsmithAdapter", ("opsmith",), requirement="opsmith"),
+    "opsmith": Library(
+        "for_opsmith:OpsmithAdapter", ("opsmith",), ("cpu", "opencl", "cuda"), "opsmith"
+    ),
     "numpy": Library("for_numpy:NumpyAdapter", ("numpy",), requirement="numpy"),
     "torch": Library("for_torch:TorchAdapter", ("torch",), ("cpu", "cuda", "metal")),
     "jax": Library("for_jax:JaxAdapter", ("jax",), ("cpu", "cuda")),
@@ -29,6 +32,7 @@ LIBRARIES = {
     "dask": Library("for_dask:DaskAdapter", ("dask",), requirement="opsmith[dask]"),
     "onnxruntime": Library("for_onnxruntime:OnnxAdapter", ("onnxruntime", "onnx")),
     "mxnet": Library("for_mxnet:MxnetAdapter", ("mxnet",), ("cpu", "cuda"), ""),
+    "tvm": Library("for_tvm:TvmAdapter", ("tvm",), requirement="opsmith[tvm]", by_default=False),
 }
 
 

@@ -170,4 +170,5 @@ _NPX_OPTIONS: dict[str, Callable[..., Any]] = {
     "deconvolution": _filters(1),
     "fully_connected": lambda data, weight, bias: {"num_hidden": len(weight), "no_bias": False},
     "pooling": _window,
+    "topk": lambda data, **options: {**options, "dtype": "int64"},
 }

@@ -1,36 +1,82 @@
-"""opsmith: the cases already use its names and keywords. NumPy's operators are not its own."""
+"""opsmith: the cases already use its names and keywords. Of NumPy's operators it has the sorts."""
 
 from __future__ import annotations
 
+import importlib
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 import opsmith
 
 from ..call import Call
 from ..templates import look_up
+from ..wire import Array
 from .base import Adapter, MissingOperatorError
 
 if TYPE_CHECKING:
-    from .base import Binder
+    from .base import Binder, Wait
+
+_ON_DEVICES = ("sort", "argsort", "topk")
 
 
 class OpsmithAdapter(Adapter):
-    has_own_arrays = False
-
     def __init__(self, threads: int, device: str) -> None:
         super().__init__(threads, device)
         opsmith.set_num_threads(threads)
         self.version = opsmith.__version__
+        self.has_own_arrays = device != "cpu"
+        if self.has_own_arrays and f"{device}:0" not in opsmith.list_devices():
+            self.refusal = f"finds no {device} device"
+
+    def find_by_name(self, name: str) -> Binder:
+        if name not in ("sort", "argsort"):
+            raise MissingOperatorError(name)
+        return self.find_npx(name)
 
     def find_npx(self, operator: str) -> Binder:
-        function = look_up(opsmith.npx, operator)
+        name = operator.rpartition(".")[2]
+        function = look_up(opsmith.npx, name)
         if function is None:
             raise MissingOperatorError(operator)
+        if self.has_own_arrays and name not in _ON_DEVICES:
+            return self._refuse_device
         return partial(Call, function)
+
+    def from_numpy(self, array: Array) -> Any:
+        return opsmith.to_device(array, self.device) if self.has_own_arrays else array
+
+    def to_numpy(self, value: Any) -> Array:
+        return np.asarray(opsmith.to_device(value, "cpu") if self.has_own_arrays else value)
+
+    def choose_wait(self, result: Any) -> Wait | None:
+        if self.device == "cpu":
+            return None
+        if self.device == "opencl":
+            synchronize = self._queue().finish
+        else:
+            synchronize = importlib.import_module("cupy").cuda.Device().synchronize
+        return lambda result: synchronize()
+
+    def shares_memory(self, output: Any, array: Any) -> bool:
+        return output is array if self.has_own_arrays else super().shares_memory(output, array)
 
     def is_unsupported(self, error: Exception) -> bool:
         return isinstance(error, NotImplementedError)  # No wording excuses an error of our own.
 
     def describe_build(self) -> dict[str, str]:
-        return {"isa": opsmith.get_isa()}
+        if self.device == "cpu" or self.refusal:
+            return {"isa": opsmith.get_isa()}
+        if self.device == "opencl":
+            device = self._queue().device
+            return {"opencl": device.name, "driver": device.platform.version}
+        cuda = importlib.import_module("cupy").cuda
+        return {"gpu": cuda.runtime.getDeviceProperties(cuda.Device().id)["name"].decode()}
+
+    def _queue(self) -> Any:
+        """Return the OpenCL queue that every uploaded array, and so every result, shares."""
+        return self.from_numpy(np.zeros(1, np.uint8)).queue
+
+    def _refuse_device(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"has no {self.device} kernel for this operator")

@@ -141,6 +141,13 @@ _ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "tanh": jnp.tanh,
 }
 
+
+def _topk(data: Any, axis: int, k: int, ret_typ: str) -> Call:
+    if axis % data.ndim != data.ndim - 1:
+        raise NotImplementedError("chooses only along the last axis")
+    return Call(jax.lax.top_k, data, k)
+
+
 NPX: dict[str, Binder] = {
     "activation": lambda data, act_type: Call(_ACTIVATIONS[act_type], data),
     "batch_norm": lambda *arrays, **options: Call(_batch_norm, *arrays, **options),
@@ -148,7 +155,10 @@ NPX: dict[str, Binder] = {
     "deconvolution": _deconvolution,
     "fully_connected": lambda *arrays: Call(lambda x, w, b: jnp.inner(x, w) + b, *arrays),
     "log_softmax": lambda data, axis: Call(jax.nn.log_softmax, data, axis),
+    "npx.argsort": lambda data, **options: Call(jnp.argsort, data, **options),
+    "npx.sort": lambda data, **options: Call(jnp.sort, data, **options),
     "pick": _pick,
     "pooling": _pooling,
     "softmax": lambda data, axis: Call(jax.nn.softmax, data, axis),
+    "topk": _topk,
 }

@@ -139,6 +139,8 @@ NPX: dict[str, Binder] = {
     "deconvolution": _deconvolution,
     "fully_connected": renamed(lambda data, weight, bias: mx.addmm(bias, data, weight.T)),
     "log_softmax": renamed(lambda data, axis: data - mx.logsumexp(data, axis, keepdims=True)),
+    "npx.argsort": renamed(mx.argsort),
+    "npx.sort": renamed(mx.sort),
     "pick": _pick,
     "pooling": _pooling,
     "softmax": renamed(mx.softmax),

@@ -50,7 +50,14 @@ BINDERS: dict[str, Callable[..., Call]] = {
     "deconvolution": _deconvolution,
     "fully_connected": lambda *tensors: Call(functional.linear, *tensors),
     "log_softmax": lambda data, axis: Call(torch.log_softmax, data, axis),
+    "npx.argsort": lambda data, axis, descending=False: Call(
+        torch.argsort, data, dim=axis, descending=descending, stable=True
+    ),
+    "npx.sort": lambda data, axis, descending=False: Call(
+        torch.sort, data, dim=axis, descending=descending, stable=True
+    ).then(lambda result: result.values),
     "pick": _pick,
     "pooling": _pooling,
     "softmax": lambda data, axis: Call(torch.softmax, data, axis),
+    "topk": lambda data, axis, k, ret_typ: Call(torch.topk, data, k, axis),
 }

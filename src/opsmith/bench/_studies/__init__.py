@@ -1,0 +1,15 @@
+"""Studies: fixed comparisons with cases, columns and files of their own."""
+
+from collections.abc import Sequence
+
+from .argsort import ArgsortStudy
+from .study import Choice, Study
+
+__all__ = ["STUDIES", "Choice", "Study", "find_study"]
+
+STUDIES: dict[str, Study] = {study.name: study for study in [ArgsortStudy()]}
+
+
+def find_study(names: Sequence[str]) -> Study | None:
+    """A study runs alone. Beside other names, `argsort` is NumPy's operator."""
+    return STUDIES.get(names[0]) if len(set(names)) == 1 else None

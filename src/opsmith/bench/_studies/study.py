@@ -1,0 +1,93 @@
+"""What `opsmith bench` asks of a study."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rich.console import Console
+
+from .._backends import Backend
+from .._cases import Case
+from .._catalogue.families import Shapes
+from .._engine import Workload
+from .._errors import UsageError
+from .._names import check_dtype
+from .._results import Results, Settings
+from .._selection import Selection
+from .._shapes import parse_shapes
+from .._table import print_results
+
+_FEWEST_ROUNDS = 3  # That give an interval.
+_PATIENCE_SHARE = 0.1  # Of an ordinary run's, since each of thousands of measurements adds to it.
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The options that narrow or vary a study."""
+
+    shapes: Sequence[str] = ()
+    axes: Sequence[int] = ()
+    dtypes: Sequence[str] = ()
+    max_elements: int | None = None
+    mode: str = "forward"
+    device: str = "cpu"
+
+    @property
+    def parsed_shapes(self) -> list[Shapes]:
+        return [shapes for text in self.shapes for shapes in parse_shapes(text)]
+
+
+class Study(ABC):
+    name: str
+    files: tuple[str, ...]  # Those that it saves beside the usual ones.
+    warmup: int
+    budget_s: float  # For a measurement's samples, unless `--runs` is given.
+
+    def select(self, choice: Choice) -> Selection:
+        """Return the cases, or raise UsageError if none is left."""
+        if choice.mode != "forward":
+            raise UsageError(f"{self.name}: no backward mode")
+        for dtype in choice.dtypes:
+            check_dtype(dtype)
+        selection = self._select(choice)
+        cases = {case.key: case for case in selection.cases}
+        skipped = list(dict.fromkeys(selection.skipped))
+        if not cases:
+            raise UsageError("\n  ".join(["no case is left to run:", *skipped]))
+        return Selection(list(cases.values()), skipped)
+
+    def hasten(self, settings: Settings) -> Settings:
+        """Spend less on each measurement, unless the user has said how many samples to take."""
+        if settings.budget_s is None:
+            return settings
+        patience_s = _PATIENCE_SHARE * settings.patience_s
+        return replace(
+            settings, budget_s=self.budget_s, fewest_rounds=_FEWEST_ROUNDS, patience_s=patience_s
+        )
+
+    def refuse_others(self, folder: Path) -> None:
+        for path in (folder / name for name in self.files):
+            if os.path.lexists(path):
+                raise UsageError(f"{path} already exists. Remove it, or choose another --out.")
+
+    def print_results(self, console: Console, results: Results) -> None:
+        print_results(console, results)
+
+    @abstractmethod
+    def choose_backends(self, requests: Sequence[str], device: str) -> list[Backend]:
+        """Resolve `--backend`; without it, take those of the study's that are available."""
+
+    @abstractmethod
+    def require_memory(self, cases: Sequence[Case], backend_count: int) -> None:
+        """Refuse, before anything is allocated, a case that is sure to exhaust this machine."""
+
+    @abstractmethod
+    def workload(self, case: Case, seed: int) -> Workload: ...
+
+    @abstractmethod
+    def write_files(self, results: Results, folder: Path) -> list[Path]: ...
+
+    @abstractmethod
+    def _select(self, choice: Choice) -> Selection: ...
