@@ -4,6 +4,7 @@ import json
 
 from opsmith.bench._cases import Case
 from opsmith.bench._results import CaseResult, Measurement, Results, Round, Settings, Status
+from opsmith.bench._stages import FUSED, STAGES, SUITE
 
 MARKUP = '</script><!-- <b id="made">bold</b> &amp; "quoted"'
 
@@ -47,6 +48,18 @@ def three_operators(device="cpu", info="quiet machine"):
         make_result("linalg.svd", (8, 8), svd, category="linalg", dtype="float64", device=device),
         info=info,
     )
+
+
+def stage_results():
+    """The fused call is as many times as fast as BLAS as its matrix has 32x32 blocks."""
+    results = []
+    for outputs, inputs in ((32, 32), (32, 96), (64, 32)):
+        times = {"opsmith": 1e-6, "numpy": 1e-6 * outputs * inputs / 32**2}
+        for line in (*STAGES, *FUSED):
+            options = {"weights": line.weights} if line.weights else {}
+            case = Case(SUITE, line.operator, ((inputs,), (outputs, inputs)), options)
+            results.append(CaseResult(case, {n: _measurement(t) for n, t in times.items()}))
+    return make_results(*results)
 
 
 def save_coverage(folder):

@@ -4,7 +4,14 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from report_samples import MARKUP, make_result, make_results, save_coverage, three_operators
+from report_samples import (
+    MARKUP,
+    make_result,
+    make_results,
+    save_coverage,
+    stage_results,
+    three_operators,
+)
 
 from opsmith.bench._report import write_site
 from opsmith.bench._results import Status
@@ -141,3 +148,13 @@ def test_hundreds_of_operators_scroll_beside_the_panel(open_report):
     assert page.inner_text("#panel h2").startswith("op399")
     for selector in ("#panel h2", "#heat thead th >> nth=0", "#search"):
         playwright.expect(page.locator(selector)).to_be_in_viewport()
+
+
+def test_the_stage_charts_follow_the_chosen_size(open_report):
+    page = open_report(binary=stage_results())
+    charts = page.locator("#stages .js-plotly-plot")
+    assert charts.count() == 4
+    blas = "node => node.data.at(-1).y"
+    assert charts.first.evaluate(blas) == [3e-6, None]
+    page.get_by_label("Number of inputs").select_option("32")
+    assert charts.first.evaluate(blas) == [1e-6, 2e-6]

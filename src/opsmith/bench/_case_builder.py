@@ -133,14 +133,16 @@ def count_elements(case: Case) -> int:
 
 def require_memory(cases: Iterable[Case], backend_count: int) -> None:
     """Refuse, before anything is allocated, a case that is sure to exhaust this machine."""
-    available = _usable_memory()
     for case in cases:
-        needed = _memory_needed(case, backend_count)
-        if needed > available:
-            raise UsageError(
-                f"{case.operator} {case.shape_text} needs about {_gigabytes(needed)} GB to check "
-                f"and time, but this machine has {_gigabytes(available)} GB of memory"
-            )
+        require_bytes(case, _memory_needed(case, backend_count))
+
+
+def require_bytes(case: Case, needed: int) -> None:
+    if needed > (available := _usable_memory()):
+        raise UsageError(
+            f"{case.operator} {case.shape_text} needs about {_gigabytes(needed)} GB to check "
+            f"and time, but this machine has {_gigabytes(available)} GB of memory"
+        )
 
 
 def _memory_needed(case: Case, backend_count: int) -> int:

@@ -2,7 +2,7 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -55,10 +55,15 @@ def format_results(results: Results) -> str:
     return text.getvalue().rstrip()
 
 
-def print_results(console: Console, results: Results) -> None:
+def print_results(
+    console: Console,
+    results: Results,
+    summarise: Callable[[Console, list[CaseResult]], list[CaseResult]] | None = None,
+) -> None:
+    """`summarise` prints some cases in a study's own way, and returns the others."""
     _print_heading(console, results)
     groups: dict[tuple[str, bool], list[CaseResult]] = defaultdict(list)
-    for result in results.cases:
+    for result in summarise(console, results.cases) if summarise else results.cases:
         case = result.case
         unusual = [word for word in (case.mode, case.device) if word not in ("forward", "cpu")]
         # Where opsmith lacks the operator, the ratios are to NumPy, and so need their own table.
@@ -74,8 +79,8 @@ def print_results(console: Console, results: Results) -> None:
 def format_time(seconds: float) -> str:
     for unit, scale in (("ns", 1e9), ("us", 1e6), ("ms", 1e3)):
         if seconds * scale < 999.5:
-            return f"{_three_figures(seconds * scale)} {unit}"
-    return f"{_three_figures(seconds)} s"
+            return f"{three_figures(seconds * scale)} {unit}"
+    return f"{three_figures(seconds)} s"
 
 
 def case_label(case: Case) -> str:
@@ -103,7 +108,7 @@ def plain_table(title: str | Text, headings: Sequence[str]) -> Table:
     return table
 
 
-def _three_figures(value: float) -> str:
+def three_figures(value: float) -> str:
     decimals = 0 if value >= 99.95 else 1 if value >= 9.995 else 2
     return f"{value:.{decimals}f}"
 
@@ -142,7 +147,7 @@ def _print_group(
         name = f"np.{yardstick.case.operator}"
         times = [row.median_s(subject) for row in rows]
         ratios = [yardstick_s / time if time else None for time in times]
-        columns.append(_Column(name, list(map(_ratio, ratios)), list(filter(None, ratios))))
+        columns.append(_Column(name, list(map(format_ratio, ratios)), list(filter(None, ratios))))
         shape = yardstick.case.shape_text.partition(",")[0]
         notes.append(f"{name} on {shape}, the yardstick, takes {format_time(yardstick_s)}.")
 
@@ -198,10 +203,10 @@ def _table(title: str, labels: list[str], columns: list[_Column]) -> Table:
         table.add_row(*row)
     if len(labels) > 1 and len(columns) > 1:
         ratios = [column.ratios or [] for column in columns[1:]]
-        means = (_ratio(geometric_mean(each) if each else None) for each in ratios)
+        means = (format_ratio(geometric_mean(each) if each else None) for each in ratios)
         table.add_section()
         table.add_row("geometric mean", "", *means)
-        table.add_row("cases lost", "", *(f"{_count_losses(each)}/{len(each)}" for each in ratios))
+        table.add_row("cases lost", "", *(f"{count_losses(each)}/{len(each)}" for each in ratios))
     return table
 
 
@@ -234,8 +239,8 @@ def _print_against_fastest(
     by_case = ([_fair_ratio(row, subject, peer) for peer in peers] for row in rows)
     ratios = [min(filter(None, case_ratios)) for case_ratios in by_case if any(case_ratios)]
     if len(ratios) > 1:
-        lost = f", {_count_losses(ratios)}/{len(ratios)} lost."
-        mean = _ratio(geometric_mean(ratios))
+        lost = f", {count_losses(ratios)}/{len(ratios)} lost."
+        mean = format_ratio(geometric_mean(ratios))
         console.print(
             Text.assemble("Against each case's fastest peer: geometric mean ", mean, lost)
         )
@@ -268,14 +273,14 @@ def _print_failures(console: Console, results: Results) -> None:
 def _cell(result: CaseResult, backend: str, subject: str) -> Text:
     measurement = result.measurements.get(backend)
     if measurement is None:
-        return _ratio(None)
+        return format_ratio(None)
     if measurement.median_s is None:
         return Text(measurement.status, "bold red" if measurement.status.is_fault else "dim")
     ratio = result.speedup(subject, over=backend)
     if backend == subject or ratio is None:
         text = Text(format_time(measurement.median_s))
     else:
-        text = _ratio(ratio)
+        text = format_ratio(ratio)
         interval = result.speedup_interval(subject, over=backend)
         if interval and interval[0] <= 1 <= interval[1]:
             text = Text(_TIE + text.plain)
@@ -283,10 +288,10 @@ def _cell(result: CaseResult, backend: str, subject: str) -> Text:
     return Text.assemble((f"{marks} ", "dim"), text) if marks else text
 
 
-def _ratio(ratio: float | None) -> Text:
+def format_ratio(ratio: float | None) -> Text:
     if ratio is None:
         return Text("-", "dim")
-    digits = _three_figures(ratio) if ratio >= 0.1 else f"{ratio:#.2g}"
+    digits = three_figures(ratio) if ratio >= 0.1 else f"{ratio:#.2g}"
     return Text(f"{digits}x", "red" if _is_loss(ratio) else "green")
 
 
@@ -294,5 +299,5 @@ def _is_loss(ratio: float) -> bool:
     return round(ratio, 2) < 1  # As printed, so that 1.00x is never a loss.
 
 
-def _count_losses(ratios: list[float]) -> int:
+def count_losses(ratios: list[float]) -> int:
     return sum(map(_is_loss, ratios))

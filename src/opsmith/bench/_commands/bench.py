@@ -11,6 +11,7 @@ from .. import _report
 from .._backends import choose_backends, resolve_device
 from .._engine import catalogue_workload
 from .._errors import UsageError
+from .._report.stage_figures import write_stage_pictures
 from .._results import Results, Settings
 from .._runner import MAX_THREADS, choose_settings, run_cases, runnable_cases
 from .._selection import DTYPES, SUITE_NAMES, select
@@ -172,7 +173,8 @@ def _deliver(
         if folder:
             folder.save(results)
             own = study.write_files(results, folder.path) if study else []
-            saved = [folder.json_path, folder.csv_path, *own, *_write_site(folder.path, stderr)]
+            report = _write_report(results, folder.path, stderr)
+            saved = [folder.json_path, folder.csv_path, *own, *report]
     finally:
         (study.print_results if study else print_results)(stdout, results)
     if folder:
@@ -180,11 +182,14 @@ def _deliver(
         stderr.print(f"Saved in {folder.path}: {names}", soft_wrap=True)
 
 
-def _write_site(path: Path, stderr: Console) -> list[Path]:
+def _write_report(results: Results, path: Path, stderr: Console) -> list[Path]:
     if not _report.is_available():
         return []
+    written = []
     try:
-        return [_report.write_site([path], path)]
+        written.append(_report.write_site([path], path))
+        written += write_stage_pictures([results], path)
     except UsageError as error:
-        stderr.print(f"Warning: no report was written: {error}", soft_wrap=True)
-        return []
+        lack = "the report lacks pictures" if written else "no report was written"
+        stderr.print(f"Warning: {lack}: {error}", soft_wrap=True)
+    return written

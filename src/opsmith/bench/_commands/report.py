@@ -21,10 +21,14 @@ def command(
     """Turn saved results into a site that opens offline."""
     from .._report import write_site
     from .._report.extra import MissingExtraError
-    from .._report.runs import folder_of
+    from .._report.runs import folder_of, load_runs
+    from .._report.stage_figures import write_stage_pictures
 
     try:
         path = write_site(folders, out or folder_of(folders[0]))
     except MissingExtraError as error:
         raise UsageError(str(error)) from error
     print(f"Wrote {path}")
+    timings = [run.results for run in load_runs(folders) if run.results]
+    for picture in write_stage_pictures(timings, path.parent):
+        print(f"Wrote {picture}")

@@ -1,11 +1,13 @@
 """Every figure that the page shows, as JSON. The scripts only filter, format and draw."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from .._results import CaseResult, Results
+from .._stages import BLAS, FUSED, LINES, STAGES, Grid, Size, find_grids
 from .rows import Row, case_label, overview_rows
 from .runs import Run
 from .sweeps import find_crossovers, find_sweeps, size_of
@@ -33,6 +35,33 @@ def _timings(results: Results) -> Json:
         "settings": list(_facts(asdict(results.settings))),
         "backends": [_backend(name, facts) for name, facts in results.backends.items()],
         "rows": [_row(row, backends) for row in overview_rows(results)],
+        "stages": [_stages(grid) for grid in find_grids(results.cases)],
+    }
+
+
+def _stages(grid: Grid) -> Json:
+    inputs, outputs = grid.inputs, grid.outputs
+
+    def by_size(figure: Callable[[Size], float | None]) -> list[list[float | None]]:
+        return [[_short(figure(Size(row, column))) for column in inputs] for row in outputs]
+
+    return {
+        "dtype": grid.dtype,
+        "device": grid.device,
+        "inputs": inputs,
+        "outputs": outputs,
+        "lines": [
+            {
+                "label": line.label,
+                "is_stage": line in STAGES,
+                "is_rival": line == BLAS,
+                "times": by_size(partial(grid.time, line)),
+            }
+            for line in LINES
+        ],
+        "speedups": [
+            {"label": line.label, "ratios": by_size(partial(grid.speedup, line))} for line in FUSED
+        ],
     }
 
 

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_COLOURS = (
+COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00"),
     *("#56b4e9", "#7f56d9", "#8c6d31", "#667085", "#a3b818"),
 )
-_SLOWER_TO_FASTER = ("#f09642", "#f4f4f4", "#54a3e0")
+SLOWER_TO_FASTER = ("#f09642", "#f4f4f4", "#54a3e0")
 _BLOCK_ROWS = 80  # A longer heat map continues in a block to the right.
-_FULL_COLOUR = 3  # Doublings of speed.
+FULL_COLOUR = 3  # Doublings of speed.
 
 
 def plot(
@@ -76,7 +76,7 @@ def _save(figure: "Figure", path: Path) -> None:
         raise UsageError(f"cannot write the plot to {path}: {error.strerror}") from error
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Fonts refuse the surrogates that stand for undecodable bytes in an argument."""
     return text.encode(errors="backslashreplace").decode()
 
@@ -106,9 +106,9 @@ def _draw_heat_map(axes: "Axes", rows: Sequence[Row], backends: list[str]) -> No
                 doublings[y, x] = math.log2(cell.speedup)
                 colour = "black"
             axes.text(x, y, _cell_text(cell, row), ha="center", va="center", color=colour)
-    scale = LinearSegmentedColormap.from_list("speed-up", _SLOWER_TO_FASTER)
-    axes.imshow(doublings, cmap=scale, vmin=-_FULL_COLOUR, vmax=_FULL_COLOUR, aspect="auto")
-    axes.set_xticks(range(len(backends)), [_printable(name) for name in backends])
+    scale = LinearSegmentedColormap.from_list("speed-up", SLOWER_TO_FASTER)
+    axes.imshow(doublings, cmap=scale, vmin=-FULL_COLOUR, vmax=FULL_COLOUR, aspect="auto")
+    axes.set_xticks(range(len(backends)), [printable(name) for name in backends])
     axes.set_yticks(range(len(rows)), [_row_label(row) for row in rows])
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.set_frame_on(False)
@@ -124,7 +124,7 @@ def _cell_text(cell: Cell, row: Row) -> str:
 def _row_label(row: Row) -> str:
     mode = "" if row.mode == "forward" else f" {row.mode}"
     over = "" if row.baseline in ("numpy", None) else f" (over {row.baseline})"
-    return _printable(f"{row.operator} {row.dtype}{mode}{over}")
+    return printable(f"{row.operator} {row.dtype}{mode}{over}")
 
 
 def _draw_operator(figure: "Figure", rows: Sequence[Row], backends: list[str]) -> None:
@@ -134,10 +134,10 @@ def _draw_operator(figure: "Figure", rows: Sequence[Row], backends: list[str]) -
     heights = [max(3.0, 0.8 + 0.13 * len(s.cases) * (len(backends) + 1)) for _, s in panels]
     figure.set_size_inches(12, sum(heights) + 0.5)
     grid = figure.subplots(len(panels), 2, squeeze=False, height_ratios=heights)
-    colours = {name: _COLOURS[i % len(_COLOURS)] for i, name in enumerate(backends)}
+    colours = {name: COLOURS[i % len(COLOURS)] for i, name in enumerate(backends)}
     for (row, sweep), (left, right) in zip(panels, grid, strict=True):
         title = f"{row.operator} {row.dtype} {row.mode}: {sweep.label}"
-        left.set_title(_printable(title), loc="left", fontsize=10)
+        left.set_title(printable(title), loc="left", fontsize=10)
         _draw_times(left, sweep, colours)
         _draw_speedups(right, sweep, row.baseline, colours)
         for axes in (left, right):
@@ -145,7 +145,7 @@ def _draw_operator(figure: "Figure", rows: Sequence[Row], backends: list[str]) -
             axes.set_axisbelow(True)
     figure.legend(
         [Patch(color=colour) for colour in colours.values()],
-        [_printable(name) for name in backends],
+        [printable(name) for name in backends],
         loc="outside upper center",
         ncols=min(len(backends), 8),
         frameon=False,
@@ -172,8 +172,8 @@ def _draw_times_by_size(axes: "Axes", sweep: Sweep, colours: dict[str, str]) -> 
             if result.median_s(name) and (interval := result.measurements[name].interval_s):
                 axes.vlines(size, *interval, color=colour)
     axes.set(xscale="log", yscale="log", xlabel="Elements", ylabel="Time of a call")
-    _label_log_axis(axes, "x", _format_count)
-    _label_log_axis(axes, "y", _format_time)
+    label_log_axis(axes, "x", _format_count)
+    label_log_axis(axes, "y", format_time)
 
 
 def _draw_times_by_case(axes: "Axes", sweep: Sweep, colours: dict[str, str]) -> None:
@@ -186,11 +186,11 @@ def _draw_times_by_case(axes: "Axes", sweep: Sweep, colours: dict[str, str]) -> 
                     axes.hlines(y, *interval, color=colour)
     axes.set(xscale="log", xlabel="Time of a call")
     _label_cases(axes, sweep)
-    _label_log_axis(axes, "x", _format_time)
+    label_log_axis(axes, "x", format_time)
 
 
 def _label_cases(axes: "Axes", sweep: Sweep) -> None:
-    labels = [_printable(case_label(result)).replace(" ", "\n", 1) for result in sweep.cases]
+    labels = [printable(case_label(result)).replace(" ", "\n", 1) for result in sweep.cases]
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
 
@@ -211,17 +211,17 @@ def _draw_speedups(
                 if interval := result.speedup_interval(name, baseline):
                     axes.hlines(y, *interval, color="black", linewidth=1)
             elif name in result.measurements and not result.median_s(name):
-                note = f" {_printable(name)}: {result.measurements[name].status}"
+                note = f" {printable(name)}: {result.measurements[name].status}"
                 axes.text(1, y, note, va="center", fontsize=7, color=colours[name])
     axes.axvline(1, color="#667085", linewidth=1)
-    axes.set(xscale="log", xlabel=_printable(f"Speed-up over {baseline}") if baseline else "")
+    axes.set(xscale="log", xlabel=printable(f"Speed-up over {baseline}") if baseline else "")
     _label_cases(axes, sweep)
     low, high = axes.get_xlim()
     axes.set_xlim(min(low, 0.48), max(high, 2.1))
-    _label_log_axis(axes, "x", _format_ratio)
+    label_log_axis(axes, "x", _format_ratio)
 
 
-def _label_log_axis(axes: "Axes", which: str, text_of: Callable[[float], str]) -> None:
+def label_log_axis(axes: "Axes", which: str, text_of: Callable[[float], str]) -> None:
     from matplotlib.ticker import LogLocator, NullLocator
 
     axis = axes.xaxis if which == "x" else axes.yaxis
@@ -245,7 +245,7 @@ def _format_count(count: float) -> str:
     return f"{_three_digits(count / scale)}{unit}"
 
 
-def _format_time(seconds: float) -> str:
+def format_time(seconds: float) -> str:
     units = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))
     scale, unit = next((u for u in units if seconds >= u[0] * 0.9995), (1e-9, "ns"))
     return f"{_three_digits(seconds / scale)} {unit}"

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from .argsort import ArgsortStudy
+from .binary import BinaryStudy
 from .study import Choice, Study
 
 __all__ = ["STUDIES", "Choice", "Study", "find_study"]
 
-STUDIES: dict[str, Study] = {study.name: study for study in [ArgsortStudy()]}
+STUDIES: dict[str, Study] = {study.name: study for study in (ArgsortStudy(), BinaryStudy())}
 
 
 def find_study(names: Sequence[str]) -> Study | None:

@@ -14,26 +14,27 @@ def write_wide_csv(results: Results, path: Path, options: Sequence[str]) -> Path
     """Give each backend's median and, if NumPy ran, NumPy's over it. `options` get columns too."""
     timed = list(results.backends)
     compared = [name for name in timed if name != "numpy"] if "numpy" in timed else []
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(
+    header = [
+        *("shape", *options, "dtype"),
+        *(f"{name}_s" for name in timed),
+        *(f"numpy_over_{name}" for name in compared),
+        "untimed",
+    ]
+    rows = (
         [
-            *("shape", *options, "dtype"),
-            *(f"{name}_s" for name in timed),
-            *(f"numpy_over_{name}" for name in compared),
-            "untimed",
+            *(result.case.shape_text, *map(result.case.options.get, options), result.case.dtype),
+            *map(result.median_s, timed),
+            *(result.speedup(name, over="numpy") for name in compared),
+            _untimed(result),
         ]
+        for result in results.cases
     )
-    for result in results.cases:
-        case = result.case
-        writer.writerow(
-            [
-                *(case.shape_text, *map(case.options.get, options), case.dtype),
-                *map(result.median_s, timed),
-                *(result.speedup(name, over="numpy") for name in compared),
-                _untimed(result),
-            ]
-        )
+    return write_csv(path, [header, *rows])
+
+
+def write_csv(path: Path, rows: Sequence[Sequence[object]]) -> Path:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
     try:
         write_atomically(path, text.getvalue().encode())
     except OSError as error:

@@ -41,9 +41,13 @@ def receive(stream: IO[bytes]) -> Message:
     return Message(fields, [_read_array(stream, dtype, shape) for dtype, shape in layouts])
 
 
-def _read_array(stream: IO[bytes], dtype: str, shape: list[int]) -> Array:
+def aligned_empty(shape: Sequence[int], dtype: Any) -> Array:
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT, np.uint8)
-    array: Array = np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _ALIGNMENT)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _ALIGNMENT)
+
+
+def _read_array(stream: IO[bytes], dtype: str, shape: list[int]) -> Array:
+    array = aligned_empty(shape, dtype)
     if stream.readinto(_bytes_of(array)) < array.nbytes:  # type: ignore[attr-defined]
         raise EOFError
     return array

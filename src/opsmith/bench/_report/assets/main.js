@@ -63,7 +63,9 @@ function showSummary(part) {
 
 function show() {
   const run = RUNS[Number(place.run)] ?? RUNS[0];
-  const tabs = [run.timings && "Timings", run.coverage && "Coverage", "Environment"].filter(Boolean);
+  const tabs = [
+    run.timings?.stages.length && "Stages", run.timings && "Timings", run.coverage && "Coverage", "Environment",
+  ].filter(Boolean);
   const tab = tabs.find((name) => name.toLowerCase() === place.tab) ?? tabs[0];
   byId("run").selectedIndex = RUNS.indexOf(run);
   fill(byId("tabs"), tabs.map((name) => element("button",
@@ -72,7 +74,8 @@ function show() {
 
   const view = byId("view");
   clearCharts(view);
-  byId("filters").hidden = tab === "Environment";
+  byId("filters").hidden = tab === "Environment" || tab === "Stages";
+  if (tab === "Stages") return showStages(view, run.timings.stages);
   if (tab === "Environment") return showEnvironment(view, run);
   filterable = tab === "Coverage" ? run.coverage.operators : run.timings.rows;
   filterView = tab === "Coverage"

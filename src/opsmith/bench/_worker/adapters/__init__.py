@@ -33,6 +33,7 @@ LIBRARIES = {
     "onnxruntime": Library("for_onnxruntime:OnnxAdapter", ("onnxruntime", "onnx")),
     "mxnet": Library("for_mxnet:MxnetAdapter", ("mxnet",), ("cpu", "cuda"), ""),
     "tvm": Library("for_tvm:TvmAdapter", ("tvm",), requirement="opsmith[tvm]", by_default=False),
+    "faiss": Library("for_faiss:FaissAdapter", ("faiss",), by_default=False),
 }
 
 

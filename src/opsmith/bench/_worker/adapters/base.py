@@ -85,6 +85,16 @@ class Adapter:
             raise MissingOperatorError(operator)
         return self.npx_binders[operator]
 
+    def find_binary(self, operator: str) -> Binder:
+        """Return the binder of a call in the binary study."""
+        binders = self.binary_binders()
+        if operator not in binders:
+            raise MissingOperatorError(operator)
+        return binders[operator]
+
+    def binary_binders(self) -> Mapping[str, Binder]:
+        return {}
+
     def function(self, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = look_up(self.namespace, name)
         if not callable(function):
@@ -105,8 +115,8 @@ class Adapter:
         raise NotImplementedError("computes no gradients")
 
     def _binder(self, call: Mapping[str, Any]) -> Binder:
-        find = self.find_npx if call["namespace"] == "npx" else self.find
-        return find(call["operator"])
+        finders = {"npx": self.find_npx, "binary": self.find_binary}
+        return finders.get(call["namespace"], self.find)(call["operator"])
 
     def _require_own(self, operator: str) -> None:
         if look_up(self.namespace, operator) is None:

@@ -12,6 +12,7 @@ import cupy
 from ..call import Call
 from ..wire import Array
 from .base import Adapter
+from .float_layers import float_layers
 
 if TYPE_CHECKING:
     from .base import Binder, Wait
@@ -31,6 +32,9 @@ class CupyAdapter(Adapter):
             return super().find_npx(operator)
         function = getattr(importlib.import_module("cupyx.scipy.special"), operator)
         return lambda data, axis: Call(function, data, axis)
+
+    def binary_binders(self) -> dict[str, Binder]:
+        return {"binary.dense": float_layers(self)["binary.dense"]}
 
     def from_numpy(self, array: Array) -> Any:
         return cupy.asarray(array)

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import numpy_binary
 from ..call import Call
 from ..numpy_operators import ACTIVATIONS, FUNCTIONS
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
+from .float_layers import float_layers
 
 if TYPE_CHECKING:
     from .base import Binder
@@ -49,6 +51,15 @@ class NumpyAdapter(Adapter):
         if operator not in FUNCTIONS:
             raise MissingOperatorError(operator)
         return partial(_bind_npx, operator)
+
+    def binary_binders(self) -> dict[str, Binder]:
+        if not hasattr(np, "bitwise_count"):  # New in NumPy 2.
+            return float_layers(self)
+        return {
+            **float_layers(self),
+            "binary.hamming": partial(Call, numpy_binary.hamming),
+            "binary.search": partial(Call, numpy_binary.search),
+        }
 
     def describe_build(self) -> dict[str, str]:
         config = getattr(np.__config__, "CONFIG", {})  # Absent before NumPy 1.26.

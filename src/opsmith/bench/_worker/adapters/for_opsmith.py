@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 import opsmith
+from opsmith.binary import PackedBits
 
 from ..call import Call
 from ..templates import look_up
 from ..wire import Array
+from . import opsmith_binary
 from .base import Adapter, MissingOperatorError
 
 if TYPE_CHECKING:
@@ -44,10 +46,16 @@ class OpsmithAdapter(Adapter):
             return self._refuse_device
         return partial(Call, function)
 
+    def binary_binders(self) -> dict[str, Binder]:
+        refused = opsmith_binary.CPU_ONLY if self.has_own_arrays else ()
+        return {**opsmith_binary.binders(self), **dict.fromkeys(refused, self._refuse_device)}
+
     def from_numpy(self, array: Array) -> Any:
         return opsmith.to_device(array, self.device) if self.has_own_arrays else array
 
     def to_numpy(self, value: Any) -> Array:
+        if isinstance(value, PackedBits):
+            return value.to_bytes()
         return np.asarray(opsmith.to_device(value, "cpu") if self.has_own_arrays else value)
 
     def choose_wait(self, result: Any) -> Wait | None:

@@ -16,6 +16,7 @@ from ..templates import look_up
 from ..wire import Array
 from . import torch_npx, torch_numpy, torch_random
 from .base import Adapter, MissingOperatorError
+from .float_layers import float_layers
 
 if TYPE_CHECKING:
     from .base import Binder, Wait
@@ -63,6 +64,9 @@ class TorchAdapter(Adapter):
             if not callable(borrowed):
                 raise
         return lambda *args, **kwargs: Call(borrowed, *args, **kwargs).flagged("compat")
+
+    def binary_binders(self) -> dict[str, Binder]:
+        return float_layers(self)
 
     def dtype(self, name: str) -> Any:
         if not isinstance(getattr(torch, name, None), torch.dtype):
