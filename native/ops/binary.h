@@ -42,8 +42,8 @@ struct Signs {
     check_bytes(array, name);
     const Index bytes = array.shape[array.rank() - 1];
     require(*bits <= kMaxBits, name, " has ", *bits, " bits a row, too many for an int32 result");
-    require(*bits >= 0 && ceil_div(*bits, 8) == bytes, name, " cannot hold ",
-            *bits, " bits in ", bytes, " bytes");
+    require(*bits >= 0 && ceil_div(*bits, 8) == bytes, name, " cannot hold ", *bits, " bits in ",
+            bytes, " bytes");
   }
 
   // The shape of the numbers, whose `axis` is the packed one.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from numpy import ndarray
+from numpy import float32, ndarray
 
 from opsmith._typing import Array, Operand, PerAxis
 from opsmith.binary._bits import PackedBits
@@ -14,6 +14,7 @@ from opsmith.ffi import get_function
 
 _dense: Callable[..., Array] = get_function("binary.dense")
 _convolution: Callable[..., Array] = get_function("binary.convolution")
+_HOST_TYPES = frozenset({type(None), ndarray, float, float32})
 
 
 def dense(
@@ -38,25 +39,21 @@ def dense(
     >>> dense([0.5, -2.0, 0.0], [[1, 1, 1], [1, -1, 1]])
     array([1, 3], dtype=int32)
     """
-    # Spelt out, because a small product takes no longer than a few Python calls.
-    if (
-        type(weight) is PackedBits
-        and (rows := weight._host_rows) is not None
-        and device is None
-        and scale is None
-        and bias is None
-    ):
-        if type(x) is ndarray:
-            return _dense(x, None, rows, weight._nbits, None, None, out)
-        if type(x) is PackedBits and x._host_rows is not None:
-            return _dense(x._host_rows, x._nbits, rows, weight._nbits, None, None, out)
-    if run := device_runner(device, x, weight, scale, bias):
-        return run(dense, device, out, x=x, weight=weight, scale=scale, bias=bias)
-    x_array, x_bits = split(x, "dense", "x")
-    weight_array, weight_bits = split(weight, "dense", "weight")
-    if scale is not None or bias is not None:
-        scale = per_channel(scale, "dense", "scale", weight)
-        bias = per_channel(bias, "dense", "bias", weight)
+    # The common cases make no Python call, since a small product takes no longer than a few.
+    x_array, x_bits = (x._host_rows, x._nbits) if type(x) is PackedBits else (x, None)
+    weight_array, weight_bits = (
+        (weight._host_rows, weight._nbits) if type(weight) is PackedBits else (weight, None)
+    )
+    is_plain = device is None and type(x_array) is ndarray and type(weight_array) is ndarray
+    if is_plain and scale is None and bias is None:
+        return _dense(x_array, x_bits, weight_array, weight_bits, None, None, out)
+    if not (is_plain and type(scale) in _HOST_TYPES and type(bias) in _HOST_TYPES):
+        if run := device_runner(device, x, weight, scale, bias):
+            return run(dense, device, out, x=x, weight=weight, scale=scale, bias=bias)
+        x_array, x_bits = split(x, "dense", "x")
+        weight_array, weight_bits = split(weight, "dense", "weight")
+    scale = per_channel(scale, "dense", "scale", weight)
+    bias = per_channel(bias, "dense", "bias", weight)
     return _dense(x_array, x_bits, weight_array, weight_bits, scale, bias, out)
 
 

@@ -32,6 +32,10 @@ def hamming(
     array([[3, 1],
            [5, 7]], dtype=int32)
     """
+    if device is None and type(a) is PackedBits and type(b) is PackedBits:
+        rows, columns = a._host_rows, b._host_rows
+        if rows is not None and columns is not None and a._nbits == b._nbits:
+            return _hamming(rows, columns, out)
     if run := device_runner(device, a, b):
         return run(hamming, device, out, a=a, b=b)
     return _hamming(*code_rows("hamming", to_array, a=a, b=b), out)
