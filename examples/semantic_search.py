@@ -92,7 +92,10 @@ def load_model() -> tuple[Any, Any]:
         raise DownloadError(f"cannot download {MODEL}: {error}") from error
     tokenizer = Tokenizer.from_file(vocabulary)
     tokenizer.padding, tokenizer.truncation = Padding(), Truncation(MAX_TOKENS)
-    session = onnxruntime.InferenceSession(network, providers=["CPUExecutionProvider"])
+    # Threads that spin would starve each other on a busy machine, and spoil the timings.
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
     return tokenizer.compile(), session
 
 
