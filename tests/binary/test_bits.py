@@ -77,6 +77,30 @@ def test_bits_share_no_memory_with_their_bytes():
     assert not binary.popcount(bits).any()
 
 
+@pytest.mark.parametrize(
+    ("mode", "nbits", "stays"),
+    [("r", 16, True), ("r+", 16, True), ("r", 13, True), ("r", 12, False), ("r+", 13, False)],
+)
+def test_a_mapped_file_is_copied_only_to_keep_junk_out(tmp_path, mode, nbits, stays):
+    np.save(tmp_path / "codes.npy", np.uint8([[1, 0], [255, 0b1111_1000]]))
+    mapped = np.load(tmp_path / "codes.npy", mode)
+    bits = PackedBits.from_bytes(mapped, nbits)
+    assert np.shares_memory(bits._bytes, mapped) == stays
+    assert binary.popcount(bits).tolist() == [1, min(nbits, 13)]
+    in_memory = mapped.copy()
+    assert not np.shares_memory(PackedBits.from_bytes(in_memory, nbits)._bytes, in_memory)
+
+
+def test_equality_is_by_value():
+    x = np.ones((8, 7))
+    bits = binary.pack(x)
+    assert bits == binary.pack(x > 0)
+    assert bits[0] in bits
+    for other in (binary.pack(-x), binary.pack(x, 0), bits[:1], None):
+        assert bits != other
+    assert binary.pack([1, -1]) != binary.pack([1])
+
+
 @pytest.mark.parametrize("length", LENGTHS)
 def test_the_stages_make_a_dense_layer(length):
     x, weight = numbers(length), numbers(5, length)

@@ -222,7 +222,7 @@ def test_bits_move_pickle_and_copy(device, axis):
         (copy.copy(bits), bits.device),
         (copy.deepcopy(bits), bits.device),
     ]:
-        assert clone.device == place
+        assert (clone, clone.device) == (bits, place)
         assert_host(binary.unpack(clone), signs(x))
 
 

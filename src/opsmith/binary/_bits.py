@@ -44,8 +44,8 @@ class PackedBits(Stored):
         """Take uint8 as `np.packbits(..., axis=axis)` makes it.
 
         `nbits` is the length of that axis before packing, by default all of its bits; those past it
-        are ignored. The bytes are copied, except for a `np.memmap` with no bits to ignore.
-        Those of a device array stay on its device.
+        are ignored. The bytes are copied, except for a mapped file that has no such bits, or is
+        read-only and has zeros there. The bytes of a device array stay on its device.
         """
         stored = to_operand(array, "from_bytes", "array")
         if stored.dtype != np.uint8:
@@ -64,10 +64,8 @@ class PackedBits(Stored):
 
             with errors_of("from_bytes"):
                 rows = copy_bits(rows, nbits)
-        elif nbits % 8:
-            rows = np.bitwise_and(rows, used_bits(nbits), order="C")
-        elif not isinstance(array, np.memmap):
-            rows = rows.copy()
+        elif not _can_stay_mapped(array, rows, nbits):
+            rows = np.bitwise_and(rows, used_bits(nbits), order="C") if nbits % 8 else rows.copy()
         return wrap(rows, nbits, axis)
 
     def to_bytes(self) -> Array:
@@ -128,6 +126,14 @@ class PackedBits(Stored):
             selected = select(self._bytes, rows)
         return wrap(selected, self._nbits, self._axis + len(selected.shape) - self.ndim)
 
+    def __eq__(self, other: object) -> bool:
+        """Whether the signs, the shape and the packed axis are all the same."""
+        if not isinstance(other, PackedBits):
+            return NotImplemented
+        if (self.shape, self._axis) != (other.shape, other._axis):
+            return False
+        return np.array_equal(move(self._bytes, None), move(other._bytes, None))
+
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("PackedBits is no array; use binary.unpack, or its to_bytes")
 
@@ -172,6 +178,16 @@ def used_bits(nbits: int) -> Array:
 def _restore(array: Array, nbits: int, axis: int) -> PackedBits:
     """Pickles name this function, so it must stay in this module with these parameters."""
     return PackedBits.from_bytes(array, nbits, axis=axis)
+
+
+def _can_stay_mapped(array: object, rows: Array, nbits: int) -> bool:
+    # A copy of a map is a np.memmap too, but has no mode.
+    if not isinstance(array, np.memmap) or array.mode is None:
+        return False
+    if not (unused := (1 << -nbits % 8) - 1):
+        return True
+    # A writable map could gain ones in its unused bits later.
+    return array.mode == "r" and not np.bitwise_or.reduce(rows[..., -1], axis=None) & unused
 
 
 def _picks_rows(rows: Any) -> bool:
