@@ -1,19 +1,15 @@
 #include "python/call.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <string>
 
 #include "python/arrays.h"
+#include "python/host.h"
 #include "python/plain.h"
 
 namespace opsmith::python {
-namespace {
 
-constexpr int kMaxResults = 8;
-
-[[noreturn, gnu::cold, gnu::noinline]] void raise_error(const Error& error) {
+void raise_error(const Error& error) {
   // An exception that the host set, for a bad `out` or a signal, is the real cause.
   if (PyErr_Occurred()) throw Raised{};
   const char* message = error.message.c_str();
@@ -36,6 +32,10 @@ constexpr int kMaxResults = 8;
   }
 }
 
+namespace {
+
+constexpr int kMaxResults = 8;
+
 template <class Part>
 std::string to_text(Part part) {
   std::string text;
@@ -43,7 +43,7 @@ std::string to_text(Part part) {
   return text;
 }
 
-class Call final : public Host {
+class Call final : public InterpreterHost {
  public:
   explicit Call(const Function& function) : function_(function) {}
 
@@ -79,24 +79,6 @@ class Call final : public Host {
 
   DType delivered_as(DType dtype) const override {
     return promotes_ && is_float(dtype) ? result_dtype_ : dtype;
-  }
-
-  void begin_long_work() override { thread_state_ = PyEval_SaveThread(); }
-
-  void end_long_work() override {
-    try {
-      PyEval_RestoreThread(thread_state_);
-    } catch (...) {
-      // An exiting interpreter unwinds its daemon threads here. Our destructors need the GIL.
-      for (;;) pause();
-    }
-  }
-
-  bool interrupted() override {
-    end_long_work();
-    const bool raised = PyErr_CheckSignals() != 0;
-    begin_long_work();
-    return raised;
   }
 
  private:
@@ -301,7 +283,6 @@ class Call final : public Host {
   // kBool stands for "no float yet": DType lists the floats last, narrowest first.
   DType widest_ = DType::kBool, result_dtype_ = DType::kBool, common_dtype_ = DType::kBool;
   PyArrayObject* out_ = nullptr;
-  PyThreadState* thread_state_ = nullptr;
   Storage storage_;
 };
 

@@ -2,6 +2,7 @@
 #define OPSMITH_IMPORTS_NUMPY
 #include "python/api.h"
 #include "python/call.h"
+#include "python/kernel_plans.h"
 #include "python/shortcut.h"
 
 namespace opsmith::python {
@@ -60,6 +61,7 @@ PyObject* make_module() {
   add("functions", by_name(make_callable));
   add("parameters", by_name(parameter_names));
   add("Shortcut", make_shortcut_type());
+  add_kernel_functions(module.get());
   return module.release();
 }
 

@@ -28,6 +28,6 @@ __all__ = [
 
 def __getattr__(name: str) -> _ModuleType:
     # Loaded on first use, so that importing opsmith costs no more than NumPy.
-    if name == "bench":
-        return _import_module("opsmith.bench")
+    if name in ("bench", "kernels"):
+        return _import_module(f"opsmith.{name}")
     raise AttributeError(f"module 'opsmith' has no attribute {name!r}")

@@ -17,3 +17,13 @@ class Shortcut:
         /,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+# These trust their arguments. A plan is an `opsmith.kernels._cpu.Plan`.
+def kernel_key(arguments: tuple[object, ...], /, *options: object) -> bytes | None:
+    """Return all that a call's plan depends on, or None if that cannot be told."""
+
+def run_kernel(plan: tuple[Any, ...], arguments: tuple[object, ...], /) -> Any:
+    """Run the arguments for which the plan was made."""
+
+def repeat_kernel(plans: dict[bytes, Any], arguments: tuple[object, ...], /, *options: object) -> Any:
+    """Run a call that has a plan and needs no copies, or return NotImplemented."""

@@ -1,0 +1,226 @@
+"""A call's arguments, checked against the parameters. The rules are the same on every device."""
+
+import math
+import operator
+import sys
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opsmith._convert import may_overlap_itself, to_out
+from opsmith.devices._arrays import is_device_array
+from opsmith.devices._placement import to_operand
+from opsmith.kernels._definition import NUMBER_CODES, Definition, DType, Parameter
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Operand(NamedTuple):
+    parameter: Parameter
+    dtype: DType
+    # A NumPy or device array, a NumPy scalar, or None for an output that is yet to be allocated.
+    value: Any
+    shape: Shape
+
+    @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.value, np.generic)
+
+    @property
+    def is_broadcast(self) -> bool:
+        """Whether this is an array of which the code sees one element at a time."""
+        return not self.is_scalar and not self.parameter.is_raw
+
+
+class Call(NamedTuple):
+    operands: list[Operand]
+    shape: Shape  # Of the loop.
+    axes: tuple[int, ...]  # Those that are reduced, in order.
+    out_shape: Shape
+
+    @property
+    def placeholders(self) -> dict[str, DType]:
+        return {o.parameter.type_name: o.dtype for o in self.operands if o.parameter.dtype is None}
+
+    @property
+    def reduced_length(self) -> int:
+        return math.prod(self.shape[axis] for axis in self.axes)
+
+    def with_values(self, values: list[Any]) -> "Call":
+        operands = [o._replace(value=v) for o, v in zip(self.operands, values, strict=True)]
+        return self._replace(operands=operands)
+
+
+def bind_elementwise(definition: Definition, arguments: tuple[Any, ...], size: object) -> Call:
+    operands = _bind(definition, arguments)
+    arrays = [o for o in operands if o.is_broadcast and o.value is not None]
+    if size is not None:
+        if arrays:
+            raise ValueError(
+                f"size is only for kernels without a non-raw array, but "
+                f"{arrays[0].parameter.name} is one"
+            )
+        shape: Shape = (_to_size(size),)
+    elif arrays:
+        shape = _broadcast(arrays)
+    else:
+        raise ValueError("no argument is a non-raw array, so the loop's length needs size=")
+    return Call(_shape_outputs(operands, shape, allocates_raw=size is not None), shape, (), shape)
+
+
+def bind_reduction(
+    definition: Definition, arguments: tuple[Any, ...], axis: object, keepdims: object
+) -> Call:
+    operands = _bind(definition, arguments)
+    arrays = [o for o in operands if o.is_broadcast and not o.parameter.is_output]
+    if not arrays:
+        raise ValueError("a reduction needs an input that is a non-raw array")
+    if not isinstance(keepdims, int | np.bool_) or keepdims not in (0, 1):
+        raise TypeError(f"keepdims must be True or False, got {keepdims!r}")
+    shape = _broadcast(arrays)
+    axes = _to_axes(definition.name, axis, len(shape))
+    out_shape = tuple(
+        1 if a in axes else n for a, n in enumerate(shape) if keepdims or a not in axes
+    )
+    call = Call(_shape_outputs(operands, out_shape, allocates_raw=False), shape, axes, out_shape)
+    if call.reduced_length == 0 and "identity" not in definition.sections:
+        raise ValueError(f"an axis of shape {shape} is empty, and the reduction has no identity")
+    return call
+
+
+def _bind(definition: Definition, arguments: tuple[Any, ...]) -> list[Operand]:
+    parameters = definition.parameters
+    if len(arguments) not in (len(definition.inputs), len(parameters)):
+        inputs, outputs = (", ".join(map(str, p)) for p in (definition.inputs, definition.outputs))
+        raise TypeError(
+            f"takes {len(definition.inputs)} arguments ({inputs}), or {len(parameters)} with the "
+            f"outputs ({outputs}), got {len(arguments)}"
+        )
+    values = [_convert(definition.name, *pair) for pair in zip(parameters, arguments, strict=False)]
+    values += [None] * (len(parameters) - len(values))
+    placeholders = _bind_placeholders(parameters, values)
+    operands = []
+    for parameter, value in zip(parameters, values, strict=True):
+        dtype = (
+            parameter.dtype if parameter.dtype is not None else placeholders[parameter.type_name]
+        )
+        if _is_number(value):
+            value = _cast_scalar(parameter, value, dtype)
+        shape = () if value is None else tuple(map(int, value.shape))
+        operands.append(Operand(parameter, dtype, value, shape))
+    return operands
+
+
+def _is_number(value: object) -> bool:
+    if isinstance(value, np.generic):
+        return value.dtype.kind in "biufc"
+    return isinstance(value, int | float | complex)
+
+
+def _convert(kernel: str, parameter: Parameter, value: Any) -> Any:
+    name = parameter.name
+    if parameter.is_output:
+        if not is_device_array(value):
+            value = np.asarray(to_out(value, kernel, name))
+        elif may_overlap_itself(value):
+            raise ValueError(f"{name} is written to, but its elements overlap")
+    elif not _is_number(value):
+        value = to_operand(value, kernel, name)
+    elif parameter.is_raw:
+        raise TypeError(f"{name} is raw, so it must be an array, got {type(value).__name__}")
+    else:
+        return value
+    if value.dtype.char not in NUMBER_CODES:
+        raise TypeError(f"{name} must hold bools, integers or floats, got {value.dtype}")
+    return value
+
+
+def _bind_placeholders(parameters: tuple[Parameter, ...], values: list[Any]) -> dict[str, DType]:
+    bound: dict[str, tuple[DType, str]] = {}
+    outputs_first = sorted(zip(parameters, values, strict=True), key=lambda p: not p[0].is_output)
+    for parameter, value in outputs_first:
+        if value is None or _is_number(value):
+            continue
+        dtype = np.dtype(value.dtype.name)
+        if parameter.dtype is not None:
+            wanted, reason = parameter.dtype, f"it is declared {parameter.dtype}"
+        else:
+            wanted, source = bound.setdefault(parameter.type_name, (dtype, parameter.name))
+            reason = f"{source} makes {parameter.type_name} {wanted}"
+        if dtype != wanted:
+            raise TypeError(
+                f"{parameter.name} has dtype {dtype}, but {reason}; arrays are not cast"
+            )
+    for parameter, _ in outputs_first:
+        if parameter.dtype is None and parameter.type_name not in bound:
+            remedy = "pass the outputs" if parameter.is_output else "scalars decide no type"
+            raise TypeError(f"no array gives the type of '{parameter}'; {remedy}")
+    return {letter: dtype for letter, (dtype, _) in bound.items()}
+
+
+def _cast_scalar(parameter: Parameter, value: Any, dtype: DType) -> np.generic:
+    if isinstance(value, complex | np.complexfloating) and dtype.kind != "c":
+        raise TypeError(f"{parameter.name} must be {dtype}, got the complex number {value!r}")
+    # Assignment is also how the native code casts the scalars of a repeated call.
+    holder = np.empty((), dtype)
+    try:
+        holder[()] = value
+    except (OverflowError, ValueError) as error:
+        raise ValueError(f"{parameter.name} does not fit in {dtype}: {error}") from error
+    scalar: np.generic = holder[()]
+    return scalar
+
+
+def _broadcast(arrays: list[Operand]) -> Shape:
+    shape = [1] * max(len(array.shape) for array in arrays)
+    for array in arrays:
+        for axis, size in enumerate(array.shape, len(shape) - len(array.shape)):
+            if shape[axis] == 1:
+                shape[axis] = size
+            elif size not in (1, shape[axis]):
+                shapes = ", ".join(f"{a.parameter.name} {a.shape}" for a in arrays)
+                raise ValueError(f"the shapes do not broadcast: {shapes}")
+    if math.prod(filter(None, shape)) > sys.maxsize // 2:
+        raise ValueError(f"the arrays broadcast to {tuple(shape)}, which is too large")
+    return tuple(shape)
+
+
+def _shape_outputs(operands: list[Operand], shape: Shape, *, allocates_raw: bool) -> list[Operand]:
+    for operand in operands:
+        parameter = operand.parameter
+        if operand.value is None and parameter.is_raw and not allocates_raw:
+            raise ValueError(f"the output {parameter.name} is raw and has no size=, so pass it")
+        is_passed = parameter.is_output and operand.value is not None
+        if is_passed and not parameter.is_raw and operand.shape != shape:
+            raise ValueError(
+                f"the output {parameter.name} has shape {operand.shape}, "
+                f"but the result has shape {shape}"
+            )
+    return [o._replace(shape=shape) if o.value is None else o for o in operands]
+
+
+def _to_integer(value: Any, name: str, wanted: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be {wanted}, got {value!r}")
+    return operator.index(value)
+
+
+def _to_size(value: object) -> int:
+    size = _to_integer(value, "size", "an integer")
+    if not 0 <= size <= sys.maxsize // 2:
+        raise ValueError(f"size must be from 0 to 2^62 - 1, got {size}")
+    return size
+
+
+def _to_axes(kernel: str, axis: object, rank: int) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(rank))
+    axes = []
+    for entry in axis if isinstance(axis, tuple | list) else [axis]:
+        number = _to_integer(entry, "axis", "None, an integer or a tuple of integers")
+        if not -rank <= number < rank:
+            raise np.exceptions.AxisError(number, rank, kernel)
+        axes.append(number % rank)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"axis {axis} names an axis twice")
+    return tuple(sorted(axes))

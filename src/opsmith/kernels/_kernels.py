@@ -1,0 +1,307 @@
+"""The public kernel classes."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from opsmith._native import repeat_kernel
+from opsmith.devices._placement import errors_of, resolve
+from opsmith.kernels._call import Call, bind_elementwise, bind_reduction
+from opsmith.kernels._cpu import CpuBackend
+from opsmith.kernels._definition import Definition, Returns, identity_text
+from opsmith.kernels._transfer import Backend, check_outputs, run_on
+
+if TYPE_CHECKING:
+    from opsmith.devices._device import Device
+
+
+class _Kernel:
+    def __init__(self, definition: Definition, arguments: dict[str, Any]) -> None:
+        self._definition = definition
+        self._arguments = arguments
+        cpu = CpuBackend(definition)
+        self._plans = cpu.plans
+        self._backends: dict[str, Backend] = {"cpu": cpu}
+
+    @property
+    def name(self) -> str:
+        return self._definition.name
+
+    @property
+    def nin(self) -> int:
+        """The number of inputs."""
+        return len(self._definition.inputs)
+
+    @property
+    def nout(self) -> int:
+        """The number of outputs."""
+        return len(self._definition.outputs)
+
+    def __repr__(self) -> str:
+        definition = self._definition
+        inputs, outputs = (", ".join(map(str, p)) for p in (definition.inputs, definition.outputs))
+        return f"<{type(self).__name__} {self.name}({inputs}) -> {outputs}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only the text travels, so the kernel is compiled for whichever machine loads it.
+        return functools.partial(type(self), **self._arguments), ()
+
+    def _backend(self, device: "Device | None", call: Call) -> Backend:
+        name = "cpu" if device is None else device.backend
+        for operand in call.operands:
+            if operand.dtype.kind == "c" and name != "cuda":
+                raise TypeError(
+                    f"{operand.parameter.name} is {operand.dtype}, and complex numbers run only on "
+                    "CUDA; pass the .real and .imag views as two parameters"
+                )
+        if name not in self._backends:
+            if name == "opencl":
+                from opsmith.kernels._opencl import OpenCLBackend
+
+                self._backends[name] = OpenCLBackend(self._definition)
+            else:
+                from opsmith.kernels._cuda import CudaBackend
+
+                self._backends[name] = CudaBackend(self._definition)
+        return self._backends[name]
+
+    def _run(self, call: Call, args: tuple[Any, ...], device: object, *options: object) -> Any:
+        check_outputs(call)
+        target = resolve(device, *args)
+        allocated = run_on(self._backend(target, call), target, call, options)
+        results = args[self.nin :] or tuple(allocated)
+        returns = self._definition.returns
+        return results[0] if returns == Returns.FIRST else results if returns else None
+
+    def _source(self, call: Call, args: tuple[Any, ...], device: object) -> str:
+        return self._backend(resolve(device, *args), call).source(call)
+
+
+class ElementwiseKernel(_Kernel):
+    """C++ that runs once for each element of its broadcast arguments, as in CuPy.
+
+    >>> import numpy as np
+    >>> axpy = ElementwiseKernel("T a, T x, T y", "T z", "z = a * x + y", "axpy")
+    >>> axpy(2, np.arange(3.0), 10)
+    array([10., 12., 14.])
+
+    Args:
+        in_params: A comma-separated list of `[raw] type name`. A type is the name of a dtype, or
+            one letter, which takes the dtype of its arrays.
+        out_params: Likewise.
+        operation: The loop's body. `i` is the element's position in C order.
+        name: Names the kernel in errors.
+        reduce_dims: Whether `_ind.get()` may count on merged axes.
+        preamble: Code at file level.
+        no_return: Whether a call returns None.
+        return_tuple: Whether a call returns a tuple even for one output.
+        options: Arguments for the compiler, such as `-DSIZE=4`.
+        loop_prep: Code that runs before each run of elements.
+        after_loop: Code that runs after each run of elements.
+        unchecked: Whether `raw` arrays are indexed without a bounds check.
+    """
+
+    def __init__(
+        self,
+        in_params: str,
+        out_params: str,
+        operation: str,
+        name: str = "kernel",
+        reduce_dims: bool = True,
+        preamble: str = "",
+        no_return: bool = False,
+        return_tuple: bool = False,
+        *,
+        options: Sequence[str] = (),
+        loop_prep: str = "",
+        after_loop: str = "",
+        unchecked: bool = False,
+    ) -> None:
+        sections = {
+            "preamble": preamble,
+            "loop_prep": loop_prep,
+            "operation": operation,
+            "after_loop": after_loop,
+        }
+        flags = {"reduce_dims": reduce_dims, "unchecked": unchecked}
+        definition = Definition(name, in_params, out_params, sections, options=options, **flags)
+        if no_return:
+            definition.returns = Returns.NOTHING
+        elif return_tuple or len(definition.outputs) != 1:
+            definition.returns = Returns.TUPLE
+        head = {"name": name, "in_params": in_params, "out_params": out_params}
+        rest = {"no_return": no_return, "return_tuple": return_tuple, "options": definition.options}
+        super().__init__(definition, {**head, **sections, **flags, **rest})
+
+    def __call__(self, *args: Any, size: int | None = None, device: str | None = None) -> Any:
+        """Run on the inputs, or on the inputs and all the outputs, and return the outputs.
+
+        Args:
+            args: Arrays and scalars, in the order of the parameters.
+            size: The loop's length, if no argument is a non-raw array.
+            device: Where to run. By default, where the arrays live.
+        """
+        if device is None or device == "cpu":
+            result = repeat_kernel(self._plans, args, size)
+            if result is not NotImplemented:
+                return result
+        with errors_of(self.name):
+            return self._run(bind_elementwise(self._definition, args, size), args, device, size)
+
+    def source(self, *args: Any, size: int | None = None, device: str | None = None) -> str:
+        """Return the source that a call with these arguments compiles."""
+        with errors_of(self.name):
+            return self._source(bind_elementwise(self._definition, args, size), args, device)
+
+
+class ReductionKernel(_Kernel):
+    """C++ that maps broadcast arguments and folds the values along some axes, as in CuPy.
+
+    >>> import numpy as np
+    >>> norm = ReductionKernel("T x", "T y", "x * x", "a + b", "y = sqrt(a)", "0", "norm")
+    >>> norm(np.array([[3.0, 4.0], [5.0, 12.0]]), axis=1)
+    array([ 5., 13.])
+
+    Args:
+        in_params: As for `ElementwiseKernel`.
+        out_params: Likewise. A call returns the first output.
+        map_expr: An expression of the inputs.
+        reduce_expr: Combines `a` and `b`. It must be associative and commutative.
+        post_map_expr: Assigns the outputs from `a`.
+        identity: The neutral value of `reduce_expr`. With None, an empty axis is an error.
+        name: Names the kernel in errors.
+        reduce_type: The C++ type of `a` and `b`. By default, that of the first output.
+        reduce_dims: Passed on to CuPy. It changes no result.
+        preamble: Code at file level.
+        options: Arguments for the compiler, such as `-DSIZE=4`.
+        unchecked: Whether `raw` arrays are indexed without a bounds check.
+    """
+
+    def __init__(
+        self,
+        in_params: str,
+        out_params: str,
+        map_expr: str,
+        reduce_expr: str,
+        post_map_expr: str,
+        identity: str | float | None,
+        name: str = "reduce_kernel",
+        reduce_type: str | None = None,
+        reduce_dims: bool = True,
+        preamble: str = "",
+        options: Sequence[str] = (),
+        *,
+        unchecked: bool = False,
+    ) -> None:
+        sections = {
+            "preamble": preamble,
+            "map_expr": map_expr,
+            "reduce_expr": reduce_expr,
+            "post_map_expr": post_map_expr,
+        }
+        if identity is not None:
+            sections["identity"] = identity_text(name, identity)
+        if reduce_type is not None:
+            sections["reduce_type"] = reduce_type
+        flags = {"reduce_dims": reduce_dims, "unchecked": unchecked}
+        definition = Definition(name, in_params, out_params, sections, options=options, **flags)
+        if not definition.outputs:
+            raise ValueError(f"{name}: a reduction needs an output, but out_params is empty")
+        head = {"name": name, "in_params": in_params, "out_params": out_params, "identity": None}
+        super().__init__(definition, {**head, **sections, **flags, "options": definition.options})
+
+    def __call__(
+        self,
+        *args: Any,
+        out: Any = None,
+        axis: int | Sequence[int] | None = None,
+        keepdims: bool = False,
+        device: str | None = None,
+    ) -> Any:
+        """Run on the inputs, or on the inputs and all the outputs, and return the first output.
+
+        Args:
+            args: Arrays and scalars, in the order of the parameters.
+            out: The output, if there is only one.
+            axis: The axes to reduce. By default, all.
+            keepdims: Whether the reduced axes stay, with length 1.
+            device: Where to run. By default, where the arrays live.
+        """
+        if out is not None:
+            args = self._append(args, out)
+        if device is None or device == "cpu":
+            result = repeat_kernel(self._plans, args, axis, keepdims)
+            if result is not NotImplemented:
+                return result
+        with errors_of(self.name):
+            call = bind_reduction(self._definition, args, axis, keepdims)
+            return self._run(call, args, device, axis, keepdims)
+
+    def source(
+        self,
+        *args: Any,
+        out: Any = None,
+        axis: int | Sequence[int] | None = None,
+        keepdims: bool = False,
+        device: str | None = None,
+    ) -> str:
+        """Return the source that a call with these arguments compiles."""
+        if out is not None:
+            args = self._append(args, out)
+        with errors_of(self.name):
+            return self._source(
+                bind_reduction(self._definition, args, axis, keepdims), args, device
+            )
+
+    def _append(self, args: tuple[Any, ...], out: Any) -> tuple[Any, ...]:
+        if self.nout != 1:
+            raise ValueError(
+                f"{self.name}: out= needs one output; pass all {self.nout} by position"
+            )
+        if len(args) != self.nin:
+            raise TypeError(f"{self.name}: takes {self.nin} arguments beside out=, got {len(args)}")
+        return (*args, out)
+
+
+def elementwise(
+    in_params: str, out_params: str, operation: str, name: str, **kwargs: Any
+) -> ElementwiseKernel:
+    """Return an `ElementwiseKernel`, the same one for the same arguments, as in Chainer."""
+    return _memoised(ElementwiseKernel, (in_params, out_params, operation, name), kwargs)
+
+
+def reduce(
+    in_params: str,
+    out_params: str,
+    map_expr: str,
+    reduce_expr: str,
+    post_map_expr: str,
+    identity: str | float | None,
+    name: str,
+    **kwargs: Any,
+) -> ReductionKernel:
+    """Return a `ReductionKernel`, the same one for the same arguments, as in Chainer."""
+    # As text, because 0, 0.0, -0.0 and False are all one key.
+    text = None if identity is None else identity_text(name, identity)
+    args = (in_params, out_params, map_expr, reduce_expr, post_map_expr, text, name)
+    return _memoised(ReductionKernel, args, kwargs)
+
+
+_K = TypeVar("_K", bound=_Kernel)
+
+
+def _memoised(kind: type[_K], args: tuple[Any, ...], kwargs: dict[str, Any]) -> _K:
+    if isinstance(kwargs.get("options"), list):
+        kwargs["options"] = tuple(kwargs["options"])
+    key = (kind, args, tuple(sorted(kwargs.items())))
+    try:
+        hash(key)
+    except TypeError:
+        return kind(*args, **kwargs)  # Its own error names the argument.
+    kernel: _K = _make(*key)
+    return kernel
+
+
+@functools.lru_cache(maxsize=1024)
+def _make(kind: Any, args: tuple[Any, ...], keywords: tuple[tuple[str, Any], ...]) -> Any:
+    return kind(*args, **dict(keywords))

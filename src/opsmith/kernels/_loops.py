@@ -1,0 +1,75 @@
+"""A call's axes, with each array's strides along them, merged where that saves a loop."""
+
+from typing import NamedTuple
+
+from opsmith.kernels._call import Call, Operand, Shape
+
+
+class Axis(NamedTuple):
+    size: int
+    strides: tuple[int, ...]  # In bytes, of each broadcast array.
+
+
+class Loops(NamedTuple):
+    """Both lists have an axis at least, and the outermost first."""
+
+    kept: list[Axis]
+    reduced: list[Axis]
+
+
+def plan_loops(call: Call, *, any_order: bool = False) -> Loops:
+    """Return the loops of a call. With `any_order`, the kept axes follow the arrays' memory."""
+    arrays = [operand for operand in call.operands if operand.is_broadcast]
+    strides = [_loop_strides(call, operand) for operand in arrays]
+    axes = [Axis(size, tuple(s[axis] for s in strides)) for axis, size in enumerate(call.shape)]
+    kept = [axis for number, axis in enumerate(axes) if number not in call.axes]
+    if any_order and all(all(axis.strides) for axis in kept if axis.size > 1):
+        kept.sort(key=lambda axis: -sum(map(abs, axis.strides)))
+    # A loop of one step may pass for contiguous, and so share the usual compiled code.
+    itemsizes = tuple(operand.dtype.itemsize for operand in arrays)
+    reduced = [axes[number] for number in call.axes]
+    return Loops(_merge(kept) or [Axis(1, itemsizes)], _merge(reduced) or [Axis(1, itemsizes)])
+
+
+def indexer_shape(call: Call, loops: Loops, *, reduce_dims: bool) -> Shape:
+    """Return the shape in which `_ind.get()` gives coordinates."""
+    return tuple(axis.size for axis in loops.kept) if reduce_dims else call.shape
+
+
+def strides_of(operand: Operand) -> tuple[int, ...]:
+    """Return the strides of an array, or those that it will have once it is allocated."""
+    if operand.value is None:
+        return packed_strides(operand)
+    return tuple(map(int, operand.value.strides))
+
+
+def packed_strides(operand: Operand) -> tuple[int, ...]:
+    strides = [operand.dtype.itemsize]
+    for size in reversed(operand.shape):
+        strides.append(strides[-1] * size)
+    return tuple(reversed(strides[:-1]))
+
+
+def axis_words(axes: list[Axis]) -> list[int]:
+    """Return the axes as compiled code reads them: the innermost first, each size then strides."""
+    return [word for axis in reversed(axes) for word in (axis.size, *axis.strides)]
+
+
+def _loop_strides(call: Call, operand: Operand) -> list[int]:
+    pairs = zip(operand.shape, strides_of(operand), strict=True)
+    strides = [0 if size == 1 else stride for size, stride in pairs]
+    if operand.parameter.is_output and len(strides) < len(call.shape):
+        for axis in call.axes:
+            strides.insert(axis, 0)
+    return [0] * (len(call.shape) - len(strides)) + strides
+
+
+def _merge(axes: list[Axis]) -> list[Axis]:
+    merged: list[Axis] = []
+    for axis in axes:
+        if axis.size == 1:
+            continue
+        if merged and merged[-1].strides == tuple(axis.size * stride for stride in axis.strides):
+            axis = Axis(merged.pop().size * axis.size, axis.strides)
+        merged.append(axis)
+    return merged

@@ -1,0 +1,204 @@
+// The objects through which a kernel reaches its arrays. Each constructor consumes its part of the
+// layout, which `_cpu.py` writes in the same order.
+#pragma once
+
+#include "base.h"
+#include "faults.h"
+
+namespace _os {
+
+struct Layout {
+  const Index* cursor;
+
+  OPSMITH_INLINE const Index* take(Index count) { return (cursor += count) - count; }
+  OPSMITH_INLINE Index take() { return *cursor++; }
+};
+
+template <class I>
+constexpr int kEntries = 0;  // A number.
+template <class I>
+constexpr int kEntries<I*> = -1;  // A pointer, whose length is unknown.
+template <class I, size_t kCount>
+constexpr int kEntries<I[kCount]> = kCount;
+
+// A `raw` parameter.
+template <class Stored, int kRank, bool kWritable, bool kPacked, bool kChecked>
+class Raw {
+ public:
+  static constexpr int ndim = kRank;
+  using Element =
+      Choose<kWritable, Stored&, Choose<kSame<Stored, Half>, const float, const Stored&>>;
+
+  OPSMITH_INLINE Raw(const char* name, char* data, Layout& layout)
+      : name_(name), data_(data), size_(layout.take()), words_(layout.take(2 * kRank)) {
+    for (int axis = 0; axis < kRank; ++axis) {
+      shape_[axis] = shape()[axis];
+      strides_[axis] = strides()[axis];
+    }
+  }
+
+  OPSMITH_INLINE Index size() const { return size_; }
+  OPSMITH_INLINE const Index* shape() const { return words_; }
+  OPSMITH_INLINE const Index* strides() const { return words_ + kRank; }
+
+  template <class I>
+  OPSMITH_INLINE Element operator[](const I& index) const {
+    if constexpr (kEntries<I> == 0) {
+      return *reinterpret_cast<Stored*>(data_ + flat_offset(static_cast<Index>(index)));
+    } else {
+      static_assert(kEntries<I> == kRank || kEntries<I> < 0,
+                    "an index array needs one entry for each axis of the raw array");
+      return *reinterpret_cast<Stored*>(data_ + offset_at(index));
+    }
+  }
+
+ private:
+  OPSMITH_INLINE Index flat_offset(Index index) const {
+    if (kChecked && size_t(index) >= size_t(size_)) fail_flat(name_, index, shape(), kRank);
+    if (kPacked) return index * Index(sizeof(Stored));
+    Index offset = 0;
+    for (int axis = kRank - 1; axis > 0; --axis) {
+      offset += index % shape_[axis] * strides_[axis];
+      index /= shape_[axis];
+    }
+    return offset + index * strides_[0];
+  }
+
+  template <class I>
+  OPSMITH_INLINE Index offset_at(const I* index) const {
+    Index offset = 0;
+    for (int axis = 0; axis < kRank; ++axis) {
+      const Index position = index[axis];
+      if (kChecked && size_t(position) >= size_t(shape_[axis])) {
+        // A copy, so that the caller's array can stay in registers.
+        Index copy[kRank + 1];
+        for (int each = 0; each < kRank; ++each) copy[each] = index[each];
+        fail_at(name_, copy, shape(), kRank);
+      }
+      offset += position * (kPacked && axis == kRank - 1 ? Index(sizeof(Stored)) : strides_[axis]);
+    }
+    return offset;
+  }
+
+  const char* name_;
+  char* data_;
+  Index size_;
+  const Index* words_;
+  // Copies that no store can alias, so that they too stay in registers.
+  Index shape_[kRank + 1], strides_[kRank + 1];
+};
+
+// `_in_ind` and `_out_ind`, and `_ind` in a kernel that asks only for its size.
+struct Counter {
+  Index count;
+
+  OPSMITH_INLINE Index size() const { return count; }
+  OPSMITH_INLINE void set(Index) const {}
+};
+
+// `_ind` in a kernel that asks for coordinates.
+template <int kRank>
+class Indexer {
+ public:
+  static constexpr int ndim = kRank;
+  using Coordinates = Index[kRank ? kRank : 1];
+
+  OPSMITH_INLINE explicit Indexer(Layout& layout)
+      : size_(layout.take()), shape_(layout.take(kRank)) {}
+
+  OPSMITH_INLINE Index size() const { return size_; }
+  OPSMITH_INLINE const Index* shape() const { return shape_; }
+  OPSMITH_INLINE const Coordinates& get() const { return coordinates_; }
+
+  OPSMITH_INLINE void set(Index position) {
+    for (int axis = kRank - 1; axis > 0; --axis) {
+      coordinates_[axis] = position % shape_[axis];
+      position /= shape_[axis];
+    }
+    coordinates_[0] = position;
+  }
+
+ private:
+  Index size_;
+  const Index* shape_;
+  Coordinates coordinates_;
+};
+
+// A value for each of a kernel's broadcast arrays. Never empty, because C++ has no empty arrays.
+template <class T, int kArrays>
+struct PerArray {
+  T of[kArrays + 1];
+};
+
+template <int kArrays>
+using Addresses = PerArray<char*, kArrays>;
+
+// At least one axis, the innermost first. Each has its size, then every array's stride in bytes.
+template <int kArrays>
+struct Axes {
+  Index rank;
+  const Index* words;
+
+  OPSMITH_INLINE explicit Axes(Layout& layout)
+      : rank(layout.take()), words(layout.take(rank * (kArrays + 1))) {}
+
+  OPSMITH_INLINE Index size(Index axis) const { return words[axis * (kArrays + 1)]; }
+
+  OPSMITH_INLINE PerArray<Index, kArrays> inner_strides() const {
+    PerArray<Index, kArrays> strides;
+    for (int i = 0; i < kArrays; ++i) strides.of[i] = words[1 + i];
+    return strides;
+  }
+
+  OPSMITH_INLINE void advance(Addresses<kArrays>& addresses, Index axis, Index steps) const {
+    const Index* strides = words + axis * (kArrays + 1) + 1;
+    for (int i = 0; i < kArrays; ++i) addresses.of[i] += steps * strides[i];
+  }
+
+  // Moves to a position in C order, and returns the coordinates on the two innermost axes.
+  struct Inner {
+    Index column, row;
+  };
+  OPSMITH_INLINE Inner seek(Addresses<kArrays>& addresses, Index position) const {
+    Inner inner{0, 0};
+#pragma GCC unroll 1
+    for (Index axis = 0; position; ++axis) {
+      const size_t extent = size(axis), outer = size_t(position) < extent ? 0 : position / extent;
+      const Index coordinate = position - outer * extent;
+      advance(addresses, axis, coordinate);
+      if (axis == 0) inner.column = coordinate;
+      if (axis == 1) inner.row = coordinate;
+      position = outer;
+    }
+    return inner;
+  }
+};
+
+// Calls `visit(addresses, first position, count)` on each piece of a row within [begin, end).
+template <int kArrays, class Visit>
+OPSMITH_INLINE void for_each_run(const Axes<kArrays>& axes, const Addresses<kArrays>& origin,
+                                 Index begin, Index end, const Visit& visit) {
+  const Index columns = axes.size(0), rows = axes.rank > 1 ? axes.size(1) : 1;
+  while (begin < end) {
+    Addresses<kArrays> addresses = origin;
+    auto [column, row] = axes.seek(addresses, begin);
+    for (;;) {
+      const Index count = lesser(columns - column, end - begin);
+      visit(addresses, begin, count);
+      begin += count;
+      if (begin == end || ++row == rows) break;
+      if (column) axes.advance(addresses, 0, -column);
+      column = 0;
+      axes.advance(addresses, 1, 1);
+    }
+  }
+}
+
+}  // namespace _os
+
+// Promises that no iteration of the next loop depends on another.
+#ifdef __clang__
+#define OPSMITH_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define OPSMITH_INDEPENDENT _Pragma("GCC ivdep")
+#endif
