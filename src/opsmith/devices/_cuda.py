@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import cupy
@@ -45,6 +45,12 @@ class CudaDevice(Device):
     def synchronize(self) -> None:
         with _using(self.index):
             cupy.cuda.get_current_stream().synchronize()
+
+    def using(self, *arguments: object) -> AbstractContextManager[Any]:
+        """Make this device current for CuPy's own kernels, if they can read the arguments."""
+        for argument in filter(self.holds, arguments):
+            _check_readable(argument)
+        return _using(self.index)
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
         with _using(self.index):

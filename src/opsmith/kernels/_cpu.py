@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable
 from enum import IntEnum
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from opsmith.kernels import _compiler
 from opsmith.kernels._call import Call, Operand
 from opsmith.kernels._cpu_source import Slot, Variant, generate
 from opsmith.kernels._definition import Definition, DType, Returns
-from opsmith.kernels._loops import Axis, Loops, axis_words, indexer_shape, plan_loops, strides_of
+from opsmith.kernels._loops import Axis, Loops, axis_words, indexer_shape, plan_loops, raw_words
 
 _MOST_PLANS = 256
 _MOST_COST = 2**62
@@ -61,7 +61,7 @@ class CpuBackend:
         self._libraries: dict[Variant, ctypes.CDLL] = {}
         self.plans: dict[bytes, Plan] = {}
 
-    def source(self, call: Call) -> str:
+    def source(self, call: Call, device: None) -> str:
         return generate(self._definition, self._divide(self._stage(call)).variant)
 
     def run(self, call: Call, device: None, options: tuple[object, ...]) -> list[Array]:
@@ -154,7 +154,7 @@ def _divide_elementwise(definition: Definition, call: Call) -> _Work:
     sees_order = "i" in definition.words or definition.uses_coordinates
     loops = plan_loops(call, any_order=not sees_order)
     size = math.prod(call.shape)
-    layout = [*_raw_words(call), len(loops.kept), *axis_words(loops.kept), size]
+    layout = [*raw_words(call), len(loops.kept), *axis_words(loops.kept), size]
     rank = None
     if definition.uses_coordinates:
         shape = indexer_shape(call, loops, reduce_dims=definition.reduce_dims)
@@ -180,7 +180,7 @@ def _divide_reduction(definition: Definition, call: Call) -> _Work:
     tiles_per_row = -(-columns // width)
     tiles = outputs // columns * tiles_per_row
 
-    layout = _raw_words(call)
+    layout = raw_words(call)
     for axes in loops:
         layout += [len(axes), *axis_words(axes)]
     layout += [outputs, length, width, tiles_per_row, tiles, segment_length, segments]
@@ -224,11 +224,6 @@ def _slots(call: Call, of_inputs: Axis, of_outputs: Axis) -> tuple[Slot, ...]:
             stride = next(strides)[operand.parameter.is_output]
             slots.append(Slot(dtype, stride=stride if stride in (0, dtype.itemsize) else None))
     return tuple(slots)
-
-
-def _raw_words(call: Call) -> list[Any]:
-    raws = [operand for operand in call.operands if operand.parameter.is_raw]
-    return [word for o in raws for word in (math.prod(o.shape), *o.shape, *strides_of(o))]
 
 
 def _guess_cycles(definition: Definition, call: Call, inner: Axis) -> float:

@@ -74,7 +74,8 @@ class _Kernel:
         return results[0] if returns == Returns.FIRST else results if returns else None
 
     def _source(self, call: Call, args: tuple[Any, ...], device: object) -> str:
-        return self._backend(resolve(device, *args), call).source(call)
+        target = resolve(device, *args)
+        return self._backend(target, call).source(call, target)
 
 
 class ElementwiseKernel(_Kernel):

@@ -1,5 +1,6 @@
 """A call's axes, with each array's strides along them, merged where that saves a loop."""
 
+import math
 from typing import NamedTuple
 
 from opsmith.kernels._call import Call, Operand, Shape
@@ -36,18 +37,10 @@ def indexer_shape(call: Call, loops: Loops, *, reduce_dims: bool) -> Shape:
     return tuple(axis.size for axis in loops.kept) if reduce_dims else call.shape
 
 
-def strides_of(operand: Operand) -> tuple[int, ...]:
-    """Return the strides of an array, or those that it will have once it is allocated."""
-    if operand.value is None:
-        return packed_strides(operand)
-    return tuple(map(int, operand.value.strides))
-
-
-def packed_strides(operand: Operand) -> tuple[int, ...]:
-    strides = [operand.dtype.itemsize]
-    for size in reversed(operand.shape):
-        strides.append(strides[-1] * size)
-    return tuple(reversed(strides[:-1]))
+def raw_words(call: Call) -> list[int]:
+    """Return each raw array's size, shape and strides, as compiled code reads them."""
+    raws = [operand for operand in call.operands if operand.parameter.is_raw]
+    return [word for o in raws for word in (math.prod(o.shape), *o.shape, *_strides_of(o))]
 
 
 def axis_words(axes: list[Axis]) -> list[int]:
@@ -55,8 +48,16 @@ def axis_words(axes: list[Axis]) -> list[int]:
     return [word for axis in reversed(axes) for word in (axis.size, *axis.strides)]
 
 
+def _strides_of(operand: Operand) -> tuple[int, ...]:
+    """Return the strides of an array, or those that it will have once it is allocated."""
+    if operand.value is not None:
+        return tuple(map(int, operand.value.strides))
+    shape = operand.shape
+    return tuple(math.prod(shape[a + 1 :]) * operand.dtype.itemsize for a in range(len(shape)))
+
+
 def _loop_strides(call: Call, operand: Operand) -> list[int]:
-    pairs = zip(operand.shape, strides_of(operand), strict=True)
+    pairs = zip(operand.shape, _strides_of(operand), strict=True)
     strides = [0 if size == 1 else stride for size, stride in pairs]
     if operand.parameter.is_output and len(strides) < len(call.shape):
         for axis in call.axes:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Backend(Protocol):
-    def source(self, call: Call) -> str: ...
+    def source(self, call: Call, device: Any) -> str: ...
 
     def run(self, call: Call, device: Any, options: tuple[object, ...]) -> list[Any]:
         """Run a call whose arrays are all on the device, and return every output."""
@@ -41,6 +41,19 @@ def run_on(
             else:
                 target[...] = move(result, None)
     return allocated
+
+
+def detach_inputs(call: Call, device: "Device") -> Call:
+    """Return a call on a device, with copies of the inputs that an output would overwrite."""
+    outputs = [o.value for o in call.operands if o.parameter.is_output and o.value is not None]
+    values = []
+    for operand in call.operands:
+        value = operand.value
+        if not operand.parameter.is_output and any(shares_memory(value, o) for o in outputs):
+            value = device.empty(operand.shape, operand.dtype)
+            device.assign(value, operand.value)
+        values.append(value)
+    return call.with_values(values)
 
 
 def check_outputs(call: Call) -> None:
