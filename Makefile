@@ -10,7 +10,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet
 # Without isolation the paths stay the same from build to build, so only what changed is compiled.
 EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --editable
-CXX_FILES := $(shell find native tests -name '*.cpp' -o -name '*.h')
+CXX_FILES := $(shell find native src/opsmith/kernels tests -name '*.cpp' -o -name '*.h')
 
 .PHONY: test bench lint format test-huge test-avx512 test-neon clean
 # Two pips must not write to one environment. Ninja still compiles in parallel.

@@ -25,5 +25,7 @@ def kernel_key(arguments: tuple[object, ...], /, *options: object) -> bytes | No
 def run_kernel(plan: tuple[Any, ...], arguments: tuple[object, ...], /) -> Any:
     """Run the arguments for which the plan was made."""
 
-def repeat_kernel(plans: dict[bytes, Any], arguments: tuple[object, ...], /, *options: object) -> Any:
+def repeat_kernel(
+    plans: dict[bytes, Any], arguments: tuple[object, ...], /, *options: object
+) -> Any:
     """Run a call that has a plan and needs no copies, or return NotImplemented."""

@@ -34,6 +34,22 @@ _app.command("coverage")(coverage.command)
 _app.command("report")(report.command)
 _app.command("compare")(compare.command)
 
+_cache_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+_app.add_typer(_cache_app, name="cache", help="Manage the cache of compiled kernels.")
+
+
+@_cache_app.command("clear")
+def _clear_cache() -> None:
+    """Delete the compiled kernels. Each is compiled again when it is next used."""
+    from opsmith.kernels import _cache
+
+    try:
+        count, size = _cache.clear()
+    except OSError as error:
+        raise UsageError(f"the cache could not be cleared: {error}") from error
+    kernels = f"{count} compiled kernel{'s' * (count != 1)}"
+    print(f"Removed {kernels} ({size / 1e6:.1f} MB) from {_cache.folder()}")
+
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command line, and exit with its status."""

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -52,16 +52,23 @@ def available_libraries() -> list[str]:
     return list(dict.fromkeys([*filter(is_installed, LIBRARIES), *find_plugins(), *elsewhere]))
 
 
-def choose_backends(requests: Sequence[str], device: str | None = None) -> list[Backend]:
+def choose_backends(
+    requests: Sequence[str], device: str | None = None, categories: Collection[str] = ()
+) -> list[Backend]:
     """Resolve each NAME or NAME=PYTHON.
 
     With none, take every available backend, or those that can use `device` if it is given.
+    A library that has only one category of operators is taken if that is among `categories`.
     """
     environments = _environments()
     if requests:
         chosen = [_parse(request, "--backend") for request in requests]
     else:
-        chosen = [(library, "") for library in available_libraries() if _suits(library, device)]
+        chosen = [
+            (library, "")
+            for library in available_libraries()
+            if _suits(library, device, categories)
+        ]
 
     backends = []
     seen: Counter[str] = Counter()
@@ -83,7 +90,9 @@ def _is_importable(module: str) -> bool:
         return False
 
 
-def _suits(library: str, device: str | None) -> bool:
+def _suits(library: str, device: str | None, categories: Collection[str]) -> bool:
+    if library in LIBRARIES and LIBRARIES[library].only_for not in ("", *categories):
+        return False
     if device is None or library == "numpy" or library not in LIBRARIES:
         return True
     return device in LIBRARIES[library].devices

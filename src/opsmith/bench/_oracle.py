@@ -10,6 +10,7 @@ from ._cases import Case
 from ._catalogue import OPERATORS
 from ._catalogue.entry import Operator
 from ._operators import call_spec
+from ._worker.formulas import FORMULAS
 from ._worker.numpy_operators import FUNCTIONS
 from ._worker.templates import flatten, look_up, resolve_arguments
 from ._worker.wire import Array
@@ -33,6 +34,8 @@ def evaluate(case: Case, inputs: Sequence[Array]) -> list[Array]:
 
 
 def _function(operator: Operator) -> Callable[..., Any]:
+    if operator.namespace == "kernels":
+        return FORMULAS[operator.name].on_numpy()
     if not operator.is_numpy:
         return FUNCTIONS[operator.name]
     root, name = np, operator.name

@@ -16,6 +16,11 @@ def _nn(operator: str, *shapes: Shape, **options: Any) -> Case:
     return Case("nn", operator, shapes, options, category="nn")
 
 
+def _kernels(formula: str, *shapes: Shape, **options: Any) -> Case:
+    """Formulas that a user would compile, at sizes in and past the second-level cache."""
+    return Case("kernels", f"kernels.{formula}", shapes, options, category="kernels")
+
+
 CASES = (
     replace(_calls("add", (2, 2), (2, 2)), is_yardstick=True, category="common"),
     _calls("softmax", (2, 2), axis=-1),
@@ -46,6 +51,16 @@ CASES = (
     _nn("deconvolution", (1, 128, 32, 32), (128, 64, 4, 4), stride=2, pad=1),
     _nn("pooling", (8, 64, 56, 56), pool_type="max", kernel=(3, 3), stride=2, pad=1),
     _nn("pooling", (8, 64, 56, 56), pool_type="avg", kernel=(2, 2), stride=2),
+    _kernels("polynomial", (2, 2), (2, 2)),
+    _kernels("polynomial", (128, 128), (128, 128)),
+    _kernels("polynomial", (1024, 1024), (1024, 1024)),
+    _kernels("polynomial", (1024, 1024), (1024,)),
+    _kernels("gaussian", (1024, 1024)),
+    _kernels("entropy", (1024, 1024)),
+    _kernels("gelu", (1024, 1024)),
+    _kernels("sum_squares", (1024, 1024), axis=1),
+    _kernels("sum_squares", (1024, 1024), axis=0),
+    _kernels("sum_squares", (65536, 16), axis=1),
 )
 
 # What runs when nothing is named. It must stay within a minute.

@@ -88,6 +88,22 @@ def bind_reduction(
     return call
 
 
+def refuse_cuda_only(definition: Definition, call: Call) -> None:
+    """Raise for the dtypes that CuPy has and the other devices lack."""
+    for operand in call.operands:
+        if operand.dtype.kind == "c":
+            raise TypeError(
+                f"{operand.parameter.name} is {operand.dtype}, and complex numbers run only on "
+                "CUDA; pass the .real and .imag views as two parameters"
+            )
+    for letter, dtype in call.placeholders.items():
+        if dtype.char == "e" and definition.casts_to_pointer(letter):
+            raise TypeError(
+                f"{letter} is float16, which is computed as float, so a cast to {letter}* would "
+                "misread memory; index the array, or cast to float16*"
+            )
+
+
 def _bind(definition: Definition, arguments: tuple[Any, ...]) -> list[Operand]:
     parameters = definition.parameters
     if len(arguments) not in (len(definition.inputs), len(parameters)):

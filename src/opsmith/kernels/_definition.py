@@ -96,6 +96,11 @@ class Definition:
                     names.add(name.text)
         return frozenset(names)
 
+    def casts_to_pointer(self, type_name: str) -> bool:
+        texts = (t.text for tokens in self.tokens.values() for t in tokens if t.text != "const")
+        code = f" {' '.join(texts)}"
+        return f" {type_name} * )" in code or f" {type_name} * >" in code
+
     @property
     def uses_coordinates(self) -> bool:
         return "_ind" in self.words and not self.words.isdisjoint(("get", "shape", "ndim"))

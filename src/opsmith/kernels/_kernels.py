@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from opsmith._native import repeat_kernel
 from opsmith.devices._placement import errors_of, resolve
-from opsmith.kernels._call import Call, bind_elementwise, bind_reduction
+from opsmith.kernels._call import Call, bind_elementwise, bind_reduction, refuse_cuda_only
 from opsmith.kernels._cpu import CpuBackend
 from opsmith.kernels._definition import Definition, Returns, identity_text
 from opsmith.kernels._transfer import Backend, check_outputs, run_on
@@ -48,12 +48,8 @@ class _Kernel:
 
     def _backend(self, device: "Device | None", call: Call) -> Backend:
         name = "cpu" if device is None else device.backend
-        for operand in call.operands:
-            if operand.dtype.kind == "c" and name != "cuda":
-                raise TypeError(
-                    f"{operand.parameter.name} is {operand.dtype}, and complex numbers run only on "
-                    "CUDA; pass the .real and .imag views as two parameters"
-                )
+        if name != "cuda":
+            refuse_cuda_only(self._definition, call)
         if name not in self._backends:
             if name == "opencl":
                 from opsmith.kernels._opencl import OpenCLBackend

@@ -6,6 +6,7 @@ from .tables import (
     dates,
     elementwise,
     fft,
+    kernels,
     linalg,
     manipulation,
     nn,
@@ -27,6 +28,7 @@ _TABLES = (
     fft,
     random,
     nn,
+    kernels,
 )
 
 OPERATORS: dict[str, Operator] = {

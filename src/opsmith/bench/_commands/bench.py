@@ -115,7 +115,7 @@ def command(
         mode=mode.value,
         device=device,
     )
-    backends = choose_backends(backend or (), device)
+    backends = choose_backends(backend or (), device, {case.category for case in selection.cases})
     shown = selection.skipped if list_only else selection.skipped[:_MOST_SKIPS_SHOWN]
     for reason in shown:
         stderr.print(f"Skipped {printable(reason)}", soft_wrap=True)

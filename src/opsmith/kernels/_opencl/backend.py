@@ -44,7 +44,7 @@ class OpenCLBackend:
         return packed[len(self._definition.inputs) :]
 
     def _variant(self, call: Call, device: OpenCLDevice) -> Variant:
-        has_double = "cl_khr_fp64" in device.queue.device.extensions
+        has_double = _has_double(device)
         for operand in call.operands:
             if operand.dtype.char == "d" and not has_double:
                 name = operand.parameter.name
@@ -116,6 +116,10 @@ class OpenCLBackend:
             if parts == 1:
                 return None
             terms, partials = parts, into
+
+
+def _has_double(device: OpenCLDevice) -> bool:
+    return "cl_khr_fp64" in device.queue.device.extensions
 
 
 def _argument(operand: Operand) -> Argument:

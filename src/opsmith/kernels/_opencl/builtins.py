@@ -131,6 +131,10 @@ def call(context: Context, name: str, arguments: list[Value]) -> Value | None:
     return _apply(context, name, text, result or number, number, arguments)
 
 
+def fills_arguments(name: str) -> bool:
+    return name in _ATOMICS or name in _MIXED or name.removesuffix("f") in _MIXED
+
+
 def _check_count(context: Context, name: str, arguments: list[Value], count: int) -> None:
     if len(arguments) != count:
         raise context.stream.error(f"{name} takes {count} arguments, got {len(arguments)}")
@@ -186,7 +190,5 @@ def _atomic(context: Context, name: str, arguments: list[Value]) -> Value:
     context.definitions[helper] = (
         f"{type} {helper}({spell(pointer, 'address')}, {expected}{type} value) {{\n{body}\n}}"
     )
-    return Value(
-        f"{helper}({guarded(arguments[0])}, {', '.join(argument.text for argument in arguments[1:])})",
-        number,
-    )
+    passed = [guarded(arguments[0]), *(argument.text for argument in arguments[1:])]
+    return Value(f"{helper}({', '.join(passed)})", number)

@@ -32,6 +32,8 @@ _FLOAT = re.compile(r"((\d+\.\d*|\.\d+)(e[-+]?\d+)?|\d+e[-+]?\d+|0x[0-9a-f.]+p[-
 
 
 class Expressions(Context, ABC):
+    _fills_arguments = False  # Within a built-in call that writes one value through a pointer.
+
     @abstractmethod
     def call_own(
         self, overloads: list[Function], explicit: list[Type], arguments: list[Value]
@@ -133,7 +135,7 @@ class Expressions(Context, ABC):
 
     def _divisor(self, dividend: Value, divisor: Value) -> Value:
         number = self.number(divisor)
-        is_safe = divisor.text.isdigit() and int(divisor.text) > 0
+        is_safe = divisor.text.strip("()").isdigit() and int(divisor.text.strip("()")) > 0
         if common(self.number(dividend), number).is_float or is_safe:
             return divisor
         if divisor.is_literal and dividend.is_literal:
@@ -191,7 +193,7 @@ class Expressions(Context, ABC):
             return memory.dereference(self, self._unary())
         if stream.accept("&"):
             value = self._unary()
-            if value.is_copy:
+            if value.is_copy and not self._fills_arguments:
                 raise stream.unsupported("the address of a non-raw array's element")
             return memory.address_of(self, value)
         if stream.accept("sizeof"):
@@ -303,8 +305,9 @@ class Expressions(Context, ABC):
                 explicit.append(self.type_name())
             stream.expect(">")
         if stream.peek() == "(":
-            arguments = self._arguments()
             overloads = meaning if isinstance(meaning, list) else []
+            with self.replaced(_fills_arguments=not overloads and builtins.fills_arguments(name)):
+                arguments = self._arguments()
             # The preamble may overload a built-in name for its own structs.
             if overloads and not all(map(self._takes_struct, overloads)):
                 return self.call_own(overloads, explicit, arguments)

@@ -201,9 +201,8 @@ class _Writer:
         self._emit(
             "const long _os_end = _os_step > 1 ? _os_terms : min(_os_terms, _os_first + _os_gap);"
         )
-        self._emit(
-            "for (long _os_k = _os_first; _os_k < _os_end && !_os_state->failed; _os_k += _os_step) {"
-        )
+        self._emit("for (long _os_k = _os_first; _os_k < _os_end; _os_k += _os_step) {")
+        self._emit("if (_os_state->failed) return;")
         self._emit(
             f"if (_os_from) _os_term = ((__global {partial}*)_os_from)[_i_ * _os_terms + _os_k];"
         )

@@ -197,10 +197,10 @@ class Statements(Expressions, ABC):
         elif isinstance(type, Pointer) or type == AUTO:
             raise stream.unsupported("a pointer or an auto without an initial value")
 
-        if value and is_const and value.is_literal and isinstance(value.type, Number):
-            if name not in self.definition.pointed_at:
-                # In C, unlike C++, a const variable cannot size an array.
-                return self.declare(name, value._replace(is_const=True))
+        needs_no_memory = is_const and name not in self.definition.pointed_at
+        if value and value.is_literal and isinstance(value.type, Number) and needs_no_memory:
+            # In C, unlike C++, a const variable cannot size an array.
+            return self.declare(name, value._replace(is_const=True))
         type = value.type if value else type
         prefix = "__constant " if space == "constant" else ""
         self.emit(f"{prefix}{spell(type, text)}{f' = {value.text}' if value else ''};", line)

@@ -16,6 +16,7 @@ class Library(NamedTuple):
     modules: tuple[str, ...]  # Those that it needs.
     devices: tuple[str, ...] = ("cpu",)
     requirement: str = "opsmith[peers]"  # What `pip install` takes, if it is absent.
+    only_for: str = ""  # The one category that it has; it joins other runs only by name.
 
 
 LIBRARIES = {
@@ -29,6 +30,8 @@ LIBRARIES = {
     "dask": Library("for_dask:DaskAdapter", ("dask",), requirement="opsmith[dask]"),
     "onnxruntime": Library("for_onnxruntime:OnnxAdapter", ("onnxruntime", "onnx")),
     "mxnet": Library("for_mxnet:MxnetAdapter", ("mxnet",), ("cpu", "cuda"), ""),
+    "numba": Library("for_numba:NumbaAdapter", ("numba",), only_for="kernels"),
+    "numexpr": Library("for_numexpr:NumexprAdapter", ("numexpr",), only_for="kernels"),
 }
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import memory, user_function
 from ..call import Call
+from ..formulas import FORMULAS, Formula
 from ..templates import leaves, look_up, resolve_arguments
 from ..wire import Array
 from .spelling import synonyms
@@ -85,6 +86,10 @@ class Adapter:
             raise MissingOperatorError(operator)
         return self.npx_binders[operator]
 
+    def find_formula(self, formula: Formula) -> Binder:
+        """Return the binder of a formula of the `kernels` suite."""
+        raise MissingOperatorError("compiler for formulas")
+
     def function(self, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = look_up(self.namespace, name)
         if not callable(function):
@@ -105,6 +110,8 @@ class Adapter:
         raise NotImplementedError("computes no gradients")
 
     def _binder(self, call: Mapping[str, Any]) -> Binder:
+        if call["namespace"] == "kernels":
+            return self.find_formula(FORMULAS[call["operator"]])
         find = self.find_npx if call["namespace"] == "npx" else self.find
         return find(call["operator"])
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..call import Call
+from ..formulas import Formula
 from ..numpy_operators import ACTIVATIONS, FUNCTIONS
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
@@ -49,6 +50,9 @@ class NumpyAdapter(Adapter):
         if operator not in FUNCTIONS:
             raise MissingOperatorError(operator)
         return partial(_bind_npx, operator)
+
+    def find_formula(self, formula: Formula) -> Binder:
+        return partial(Call, formula.on_numpy())
 
     def describe_build(self) -> dict[str, str]:
         config = getattr(np.__config__, "CONFIG", {})  # Absent before NumPy 1.26.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import opsmith
 
 from ..call import Call
+from ..formulas import Formula
 from ..templates import look_up
 from .base import Adapter, MissingOperatorError
 
@@ -28,6 +29,15 @@ class OpsmithAdapter(Adapter):
         if function is None:
             raise MissingOperatorError(operator)
         return partial(Call, function)
+
+    def find_formula(self, formula: Formula) -> Binder:
+        from opsmith.kernels import ElementwiseKernel, ReductionKernel
+
+        inputs = ", ".join(f"T {name}" for name in formula.operands)
+        code = formula.spell("T({})")
+        if formula.is_summed:
+            return partial(Call, ReductionKernel(inputs, "T z", code, "a + b", "z = a", 0))
+        return partial(Call, ElementwiseKernel(inputs, "T z", f"z = {code}"))
 
     def is_unsupported(self, error: Exception) -> bool:
         return isinstance(error, NotImplementedError)  # No wording excuses an error of our own.
