@@ -61,11 +61,15 @@ def test_any_change_compiles_anew_and_none_does_not(compiles, compiler, monkeypa
     assert compiles()
 
 
-def test_a_header_of_the_users_is_never_stale(folder, tmp_path):
+def test_a_header_of_the_users_is_never_stale_and_never_replaces_ours(
+    folder, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cuda.h").write_text("#error This is not opsmith's.")
     header = tmp_path / "step.h"
     for step in (1, 2):
         header.write_text(f"const int kStep = {step};")
-        kernel = ElementwiseKernel("T x", "T y", "y = kStep", preamble=f'#include "{header}"')
+        kernel = ElementwiseKernel("T x", "T y", "y = kStep", preamble='#include "step.h"')
         assert kernel(np.ones(1)) == step
 
 

@@ -67,7 +67,10 @@ def test_maths_names(device, dtype):
     }
     if dtype == "float32":
         wanted["expf(x) + __expf(x) + __powf(x, 2) + fmaxf(x, 0)"] = 2 * np.exp(w) + w * w + w
-        wanted["__fdividef(x, 2) + __saturatef(x + 1) + erff(0)"] = w / 2 + 1
+        wanted["__fmaf_rn(__fmul_rn(x + 1, 2), __fsub_rn(3, x), __fadd_rn(x, 1))"] = (w + 1) * (
+            7 - 2 * w
+        )
+        wanted["__fdividef(x + x, 4) + __saturatef(x + 1) + erff(0)"] = w / 2 + 1
     for text, got in evaluate(list(wanted), "T x", "T", [x], device).items():
         np.testing.assert_allclose(got, wanted[text], rtol=20 * np.finfo(dtype).eps, err_msg=text)
 

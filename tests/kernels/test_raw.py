@@ -1,5 +1,8 @@
 """Raw arrays, their bounds checks, and the other faults of a running kernel."""
 
+import os
+import sys
+
 import numpy as np
 import pytest
 from helpers import assert_same, normal
@@ -126,6 +129,6 @@ def test_division_by_zero_and_assertions_raise(device):
         kernel(np.int32([7]), 0, device=device)
     with pytest.raises(RuntimeError, match=r"divide: assert\(x != 5\) failed"):
         kernel(np.int32([5]), 1, device=device)
-    if device == "cpu":
+    if device == "cpu" and sys.platform == "linux" and "clang" not in os.environ.get("CXX", ""):
         with pytest.raises(ValueError, match="lowest value by -1"):
             kernel(np.int32([-(2**31)]), -1)

@@ -174,7 +174,7 @@ def _bind_placeholders(parameters: tuple[Parameter, ...], values: list[Any]) -> 
     return {letter: dtype for letter, (dtype, _) in bound.items()}
 
 
-def _cast_scalar(parameter: Parameter, value: Any, dtype: DType) -> np.generic:
+def _cast_scalar(parameter: Parameter, value: Any, dtype: DType) -> Any:
     if isinstance(value, complex | np.complexfloating) and dtype.kind != "c":
         raise TypeError(f"{parameter.name} must be {dtype}, got the complex number {value!r}")
     # Assignment is also how the native code casts the scalars of a repeated call.
@@ -183,8 +183,7 @@ def _cast_scalar(parameter: Parameter, value: Any, dtype: DType) -> np.generic:
         holder[()] = value
     except (OverflowError, ValueError) as error:
         raise ValueError(f"{parameter.name} does not fit in {dtype}: {error}") from error
-    scalar: np.generic = holder[()]
-    return scalar
+    return holder[()]
 
 
 def _broadcast(arrays: list[Operand]) -> Shape:

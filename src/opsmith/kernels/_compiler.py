@@ -26,12 +26,15 @@ _FLAGS = (
     # Code for GPUs relies on overflow that wraps, and puns types freely.
     *("-fwrapv", "-fno-strict-aliasing", "-fsigned-char", "-Wno-narrowing", "-Werror=return-type"),
     # A division that would kill the process calls include/faults.h instead.
-    "-fsanitize=integer-divide-by-zero,signed-integer-overflow",
-    "-fno-sanitize-recover=all",
+    *("-fsanitize=integer-divide-by-zero", "-fno-sanitize-recover=all"),
 )
+# With -fwrapv, GCC applies this to division alone. Clang would check every sum.
+_GCC_FLAGS = ("-fsanitize=signed-integer-overflow",)
 # These choose a GPU, or allow it to be less exact. A CPU does without them.
-_GPU_OPTIONS = ("--", "-arch", "-std", "-use_fast_math", "-ftz", "-fmad", "-prec-", "-lineinfo")
-_GPU_OPTIONS_TOO = ("-maxrregcount", "-ffast-math", "-Ofast")
+_GPU_OPTIONS = (
+    *("--", "-arch", "-std", "-lineinfo", "-maxrregcount"),
+    *("-use_fast_math", "-ftz", "-fmad", "-prec-", "-ffast-math", "-Ofast"),
+)
 _LONG_OPTIONS = {"--define-macro=": "-D", "--undefine-macro=": "-U", "--include-path=": "-I"}
 
 _loaded: dict[str, ctypes.CDLL] = {}
@@ -59,7 +62,7 @@ def host_options(options: tuple[str, ...]) -> list[str]:
         for long, short in _LONG_OPTIONS.items():
             if option.startswith(long):
                 option = short + option.removeprefix(long)
-        if not option.startswith(_GPU_OPTIONS + _GPU_OPTIONS_TOO):
+        if not option.startswith(_GPU_OPTIONS):
             kept.append(option)
     return kept
 
@@ -143,11 +146,11 @@ def _build(
     import subprocess
     import tempfile
 
-    def run(*arguments: str, text: str = "") -> None:
+    def run(*arguments: str | Path) -> str:
         try:
             process = subprocess.run(
                 [*compiler, *arguments],
-                input=text,
+                stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
@@ -159,12 +162,16 @@ def _build(
         if process.returncode:
             log = process.stderr.replace(f"{INCLUDE}{os.sep}", "")
             raise compile_error(definition, compiler[0], log or f"status {process.returncode}")
+        return process.stdout
 
     with tempfile.TemporaryDirectory(prefix="opsmith-") as folder:
-        code, library = Path(folder, "kernel.o"), Path(folder, "kernel.so")
-        run(*flags, "-iquote", str(INCLUDE), "-c", "-o", str(code), "-xc++", "-", text=source)
+        text, code, library = (Path(folder, f"kernel.{kind}") for kind in ("cpp", "o", "so"))
+        text.write_text(source, "utf-8", "replace")
+        own_flags = () if "clang" in run("--version") else _GCC_FLAGS
+        # The working folder comes last, so that none of its headers can stand in for ours.
+        run(*own_flags, *flags, "-iquote", INCLUDE, "-iquote", ".", "-c", "-o", code, text)
         # Apart, so that no option links a runtime or start-up code that changes the process.
-        run("-shared", "-o", str(library), str(code))
+        run("-shared", "-o", library, code)
         try:
             stored = _cache.store(key, library.read_bytes()) if key else None
             return _open(stored) or ctypes.CDLL(str(library))

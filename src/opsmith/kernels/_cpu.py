@@ -25,7 +25,7 @@ _CHEAP_CYCLES, _GRAIN = 50, 64
 # An accumulator takes at most a few hundred values in a row, which bounds a float sum's error.
 _SEGMENT_ALONG, _SEGMENT_ACROSS = 8192, 256
 _WIDEST_TILE = 1024  # Its accumulators stay in the L1 cache.
-_LANES = 32  # As in include/reduction.h.
+_FEWEST_LANES = 8  # As in include/reduction.h.
 
 
 class Role(IntEnum):
@@ -194,7 +194,7 @@ def _divide_reduction(definition: Definition, call: Call) -> _Work:
 def _runs_across(call: Call, loops: Loops) -> bool:
     """Whether vectors should hold several outputs, rather than several terms of one."""
     kept, reduced = loops.kept[-1], loops.reduced[-1]
-    if reduced.size < _LANES or kept.size < 8:
+    if min(kept.size, reduced.size) < _FEWEST_LANES:
         return kept.size > reduced.size
     return _count_scattered(call, kept) < _count_scattered(call, reduced)
 

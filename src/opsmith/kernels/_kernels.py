@@ -290,7 +290,7 @@ _K = TypeVar("_K", bound=_Kernel)
 def _memoised(kind: type[_K], args: tuple[Any, ...], kwargs: dict[str, Any]) -> _K:
     if isinstance(kwargs.get("options"), list):
         kwargs["options"] = tuple(kwargs["options"])
-    key = (kind, args, tuple(sorted(kwargs.items())))
+    key: tuple[Any, ...] = (kind, args, tuple(sorted(kwargs.items())))
     try:
         hash(key)
     except TypeError:

@@ -46,6 +46,10 @@ _FAST = ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan", "pow")
 # Functions of one signature: the text, the result's type and each argument's.
 _FIXED: dict[str, tuple[str, Number, Number]] = {
     "__fdividef": ("({} / {})", FLOAT, FLOAT),
+    "__fadd_rn": ("({} + {})", FLOAT, FLOAT),
+    "__fsub_rn": ("({} - {})", FLOAT, FLOAT),
+    "__fmul_rn": ("({} * {})", FLOAT, FLOAT),
+    "__fmaf_rn": ("fma({}, {}, {})", FLOAT, FLOAT),
     "__saturatef": ("_os_saturate({})", FLOAT, FLOAT),
     "__float2int_rn": ("_os_to_int(rint({}))", INT, FLOAT),
     "__float2int_rz": ("_os_to_int(trunc({}))", INT, FLOAT),
@@ -145,7 +149,8 @@ def _apply(
 ) -> Value:
     _check_count(context, name, arguments, text.count("{}"))
     cast = [
-        a.text if context.number(a) == taken else f"({taken.name})({a.text})" for a in arguments
+        f"({taken.name})({a.text})" if context.number(a) != taken else f"({a.text})"
+        for a in arguments
     ]
     return Value(f"(({result.name}){text.format(*cast)})", result)
 

@@ -299,7 +299,7 @@ class Expressions(Context, ABC):
             return meaning
         if name == "assert":
             return self._assertion()
-        explicit = []
+        explicit: list[Type] = []
         if isinstance(meaning, list) and stream.accept("<"):
             while not explicit or stream.accept(","):
                 explicit.append(self.type_name())

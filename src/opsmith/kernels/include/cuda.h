@@ -191,6 +191,10 @@ OPSMITH_DEFINE(float, __cosf, (float a), cos(a))
 OPSMITH_DEFINE(float, __tanf, (float a), tan(a))
 OPSMITH_DEFINE(float, __powf, (float a, float b), pow(a, b))
 OPSMITH_DEFINE(float, __fdividef, (float a, float b), a / b)
+OPSMITH_DEFINE(float, __fadd_rn, (float a, float b), a + b)
+OPSMITH_DEFINE(float, __fsub_rn, (float a, float b), a - b)
+OPSMITH_DEFINE(float, __fmul_rn, (float a, float b), a * b)
+OPSMITH_DEFINE(float, __fmaf_rn, (float a, float b, float c), fma(a, b, c))
 OPSMITH_DEFINE(float, __saturatef, (float a), _os_saturate(a))
 OPSMITH_DEFINE(int, __float2int_rn, (float a), _os_to_int(rint(a)))
 OPSMITH_DEFINE(int, __float2int_rz, (float a), _os_to_int(trunc(a)))
@@ -245,15 +249,8 @@ namespace std {
 using namespace ::std;
 using ::int16_t, ::int32_t, ::int64_t, ::int8_t, ::ptrdiff_t, ::size_t, ::uint16_t, ::uint32_t,
     ::uint64_t, ::uint8_t;
-using _os_kernel::abs, _os_kernel::acos, _os_kernel::asin, _os_kernel::atan, _os_kernel::atan2,
-    _os_kernel::cbrt, _os_kernel::ceil, _os_kernel::copysign, _os_kernel::cos, _os_kernel::cosh,
-    _os_kernel::erf, _os_kernel::erfc, _os_kernel::exp, _os_kernel::exp2, _os_kernel::expm1,
-    _os_kernel::fabs, _os_kernel::floor, _os_kernel::fma, _os_kernel::fmax, _os_kernel::fmin,
-    _os_kernel::fmod, _os_kernel::hypot, _os_kernel::isfinite, _os_kernel::isinf, _os_kernel::isnan,
-    _os_kernel::log, _os_kernel::log10, _os_kernel::log1p, _os_kernel::log2, _os_kernel::max,
-    _os_kernel::min, _os_kernel::pow, _os_kernel::rint, _os_kernel::round, _os_kernel::signbit,
-    _os_kernel::sin, _os_kernel::sinh, _os_kernel::sqrt, _os_kernel::tan, _os_kernel::tanh,
-    _os_kernel::trunc;
+using namespace _os_kernel;
+using _os_kernel::max, _os_kernel::min;
 }  // namespace std
 
 }  // namespace _os_kernel

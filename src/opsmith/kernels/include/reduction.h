@@ -7,10 +7,6 @@
 
 namespace _os {
 
-struct Range {
-  Index begin, end;
-};
-
 // Stands in for a missing identity.
 template <class Value>
 struct Maybe {
@@ -61,55 +57,71 @@ struct Folder {
   const Map& map;
   const Combine& combine;
 
-  // Vectorised along the reduced axis, in lanes that hide the latency of `combine`.
-  OPSMITH_INLINE Partial along(const Addresses<kArrays>& origin, Index output, Range range) const {
-    constexpr int kLanes = 32;
-    union Lanes {
-      Partial at[kLanes];
-      Lanes() {}
-    } lanes;
-    for (int lane = 0; lane < kLanes; ++lane) lanes.at[lane] = identity;
-    Partial rest = identity;
-    const auto visit = [&](const Addresses<kArrays>& run, Index first, Index count)
-                           OPSMITH_INLINED {
-                             Index k = 0;
-                             for (; k + kLanes <= count; k += kLanes) {
-                               for (Index lane = 0; lane < kLanes; ++lane) {
-                                 const Partial value = map(run, k + lane, output, first + k + lane);
-                                 lanes.at[lane] = join(combine, lanes.at[lane], value);
-                               }
-                             }
-                             if (k == count) return;
-                             Partial tail = map(run, k, output, first + k);
-                             while (++k < count)
-                               tail = join(combine, tail, Partial(map(run, k, output, first + k)));
-                             rest = join(combine, rest, tail);
-                           };
-    for_each_run(cuts.reduced, origin, range.begin, range.end, visit);
-    if (cuts.reduced.size(0) < kLanes) return rest;
-    halve<kLanes / 2>(lanes.at);
-    return join(combine, lanes.at[0], rest);
-  }
-
-  // Vectorised across the outputs.
-  OPSMITH_INLINE void across(const Addresses<kArrays>& origin, Index output, Index width,
-                             Range range, Partial* __restrict partials) const {
+  // Folds a range of the reduced axes for each output of a tile.
+  template <bool kAcross>
+  OPSMITH_INLINE void fold(const Addresses<kArrays>& origin, Index output, Index width, Index begin,
+                           Index end, Partial* __restrict partials) const {
     for (Index k = 0; k < width; ++k) partials[k] = identity;
     const auto visit = [&](Addresses<kArrays> run, Index first, Index count) OPSMITH_INLINED {
-      for (Index position = first; position < first + count; ++position) {
-        for (Index k = 0; k < width; ++k) {
-          partials[k] = join(combine, partials[k], Partial(map(run, k, output + k, position)));
+      if constexpr (kAcross) {
+        for (Index at = first; at < first + count; ++at, cuts.reduced.advance(run, 0, 1)) {
+          for (Index k = 0; k < width; ++k) {
+            partials[k] = join(combine, partials[k], Partial(map(run, k, output + k, at)));
+          }
         }
-        cuts.reduced.advance(run, 0, 1);
+      } else {
+        for (Index k = 0; k < width; ++k, cuts.kept.advance(run, 0, 1)) {
+          partials[k] = join(combine, partials[k], fold_run(run, output + k, first, count));
+        }
       }
     };
-    for_each_run(cuts.reduced, origin, range.begin, range.end, visit);
+    for_each_run(cuts.reduced, origin, begin, end, visit);
   }
 
-  template <int kHalf>
-  OPSMITH_INLINE void halve(Partial* lanes) const {
-    for (int i = 0; i < kHalf; ++i) lanes[i] = join(combine, lanes[i], lanes[i + kHalf]);
-    if constexpr (kHalf > 1) halve<kHalf / 2>(lanes);
+  // Vectorised along the run. The wide loop hides the latency of `combine`.
+  OPSMITH_INLINE Partial fold_run(const Addresses<kArrays>& run, Index output, Index first,
+                                  Index count) const {
+    const auto term = [&](Index k) OPSMITH_INLINED { return map(run, k, output, first + k); };
+    Index k = 0;
+    Partial total = identity;
+    if (count >= 8) {
+      Lanes<8> narrow(identity);
+      if (count >= 32) {
+        Lanes<32> wide(identity);
+        for (; k + 32 <= count; k += 32)
+          gather(wide, [&](Index j) OPSMITH_INLINED { return term(k + j); });
+        gather(narrow, [&](Index j) OPSMITH_INLINED {
+          return join(combine, join(combine, wide.at[j], wide.at[j + 8]),
+                      join(combine, wide.at[j + 16], wide.at[j + 24]));
+        });
+      }
+      for (; k + 8 <= count; k += 8)
+        gather(narrow, [&](Index j) OPSMITH_INLINED { return term(k + j); });
+      const auto pair = [&](Index j) OPSMITH_INLINED {
+        return join(combine, narrow.at[j], narrow.at[j + 4]);
+      };
+      total = join(combine, join(combine, pair(0), pair(2)), join(combine, pair(1), pair(3)));
+    }
+#pragma GCC unroll 1
+    for (; k < count; ++k) total = join(combine, total, Partial(term(k)));
+    return total;
+  }
+
+  // A union, so that a Partial needs no default constructor.
+  template <int kCount>
+  union Lanes {
+    Partial at[kCount];
+
+    OPSMITH_INLINE explicit Lanes(const Partial& value) {
+      for (int j = 0; j < kCount; ++j) at[j] = value;
+    }
+  };
+
+  template <int kCount, class Term>
+  OPSMITH_INLINE void gather(Lanes<kCount>& lanes, const Term& term) const {
+    // If it were unrolled before the vectoriser saw it, it would stay scalar.
+#pragma GCC unroll 4
+    for (Index j = 0; j < kCount; ++j) lanes.at[j] = join(combine, lanes.at[j], Partial(term(j)));
   }
 
   // Leaves the result in the first segment's place.
@@ -144,19 +156,14 @@ OPSMITH_INLINE void reduce(const Work& work, const Cuts<kArrays>& cuts,
     if (cuts.segments > 1) {
       partials = reinterpret_cast<Partial*>(work.workspace) + segment * cuts.outputs + output;
     }
-    const Index first = segment * cuts.segment_length;
-    const Range range{first, lesser(first + cuts.segment_length, cuts.length)};
-    if (work.phase == 1) {
-      folder.join_segments(partials, width);
-    } else if constexpr (kAcross) {
-      folder.across(addresses, output, width, range, partials);
+    if (work.phase == 0) {
+      const Index begin = segment * cuts.segment_length;
+      const Index end = lesser(begin + cuts.segment_length, cuts.length);
+      folder.template fold<kAcross>(addresses, output, width, begin, end, partials);
+      if (cuts.segments > 1) continue;
     } else {
-      Addresses<kArrays> row = addresses;
-      for (Index k = 0; k < width; ++k, cuts.kept.advance(row, 0, 1)) {
-        partials[k] = folder.along(row, output + k, range);
-      }
+      folder.join_segments(partials, width);
     }
-    if (work.phase == 0 && cuts.segments > 1) continue;
     for (Index k = 0; k < width; ++k) finish(addresses, k, output + k, partials[k]);
   }
 }

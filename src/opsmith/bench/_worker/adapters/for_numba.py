@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numba
 import numpy as np
 
 from ..call import Call
@@ -17,6 +17,9 @@ from .base import Adapter
 if TYPE_CHECKING:
     from .base import Binder
 
+# Its own annotations are partial, and differ from one release to the next.
+numba: Any = importlib.import_module("numba")
+
 _FEWEST_FOR_THREADS = 2**16  # Below this, starting Numba's threads costs more than they save.
 
 
@@ -25,7 +28,7 @@ class NumbaAdapter(Adapter):
 
     def __init__(self, threads: int, device: str) -> None:
         super().__init__(threads, device)
-        self._threads = min(threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined, unused-ignore]
+        self._threads = min(threads, numba.config.NUMBA_NUM_THREADS)
         numba.set_num_threads(self._threads)
         self.version = numba.__version__
 
