@@ -2,32 +2,35 @@
 
 An entry is a shared library followed by a checksum, and appears by a rename. No lock is taken, so
 none can be left behind. A cache that cannot be used costs time, and nothing else.
+
+Importing pathlib and platformdirs would double the time of a warm start, so neither is used.
 """
 
 import hashlib
 import os
 import re
+import sys
 from contextlib import suppress
-from pathlib import Path
 
 _DEFAULT_LIMIT_MB = 256
 _CHECKSUM_BYTES = 32
-_ENTRY_OR_DRAFT = r"[0-9a-f]{64}\.(so|\w+\.tmp)"
+_ENTRY_OR_DRAFT = r"[0-9a-f]{64}\.so(\.\w+\.tmp)?"
 
 
-def folder() -> Path:
-    if root := os.environ.get("OPSMITH_CACHE_DIR"):
-        return Path(root).expanduser().absolute() / "kernels"
-    import platformdirs  # Only here, because it takes a third of a warm start.
+def folder() -> str:
+    root = os.environ.get("OPSMITH_CACHE_DIR")
+    if not root:
+        usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+        chosen = os.environ.get("XDG_CACHE_HOME", "")
+        root = os.path.join(chosen if os.path.isabs(chosen) else usual, "opsmith")
+    return os.path.abspath(os.path.join(os.path.expanduser(root), "kernels"))
 
-    return platformdirs.user_cache_path("opsmith") / "kernels"
 
-
-def find(key: str) -> Path | None:
-    """Return the entry, if it is whole. Loading a truncated library would crash the process."""
-    path = folder() / f"{key}.so"
+def find(key: str) -> str | None:
+    """Return the entry's path, if it is whole. Loading a truncated library would crash."""
+    path = os.path.join(folder(), f"{key}.so")
     try:
-        with path.open("rb") as file:
+        with open(path, "rb") as file:
             owner, content = os.fstat(file.fileno()).st_uid, file.read()
     except OSError:
         return None
@@ -40,18 +43,19 @@ def find(key: str) -> Path | None:
     return path
 
 
-def store(key: str, library: bytes) -> Path | None:
-    """Add an entry and return it, or None if the cache cannot be written."""
+def store(key: str, library: bytes) -> str | None:
+    """Add an entry and return its path, or None if the cache cannot be written."""
     limit = _limit()
-    path = folder() / f"{key}.so"
-    draft = path.with_suffix(f".{os.urandom(8).hex()}.tmp")
+    path = os.path.join(folder(), f"{key}.so")
+    draft = f"{path}.{os.urandom(8).hex()}.tmp"
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft.write_bytes(library + _checksum(key, library))
-        draft.replace(path)
+        os.makedirs(folder(), mode=0o700, exist_ok=True)
+        with open(draft, "xb") as file:
+            file.write(library + _checksum(key, library))
+        os.replace(draft, path)
     except OSError:
         with suppress(OSError):
-            draft.unlink()
+            os.unlink(draft)
         return None
     with suppress(OSError):
         _trim(limit)
@@ -62,7 +66,7 @@ def clear() -> tuple[int, int]:
     """Delete every entry, and nothing else. Return how many there were, and their bytes."""
     entries = _list_entries()
     for _, _, path in entries:
-        path.unlink(missing_ok=True)
+        _remove(path)
     return len(entries), sum(size for _, size, _ in entries)
 
 
@@ -77,20 +81,25 @@ def _limit() -> int:
     return int(float(text) * 1e6)
 
 
-def _list_entries() -> list[tuple[float, int, Path]]:
+def _list_entries() -> list[tuple[float, int, str]]:
     """Return each entry's time of last use, size and path."""
     entries = []
-    with suppress(FileNotFoundError, NotADirectoryError):
-        for path in folder().iterdir():
-            if re.fullmatch(_ENTRY_OR_DRAFT, path.name):
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder()) as files:
+        for file in files:
+            if re.fullmatch(_ENTRY_OR_DRAFT, file.name):
                 with suppress(FileNotFoundError):
-                    status = path.stat()
-                    entries.append((status.st_mtime, status.st_size, path))
+                    status = file.stat()
+                    entries.append((status.st_mtime, status.st_size, file.path))
     return entries
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):  # Another process was first.
+        os.unlink(path)
 
 
 def _trim(limit: int) -> None:
     for _, size, path in sorted(_list_entries(), reverse=True):
         limit -= size
         if limit < 0:
-            path.unlink(missing_ok=True)
+            _remove(path)

@@ -1,5 +1,6 @@
 """A call's arguments, checked against the parameters. The rules are the same on every device."""
 
+import functools
 import math
 import operator
 import sys
@@ -47,7 +48,8 @@ class Call(NamedTuple):
         return math.prod(self.shape[axis] for axis in self.axes)
 
     def with_values(self, values: list[Any]) -> "Call":
-        operands = [o._replace(value=v) for o, v in zip(self.operands, values, strict=True)]
+        pairs = zip(self.operands, values, strict=True)
+        operands = [o if o.value is value else o._replace(value=value) for o, value in pairs]
         return self._replace(operands=operands)
 
 
@@ -157,7 +159,7 @@ def _bind_placeholders(parameters: tuple[Parameter, ...], values: list[Any]) -> 
     for parameter, value in outputs_first:
         if value is None or _is_number(value):
             continue
-        dtype = np.dtype(value.dtype.name)
+        dtype = _plain(value.dtype)
         if parameter.dtype is not None:
             wanted, reason = parameter.dtype, f"it is declared {parameter.dtype}"
         else:
@@ -172,6 +174,12 @@ def _bind_placeholders(parameters: tuple[Parameter, ...], values: list[Any]) -> 
             remedy = "pass the outputs" if parameter.is_output else "scalars decide no type"
             raise TypeError(f"no array gives the type of '{parameter}'; {remedy}")
     return {letter: dtype for letter, (dtype, _) in bound.items()}
+
+
+@functools.lru_cache(maxsize=64)
+def _plain(dtype: DType) -> DType:
+    """Return the dtype in native byte order, under its usual one of several aliases."""
+    return np.dtype(dtype.name)
 
 
 def _cast_scalar(parameter: Parameter, value: Any, dtype: DType) -> Any:

@@ -7,7 +7,6 @@ import os
 import shlex
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 from opsmith._runtime import get_isa
 from opsmith.kernels import _cache
@@ -16,7 +15,7 @@ from opsmith.kernels._definition import Definition
 from opsmith.kernels._messages import compile_error
 from opsmith.kernels._tokens import included_header, split_lines
 
-INCLUDE = Path(__file__).with_name("include")
+_INCLUDE = os.path.join(os.path.dirname(__file__), "include")
 
 _COMPILERS = ("c++", "g++", "clang++")
 _FLAGS = (
@@ -67,6 +66,11 @@ def host_options(options: tuple[str, ...]) -> list[str]:
     return kept
 
 
+def read_header(name: str) -> str:
+    with open(os.path.join(_INCLUDE, name), encoding="utf-8") as file:
+        return file.read()
+
+
 def _find_compiler() -> list[str]:
     if command := shlex.split(os.environ.get("CXX", "")):
         if _which(command[0]):
@@ -110,7 +114,7 @@ def _target_flags() -> list[str]:
 def _describe_cpu() -> str:
     """Return what tells this CPU from others that share the home folder."""
     lines = [sys.platform, os.uname().machine]
-    with suppress(OSError), open("/proc/cpuinfo", encoding="ascii", errors="replace") as file:
+    with suppress(OSError), open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
         for line in file:
             if not line.strip():
                 break
@@ -121,7 +125,9 @@ def _describe_cpu() -> str:
 
 @functools.cache
 def _read_headers() -> str:
-    return "".join(path.read_text("utf-8") for path in sorted(INCLUDE.glob("*.h")))
+    return "".join(
+        read_header(name) for name in sorted(os.listdir(_INCLUDE)) if name.endswith(".h")
+    )
 
 
 def _reads_own_files(definition: Definition) -> bool:
@@ -132,9 +138,9 @@ def _reads_own_files(definition: Definition) -> bool:
     return any(h[1:-1] not in BUILT_IN_HEADERS and (h[0] != "<" or h[1] == "/") for h in headers)
 
 
-def _open(path: Path | None) -> ctypes.CDLL | None:
+def _open(path: str | None) -> ctypes.CDLL | None:
     try:
-        return ctypes.CDLL(str(path)) if path else None
+        return ctypes.CDLL(path) if path else None
     except OSError:
         return None  # Another process removed it, or its file system runs no code.
 
@@ -142,9 +148,10 @@ def _open(path: Path | None) -> ctypes.CDLL | None:
 def _build(
     definition: Definition, compiler: list[str], flags: list[str], source: str, key: str | None
 ) -> ctypes.CDLL:
-    # A warm start needs neither.
+    # A warm start needs none of these.
     import subprocess
     import tempfile
+    from pathlib import Path
 
     def run(*arguments: str | Path) -> str:
         try:
@@ -160,7 +167,7 @@ def _build(
         except OSError as error:
             raise RuntimeError(f"the C++ compiler {compiler[0]} does not run: {error}") from error
         if process.returncode:
-            log = process.stderr.replace(f"{INCLUDE}{os.sep}", "")
+            log = process.stderr.replace(f"{_INCLUDE}{os.sep}", "")
             raise compile_error(definition, compiler[0], log or f"status {process.returncode}")
         return process.stdout
 
@@ -169,7 +176,7 @@ def _build(
         text.write_text(source, "utf-8", "replace")
         own_flags = () if "clang" in run("--version") else _GCC_FLAGS
         # The working folder comes last, so that none of its headers can stand in for ours.
-        run(*own_flags, *flags, "-iquote", INCLUDE, "-iquote", ".", "-c", "-o", code, text)
+        run(*own_flags, *flags, "-iquote", _INCLUDE, "-iquote", ".", "-c", "-o", code, text)
         # Apart, so that no option links a runtime or start-up code that changes the process.
         run("-shared", "-o", library, code)
         try:

@@ -1,9 +1,10 @@
 """Kernels on the CPU. A call is planned here once, and repeated by the native code."""
 
 import ctypes
+import functools
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Sequence
 from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple
@@ -146,8 +147,8 @@ class CpuBackend:
         return divide(self._definition, call)
 
 
-def _pack(words: Iterable[int]) -> bytes:
-    return b"".join(struct.pack("q", word) for word in words)
+def _pack(words: Sequence[int]) -> bytes:
+    return struct.pack(f"{len(words)}q", *words)
 
 
 def _divide_elementwise(definition: Definition, call: Call) -> _Work:
@@ -237,6 +238,7 @@ def _guess_cycles(definition: Definition, call: Call, inner: Axis) -> float:
     )
 
 
+@functools.lru_cache(maxsize=64)
 def _guess_code_cycles(definition: Definition) -> float:
     if not definition.words.isdisjoint(("for", "while", "goto")):
         return 1000

@@ -4,7 +4,7 @@ import functools
 from importlib import resources
 from typing import NamedTuple
 
-from opsmith.kernels._compiler import INCLUDE
+from opsmith.kernels._compiler import read_header
 from opsmith.kernels._definition import Definition, DType, Parameter
 from opsmith.kernels._opencl import memory
 from opsmith.kernels._opencl.preamble import Translator
@@ -65,7 +65,7 @@ def generate(definition: Definition, variant: Variant) -> Program:
 @functools.cache
 def _read_support() -> str:
     support = resources.files(__package__).joinpath("support.cl").read_text("utf-8")
-    shared = [(INCLUDE / name).read_text("utf-8") for name in ("constants.h", "portable.h")]
+    shared = [read_header(name) for name in ("constants.h", "portable.h")]
     return "\n".join([support, *shared])
 
 
