@@ -119,7 +119,11 @@ def command(
     study = find_study(names or ())
     choice = Choice(shape or (), axis or (), dtype or (), max_elements, mode.value, device)
     selection = study.select(choice) if study else select(names or (), **vars(choice))
-    backends = (study.choose_backends if study else choose_backends)(backend or (), device)
+    if study:
+        backends = study.choose_backends(backend or (), device)
+    else:
+        categories = {case.category for case in selection.cases}
+        backends = choose_backends(backend or (), device, categories)
     shown = selection.skipped if list_only else selection.skipped[:_MOST_SKIPS_SHOWN]
     for reason in shown:
         stderr.print(f"Skipped {printable(reason)}", soft_wrap=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import memory, user_function
 from ..call import Call
+from ..formulas import FORMULAS, Formula
 from ..templates import leaves, look_up, resolve_arguments
 from ..wire import Array
 from .spelling import synonyms
@@ -95,6 +96,10 @@ class Adapter:
     def binary_binders(self) -> Mapping[str, Binder]:
         return {}
 
+    def find_formula(self, formula: Formula) -> Binder:
+        """Return the binder of a formula of the `kernels` suite."""
+        raise MissingOperatorError("compiler for formulas")
+
     def function(self, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = look_up(self.namespace, name)
         if not callable(function):
@@ -115,6 +120,8 @@ class Adapter:
         raise NotImplementedError("computes no gradients")
 
     def _binder(self, call: Mapping[str, Any]) -> Binder:
+        if call["namespace"] == "kernels":
+            return self.find_formula(FORMULAS[call["operator"]])
         finders = {"npx": self.find_npx, "binary": self.find_binary}
         return finders.get(call["namespace"], self.find)(call["operator"])
 

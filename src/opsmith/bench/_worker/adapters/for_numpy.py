@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import numpy_binary
 from ..call import Call
+from ..formulas import Formula
 from ..numpy_operators import ACTIVATIONS, FUNCTIONS
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
@@ -60,6 +61,9 @@ class NumpyAdapter(Adapter):
             "binary.hamming": partial(Call, numpy_binary.hamming),
             "binary.search": partial(Call, numpy_binary.search),
         }
+
+    def find_formula(self, formula: Formula) -> Binder:
+        return partial(Call, formula.on_numpy())
 
     def describe_build(self) -> dict[str, str]:
         config = getattr(np.__config__, "CONFIG", {})  # Absent before NumPy 1.26.

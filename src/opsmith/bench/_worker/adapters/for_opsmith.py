@@ -12,6 +12,7 @@ import opsmith
 from opsmith.binary import PackedBits
 
 from ..call import Call
+from ..formulas import Formula
 from ..templates import look_up
 from ..wire import Array
 from . import opsmith_binary
@@ -45,6 +46,15 @@ class OpsmithAdapter(Adapter):
         if self.has_own_arrays and name not in _ON_DEVICES:
             return self._refuse_device
         return partial(Call, function)
+
+    def find_formula(self, formula: Formula) -> Binder:
+        from opsmith.kernels import ElementwiseKernel, ReductionKernel
+
+        inputs = ", ".join(f"T {name}" for name in formula.operands)
+        code = formula.spell("T({})")
+        if formula.is_summed:
+            return partial(Call, ReductionKernel(inputs, "T z", code, "a + b", "z = a", 0))
+        return partial(Call, ElementwiseKernel(inputs, "T z", f"z = {code}"))
 
     def binary_binders(self) -> dict[str, Binder]:
         refused = opsmith_binary.CPU_ONLY if self.has_own_arrays else ()

@@ -1,0 +1,105 @@
+"""Compiled kernels on disk.
+
+An entry is a shared library followed by a checksum, and appears by a rename. No lock is taken, so
+none can be left behind. A cache that cannot be used costs time, and nothing else.
+
+Importing pathlib and platformdirs would double the time of a warm start, so neither is used.
+"""
+
+import hashlib
+import os
+import re
+import sys
+from contextlib import suppress
+
+_DEFAULT_LIMIT_MB = 256
+_CHECKSUM_BYTES = 32
+_ENTRY_OR_DRAFT = r"[0-9a-f]{64}\.so(\.\w+\.tmp)?"
+
+
+def folder() -> str:
+    root = os.environ.get("OPSMITH_CACHE_DIR")
+    if not root:
+        usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+        chosen = os.environ.get("XDG_CACHE_HOME", "")
+        root = os.path.join(chosen if os.path.isabs(chosen) else usual, "opsmith")
+    return os.path.abspath(os.path.join(os.path.expanduser(root), "kernels"))
+
+
+def find(key: str) -> str | None:
+    """Return the entry's path, if it is whole. Loading a truncated library would crash."""
+    path = os.path.join(folder(), f"{key}.so")
+    try:
+        with open(path, "rb") as file:
+            owner, content = os.fstat(file.fileno()).st_uid, file.read()
+    except OSError:
+        return None
+    library, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
+    # Another user's file would be another user's code.
+    if owner not in (os.geteuid(), 0) or checksum != _checksum(key, library):
+        return None
+    with suppress(OSError):
+        os.utime(path)  # The least recently used go first.
+    return path
+
+
+def store(key: str, library: bytes) -> str | None:
+    """Add an entry and return its path, or None if the cache cannot be written."""
+    limit = _limit()
+    path = os.path.join(folder(), f"{key}.so")
+    draft = f"{path}.{os.urandom(8).hex()}.tmp"
+    try:
+        os.makedirs(folder(), mode=0o700, exist_ok=True)
+        with open(draft, "xb") as file:
+            file.write(library + _checksum(key, library))
+        os.replace(draft, path)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(draft)
+        return None
+    with suppress(OSError):
+        _trim(limit)
+    return path
+
+
+def clear() -> tuple[int, int]:
+    """Delete every entry, and nothing else. Return how many there were, and their bytes."""
+    entries = _list_entries()
+    for _, _, path in entries:
+        _remove(path)
+    return len(entries), sum(size for _, size, _ in entries)
+
+
+def _checksum(key: str, library: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + library).digest()
+
+
+def _limit() -> int:
+    text = os.environ.get("OPSMITH_CACHE_LIMIT_MB", "").strip() or str(_DEFAULT_LIMIT_MB)
+    if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text):
+        raise ValueError(f"OPSMITH_CACHE_LIMIT_MB must be a number of megabytes, got {text!r}")
+    return int(float(text) * 1e6)
+
+
+def _list_entries() -> list[tuple[float, int, str]]:
+    """Return each entry's time of last use, size and path."""
+    entries = []
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder()) as files:
+        for file in files:
+            if re.fullmatch(_ENTRY_OR_DRAFT, file.name):
+                with suppress(FileNotFoundError):
+                    status = file.stat()
+                    entries.append((status.st_mtime, status.st_size, file.path))
+    return entries
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):  # Another process was first.
+        os.unlink(path)
+
+
+def _trim(limit: int) -> None:
+    for _, size, path in sorted(_list_entries(), reverse=True):
+        limit -= size
+        if limit < 0:
+            _remove(path)
