@@ -41,8 +41,9 @@ struct Signs {
     if (!bits) return check_signed(array, name);
     check_bytes(array, name);
     const Index bytes = array.shape[array.rank() - 1];
-    require(*bits >= 0 && *bits <= kMaxBits && ceil_div(*bits, 8) == bytes, name, " cannot hold ",
-            *bits, " bits in ", bytes, " bytes");
+    require(*bits <= kMaxBits, name, " has ", *bits, " bits a row, too many for an int32 result");
+    require(*bits >= 0 && ceil_div(*bits, 8) == bytes, name, " cannot hold ", *bits, " bits in ",
+            bytes, " bytes");
   }
 
   // The shape of the numbers, whose `axis` is the packed one.

@@ -22,6 +22,11 @@ def _layers(operator: str, *shapes: Shape, **options: Any) -> Case:
     return Case("layers", operator, shapes, options, dtype, category="layers")
 
 
+def _kernels(formula: str, *shapes: Shape, **options: Any) -> Case:
+    """Formulas that a user would compile, at sizes in and past the second-level cache."""
+    return Case("kernels", f"kernels.{formula}", shapes, options, category="kernels")
+
+
 CASES = (
     replace(_calls("add", (2, 2), (2, 2)), is_yardstick=True, category="common"),
     _calls("softmax", (2, 2), axis=-1),
@@ -65,6 +70,16 @@ CASES = (
     _layers("embedding", (8, 128), (8192, 768)),
     _layers("one_hot", (1024,), depth=1000),
     _layers("dropout", (1024, 768), p=0.1),
+    _kernels("polynomial", (2, 2), (2, 2)),
+    _kernels("polynomial", (128, 128), (128, 128)),
+    _kernels("polynomial", (1024, 1024), (1024, 1024)),
+    _kernels("polynomial", (1024, 1024), (1024,)),
+    _kernels("gaussian", (1024, 1024)),
+    _kernels("entropy", (1024, 1024)),
+    _kernels("gelu", (1024, 1024)),
+    _kernels("sum_squares", (1024, 1024), axis=1),
+    _kernels("sum_squares", (1024, 1024), axis=0),
+    _kernels("sum_squares", (65536, 16), axis=1),
 )
 
 # What runs when nothing is named. It must stay within a minute.

@@ -6,6 +6,7 @@ from .tables import (
     dates,
     elementwise,
     fft,
+    kernels,
     layers,
     linalg,
     manipulation,
@@ -29,6 +30,7 @@ _TABLES = (
     random,
     nn,
     layers,
+    kernels,
 )
 
 OPERATORS: dict[str, Operator] = {

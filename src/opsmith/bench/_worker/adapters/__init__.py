@@ -16,10 +16,14 @@ class Library(NamedTuple):
     modules: tuple[str, ...]  # Those that it needs.
     devices: tuple[str, ...] = ("cpu",)
     requirement: str = "opsmith[peers]"  # What `pip install` takes, if it is absent.
+    by_default: bool = True  # If not, it has few operators, and runs when named or in a study.
+    only_for: str = ""  # The one category that it has; it joins other runs only by name.
 
 
 LIBRARIES = {
-    "opsmith": Library("for_opsmith:OpsmithAdapter", ("opsmith",), requirement="opsmith"),
+    "opsmith": Library(
+        "for_opsmith:OpsmithAdapter", ("opsmith",), ("cpu", "opencl", "cuda"), "opsmith"
+    ),
     "numpy": Library("for_numpy:NumpyAdapter", ("numpy",), requirement="numpy"),
     "torch": Library("for_torch:TorchAdapter", ("torch",), ("cpu", "cuda", "metal")),
     "jax": Library("for_jax:JaxAdapter", ("jax",), ("cpu", "cuda")),
@@ -29,6 +33,10 @@ LIBRARIES = {
     "dask": Library("for_dask:DaskAdapter", ("dask",), requirement="opsmith[dask]"),
     "onnxruntime": Library("for_onnxruntime:OnnxAdapter", ("onnxruntime", "onnx")),
     "mxnet": Library("for_mxnet:MxnetAdapter", ("mxnet",), ("cpu", "cuda"), ""),
+    "tvm": Library("for_tvm:TvmAdapter", ("tvm",), requirement="opsmith[tvm]", by_default=False),
+    "faiss": Library("for_faiss:FaissAdapter", ("faiss",), by_default=False),
+    "numba": Library("for_numba:NumbaAdapter", ("numba",), only_for="kernels"),
+    "numexpr": Library("for_numexpr:NumexprAdapter", ("numexpr",), only_for="kernels"),
 }
 
 

@@ -172,4 +172,5 @@ _NPX_OPTIONS: dict[str, Callable[..., Any]] = {
     "embedding": lambda data, weight: {"input_dim": len(weight), "output_dim": weight.shape[1]},
     "fully_connected": lambda data, weight, bias: {"num_hidden": len(weight), "no_bias": False},
     "pooling": _window,
+    "topk": lambda data, **options: {**options, "dtype": "int64"},
 }

@@ -148,6 +148,12 @@ def _leaky_relu(data: Any, act_type: str) -> Call:
     return Call(jax.nn.gelu, data, approximate=act_type == "gelu_tanh")
 
 
+def _topk(data: Any, axis: int, k: int, ret_typ: str) -> Call:
+    if axis % data.ndim != data.ndim - 1:
+        raise NotImplementedError("chooses only along the last axis")
+    return Call(jax.lax.top_k, data, k)
+
+
 NPX: dict[str, Binder] = {
     "batch_dot": lambda a, b: Call(jnp.matmul, a, b),
     "embedding": lambda data, weight: Call(jnp.take, weight, data, 0, mode="clip"),
@@ -163,7 +169,10 @@ NPX: dict[str, Binder] = {
     "deconvolution": _deconvolution,
     "fully_connected": lambda *arrays: Call(lambda x, w, b: jnp.inner(x, w) + b, *arrays),
     "log_softmax": lambda data, axis: Call(jax.nn.log_softmax, data, axis),
+    "npx.argsort": lambda data, **options: Call(jnp.argsort, data, **options),
+    "npx.sort": lambda data, **options: Call(jnp.sort, data, **options),
     "pick": _pick,
     "pooling": _pooling,
     "softmax": lambda data, axis: Call(jax.nn.softmax, data, axis),
+    "topk": _topk,
 }
