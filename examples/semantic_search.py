@@ -15,25 +15,16 @@ import timeit
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
+import minilm
 import numpy as np
 from numpy.typing import NDArray
 
 from opsmith import binary, npx
 
-try:
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Padding, Tokenizer, Truncation
-except ImportError as error:
-    sys.exit(f"{error}. This example needs the 'examples' extra: pip install '.[examples]'")
-
 Vectors = NDArray[np.float32]
 Indices = NDArray[np.int64]
 
-MODEL = "Xenova/all-MiniLM-L6-v2"
-MAX_TOKENS, BATCH = 256, 32
 K = 10
 SHORTLISTS = (40, 100)
 QUESTIONS = [
@@ -43,10 +34,6 @@ QUESTIONS = [
 ]
 # Third-party code, tests, and modules whose docstrings are generated.
 SKIPPED = {"site-packages", "dist-packages", "test", "tests", "idlelib", "lib2to3", "encodings"}
-
-
-class DownloadError(OSError):
-    """A file is neither in the Hugging Face cache nor within reach."""
 
 
 def read_docstrings(count: int) -> list[tuple[str, str]]:
@@ -81,40 +68,6 @@ def documented(
     for child in node.body:
         if isinstance(child, ast.ClassDef | ast.FunctionDef):
             yield from documented(child, f"{name}.{child.name}")
-
-
-@functools.cache
-def load_model() -> tuple[Any, Any]:
-    try:
-        vocabulary = hf_hub_download(MODEL, "tokenizer.json")
-        network = hf_hub_download(MODEL, "onnx/model.onnx")
-    except OSError as error:
-        raise DownloadError(f"cannot download {MODEL}: {error}") from error
-    tokenizer = Tokenizer.from_file(vocabulary)
-    tokenizer.padding, tokenizer.truncation = Padding(), Truncation(MAX_TOKENS)
-    # Threads that spin would starve each other on a busy machine, and spoil the timings.
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
-    return tokenizer.compile(), session
-
-
-def embed(texts: list[str]) -> Vectors:
-    """Return a unit vector for each text. Nothing else here depends on the model."""
-    tokenizer, session = load_model()
-    # Texts of like length share a batch, so that little of it is padding.
-    order = np.argsort([len(text) for text in texts], stable=True)
-    sums = []
-    for first in range(0, len(texts), BATCH):
-        encodings = tokenizer.encode_batch([texts[index] for index in order[first : first + BATCH]])
-        ids = np.array([encoding.ids for encoding in encodings], np.int64)
-        mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
-        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        tokens = session.run(["last_hidden_state"], inputs)[0]
-        sums.append(tokens.sum(axis=1, where=mask[..., None] == 1))
-    vectors: Vectors = np.concatenate(sums)[np.argsort(order)]
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors
 
 
 class Index:
@@ -179,18 +132,18 @@ def main(argv: list[str] | None = None) -> None:
         parser.error(f"--texts must be at least {max(SHORTLISTS)}, and --queries at least 1")
 
     try:
-        questions = embed(options.questions)
-    except DownloadError as error:
+        model = minilm.MiniLM.load()
+    except minilm.DownloadError as error:
         sys.exit(f"error: {error}")
     docstrings = read_docstrings(options.queries + options.texts)
     indexed = docstrings[options.queries :]
     if len(indexed) < max(SHORTLISTS):
         sys.exit(f"error: only {len(docstrings)} docstrings were found, too few for these queries")
     print(f"Embedding {len(docstrings):,} docstrings...", flush=True)
-    vectors = embed([text for _, text in docstrings])
+    vectors = model.encode([text for _, text in docstrings])
     index = Index(vectors[options.queries :])
 
-    answers = index.search_and_rescore(questions, 3, max(SHORTLISTS))
+    answers = index.search_and_rescore(model.encode(options.questions), 3, max(SHORTLISTS))
     for question, rows in zip(options.questions, answers, strict=True):
         print(f"\n{question}")
         for name, text in (indexed[row] for row in rows):

@@ -78,7 +78,7 @@ def test_max_elements_counts_the_result_too():
 
 
 def test_nothing_named_is_the_quick_selection():
-    assert select().cases == [case for case in CASES if case.suite != "layers"]
+    assert select().cases == [case for case in CASES if case.suite in ("calls", "nn")]
 
 
 def test_an_operator_sweeps_sizes_broadcasts_and_axes():

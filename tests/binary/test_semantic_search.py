@@ -1,31 +1,24 @@
 """The semantic search example, on the real model."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-from helpers import assert_close, assert_same, normal, start_python
+from helpers import assert_same, normal, start_python
 
-for requirement in ("huggingface_hub", "onnxruntime", "tokenizers"):
+for requirement in ("huggingface_hub", "safetensors", "tokenizers"):
     pytest.importorskip(requirement)
 
+import minilm  # noqa: E402
 import semantic_search  # noqa: E402
 
 
 @pytest.fixture(scope="module")
 def model():
     try:
-        semantic_search.load_model()
-    except semantic_search.DownloadError as error:
+        minilm.MiniLM.load()
+    except minilm.DownloadError as error:
         pytest.skip(str(error))
-
-
-@pytest.mark.model
-@pytest.mark.usefixtures("model")
-def test_embeddings_hold_meaning_whatever_their_batch():
-    texts = ["Erase the folder, with all of the files in it.", "Sine.", "Remove a directory."]
-    vectors = semantic_search.embed(texts)
-    assert vectors[0] @ vectors[2] > 0.5 > vectors[0] @ vectors[1]
-    alone = np.concatenate([semantic_search.embed([text]) for text in texts])
-    assert_close(vectors, alone, atol=1e-5)
 
 
 @pytest.mark.model
@@ -50,7 +43,7 @@ def test_recall():
 
 
 def test_missing_extra_is_named():
-    code = "import runpy, sys; sys.modules['tokenizers'] = None; runpy.run_path(sys.argv[1])"
-    process = start_python(code, semantic_search.__file__)
+    code = "import sys; sys.modules['tokenizers'] = None; import semantic_search"
+    process = start_python(code, PYTHONPATH=str(Path(semantic_search.__file__).parent))
     assert process.returncode == 1
     assert "'examples' extra" in process.stderr

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 import opsmith
-from opsmith._vjp import differentiable_names
 from opsmith.binary import PackedBits
 
 from ..call import Call
@@ -54,7 +53,7 @@ class OpsmithAdapter(Adapter):
     def backward(self, forward: Call, arrays: Sequence[Any], indices: Sequence[int]) -> Call:
         """`vjp` takes an operator, and not any function of arrays as `differentiate` would."""
         op, options = forward.function, forward.kwargs
-        if not indices or not differentiable_names(op):
+        if not indices:
             raise NotImplementedError("the operator has no gradient")
         if self.has_own_arrays:
             raise NotImplementedError("computes gradients only on the CPU")
