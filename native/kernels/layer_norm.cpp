@@ -12,6 +12,8 @@ using Wide = Vec<double>;
 
 // A row's statistics end in a long chain of divisions. Those of several rows overlap.
 constexpr Index kMostRowsTogether = 8;
+// How far ahead of itself, in elements, the first pass over the data fetches it.
+constexpr Index kLead = 1024;
 
 template <class T>
 struct Statistics {
@@ -23,8 +25,8 @@ struct Statistics {
 
 // Sums are of the distance from a centre, in double. For float any sample is a good enough centre,
 // so one pass will do; for double, a first pass finds the mean.
-template <class T>
-OPSMITH_INLINE Statistics<T> statistics_of(const T* x, Index count, double eps) {
+template <class T, class Ahead>
+OPSMITH_INLINE Statistics<T> statistics_of(const T* x, Index count, double eps, Ahead ahead) {
   const double share = 1.0 / count;
   double centre = count && x[0] - x[0] == 0 ? x[0] : 0;
   if (!kIsSingle<T>) {
@@ -35,11 +37,14 @@ OPSMITH_INLINE Statistics<T> statistics_of(const T* x, Index count, double eps) 
     if (total[0] - total[0] == 0) centre += total[0] * share;
   }
   double totals[2] = {};
-  add_sums<double>(count, totals, [&](Index at, Index lanes, Wide* sums) {
-    const Wide distance = load_as<double>(x + at, lanes) - centre;
-    sums[0] += distance;
-    sums[1] = fma(distance, distance, sums[1]);
-  });
+  add_sums<double>(
+      count, totals,
+      [&](Index at, Index lanes, Wide* sums) {
+        const Wide distance = load_as<double>(x + at, lanes) - centre;
+        sums[0] += distance;
+        sums[1] = fma(distance, distance, sums[1]);
+      },
+      ahead);
   const double offset = totals[0] * share, variance = totals[1] * share - offset * offset;
   const double deviation = __builtin_sqrt((variance < 0 ? 0 : variance) + eps);
   const double inverse = 1 / deviation;
@@ -57,7 +62,9 @@ template <class T>
     const Index rows = min(together, share.end - first);
     Statistics<T> statistics[kMostRowsTogether];
     for (Index r = 0; r < rows; ++r) {
-      statistics[r] = statistics_of(p.x + (first + r) * count, count, p.eps);
+      const Index at = (first + r) * count;
+      statistics[r] =
+          statistics_of(p.x + at, count, p.eps, Lookahead<T, 2>{{p.x + at + kLead, p.y + at}});
     }
     for (Index r = 0; r < rows; ++r) {
       const Statistics<T> row = statistics[r];
@@ -92,20 +99,29 @@ struct Row {
   const T *x, *dy;
   Statistics<T> statistics;
 
+  static Row at_offset(const GroupNormGradient<T>& p, Index at, Index count) {
+    const Lookahead<T, 2> ahead{{p.x + at + kLead, p.dy + at}};
+    return {p.x + at, p.dy + at, statistics_of(p.x + at, count, p.eps, ahead)};
+  }
+
   Vec<T> standard(Index at, Index lanes) const {
     return statistics.standardize(load_up_to(x + at, lanes));
   }
   Vec<T> grad(Index at, Index lanes) const { return load_up_to(dy + at, lanes); }
   Row from(Index at) const { return {x + at, dy + at, statistics}; }
 
-  // Adds the sums of h * s and of h. `gamma(at, lanes)` gives the factor in h.
+  // Adds the sums of h * s and of h. `gamma(at, lanes)` gives the factor in h, and `next`
+  // is fetched meanwhile.
   template <class Gamma>
-  void add_projections(Index count, Gamma gamma, double (&totals)[2]) const {
-    add_sums<T>(count, totals, [&](Index at, Index lanes, Vec<T>* sums) {
-      const Vec<T> h = grad(at, lanes) * gamma(at, lanes);
-      sums[0] = fma(h, standard(at, lanes), sums[0]);
-      sums[1] += h;
-    });
+  void add_projections(Index count, Gamma gamma, double (&totals)[2], const T* next) const {
+    add_sums<T>(
+        count, totals,
+        [&](Index at, Index lanes, Vec<T>* sums) {
+          const Vec<T> h = grad(at, lanes) * gamma(at, lanes);
+          sums[0] = fma(h, standard(at, lanes), sums[0]);
+          sums[1] += h;
+        },
+        Lookahead<T, 1>{{next}});
   }
 
   template <class Gamma>
@@ -141,6 +157,7 @@ template <class T>
 void differentiate_by_element(const GroupNormGradient<T>& p, Range samples, Index group,
                               Parameters<T> parameters) {
   const Index count = p.channels;
+  const double share = 1.0 / count;
   const auto gamma = [=](Index at, Index lanes) {
     return load_up_to(parameters.gamma + at, lanes);
   };
@@ -149,12 +166,14 @@ void differentiate_by_element(const GroupNormGradient<T>& p, Range samples, Inde
     Row<T> rows[kMostRowsTogether];
     const Index height = end - begin;
     for (Index r = 0; r < height; ++r) {
-      const Index at = offset(samples.begin + begin + r);
-      const Row<T> row = rows[r] = {p.x + at, p.dy + at, statistics_of(p.x + at, count, p.eps)};
-      if (!p.dx) continue;
-      double totals[2] = {};
-      row.add_projections(count, gamma, totals);
-      row.write_gradient(p.dx + at, count, gamma, totals[0] / count, totals[1] / count);
+      rows[r] = Row<T>::at_offset(p, offset(samples.begin + begin + r), count);
+    }
+    const auto dx = [&](Index r) { return p.dx + offset(samples.begin + begin + r); };
+    double totals[kMostRowsTogether][2] = {};
+    for (Index r = 0; p.dx && r < height; ++r)
+      rows[r].add_projections(count, gamma, totals[r], dx(r));
+    for (Index r = 0; p.dx && r < height; ++r) {
+      rows[r].write_gradient(dx(r), count, gamma, totals[r][0] * share, totals[r][1] * share);
     }
     if (!p.sums) return;
     const auto add_columns = [&](Index at, Index lanes, auto vectors) {
@@ -193,11 +212,12 @@ void differentiate_by_channel(const GroupNormGradient<T>& p, Range samples, Inde
   const auto constant = [](T value) { return [=](Index, Index) { return splat(value); }; };
   in_blocks(size(samples), 1, [&](Index sample, Index) {
     const Index at = ((samples.begin + sample) * p.groups + group) * count;
-    const Row<T> row{p.x + at, p.dy + at, statistics_of(p.x + at, count, p.eps)};
+    const auto row = Row<T>::at_offset(p, at, count);
+    const T* next = (p.dx ? p.dx : p.dy) + at;
     double slope = 0, shift = 0;
     for (Index c = 0; c < p.channels; ++c) {
       double totals[2] = {};
-      row.from(c * spatial).add_projections(spatial, constant(1), totals);
+      row.from(c * spatial).add_projections(spatial, constant(1), totals, next + c * spatial);
       slope += parameters.gamma[c] * totals[0];
       shift += parameters.gamma[c] * totals[1];
       if (!p.sums) continue;

@@ -60,14 +60,32 @@ struct Sums {
   }
 };
 
+// Fetches the same part of other rows while a loop that is bound by arithmetic runs along one.
+template <class T, int kRows>
+struct Lookahead {
+  const T* rows[kRows];
+
+  OPSMITH_INLINE void operator()(Index at, Index count) const {
+    OPSMITH_UNROLL
+    for (const T* row : rows) {
+      for (Index i = 0; i < count; i += 64 / sizeof(T)) prefetch(row + at + i);
+    }
+  }
+};
+
+struct NoLookahead {
+  void operator()(Index, Index) const {}
+};
+
 // Returns the sums that `add(at, lanes, sums)` makes of a run, lane by lane. What it adds in the
 // lanes past the end is dropped.
-template <class T, int kCount, class Add>
-OPSMITH_INLINE Sums<T, kCount> sum_by_lane(Index at, Index end, Add add) {
+template <class T, int kCount, class Add, class Ahead = NoLookahead>
+OPSMITH_INLINE Sums<T, kCount> sum_by_lane(Index at, Index end, Add add, Ahead ahead = {}) {
   constexpr Index kW = kLanes<T>, kChains = kCount <= 2 ? 4 : 2;
   Sums<T, kCount> chains[kChains] = {};
   if (at + kChains * kW <= end) {
     for (; at + kChains * kW <= end; at += kChains * kW) {
+      ahead(at, kChains * kW);
       OPSMITH_UNROLL
       for (int j = 0; j < kChains; ++j) add(at + j * kW, kW, chains[j].of);
     }
@@ -87,10 +105,10 @@ OPSMITH_INLINE Sums<T, kCount> sum_by_lane(Index at, Index end, Add add) {
 }
 
 // The same over a whole row, added to `totals`.
-template <class T, int kCount, class Add>
-OPSMITH_INLINE void add_sums(Index count, double (&totals)[kCount], Add add) {
+template <class T, int kCount, class Add, class Ahead = NoLookahead>
+OPSMITH_INLINE void add_sums(Index count, double (&totals)[kCount], Add add, Ahead ahead = {}) {
   in_blocks(count, 4 * kTermsPerSum * kLanes<T>, [&](Index begin, Index end) {
-    const auto sums = sum_by_lane<T, kCount>(begin, end, add);
+    const auto sums = sum_by_lane<T, kCount>(begin, end, add, ahead);
     OPSMITH_UNROLL
     for (int k = 0; k < kCount; ++k) totals[k] += sum_of_lanes(sums.of[k])[0];
   });

@@ -160,6 +160,29 @@ template <bool kLog, class T, class Scores, class Keep>
   sweep<T>(strip, keep, scale, [] {});
 }
 
+// Lays the flags of a run of rows side by side, as `transpose` does their data.
+void gather_flags(const SoftmaxMask& mask, Index first_row, Strip strip, std::uint8_t* target) {
+  constexpr Index kWordBytes = sizeof(std::uint64_t);
+  MaskCursor cursor(mask, first_row);
+  const Index stride = mask.stride;
+  for (Index i = 0; i < strip.width; i += kWordBytes) {
+    const std::uint8_t* rows[kWordBytes];
+    for (Index k = 0; k < kWordBytes; ++k) rows[k] = i + k < strip.width ? cursor.next() : rows[0];
+    bool is_shared = true;
+    for (const std::uint8_t* row : rows) is_shared &= row == rows[0];
+    for (Index j = 0; j < strip.count; ++j) {
+      std::uint64_t word = 0;
+      if (is_shared) {
+        word = rows[0][j * stride] * 0x0101'0101'0101'0101u;
+      } else {
+        OPSMITH_UNROLL
+        for (int k = 0; k < kWordBytes; ++k) word |= std::uint64_t{rows[k][j * stride]} << 8 * k;
+      }
+      __builtin_memcpy(target + j * strip.stride + i, &word, sizeof word);
+    }
+  }
+}
+
 // Turns runs of short rows into strips.
 template <bool kLog, class T, class Scores>
 [[gnu::noinline]] void normalize_short_rows(const Softmax<T>& p, const Share& share,
@@ -175,12 +198,7 @@ template <bool kLog, class T, class Scores>
     };
     transpose(p.x + row * p.count, p.count, strip.width, p.count, columns, kWidth, true);
     if (p.mask) {
-      MaskCursor cursor(*p.mask, row);
-      const Index stride = p.mask->stride;
-      for (Index i = 0; i < strip.width; ++i) {
-        const std::uint8_t* source = cursor.next();
-        for (Index j = 0; j < strip.count; ++j) flags[j * kWidth + i] = source[j * stride];
-      }
+      gather_flags(*p.mask, row, strip, flags);
       with(MaskedStrip<T>{flags, kWidth, false});
     } else {
       p.lengths ? with(StripOfLengths<T>(p.lengths + row, strip.width)) : with(WholeStrip<T>{});

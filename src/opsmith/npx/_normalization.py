@@ -97,13 +97,19 @@ def _batch_norm_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple
             for name in ("running_mean", "running_var")
         ]
         native = _inference_gradient
-        if any(p.shape != (x.shape[arguments["axis"]],) for p in (gamma, beta, *statistics)):
+        if not all(_is_per_channel(p, x, arguments["axis"]) for p in (gamma, beta, *statistics)):
             return result, lambda grad: _broadcast_gradients(arguments, statistics, grad, wanted)
 
     def backward(grad: Array) -> dict[str, Array]:
-        return affine_gradients(native, "x", wanted, x, grad, gamma, *statistics, *options)
+        found = affine_gradients(native, "x", wanted, x, grad, gamma, *statistics, *options)
+        return {name: found[name].reshape(arguments[name].shape) for name in wanted}
 
     return result, backward
+
+
+def _is_per_channel(parameter: Array, x: Array, axis: int) -> bool:
+    along_axis = parameter.shape[axis if parameter.ndim > 1 else 0]
+    return bool(along_axis == parameter.size == x.shape[axis])
 
 
 def _broadcast_gradients(
