@@ -1,5 +1,6 @@
 """What the two training examples share: scikit-learn's digits, a loss, and a loop of Adam."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -43,7 +44,7 @@ def load() -> tuple[Examples, Examples]:
 
 def random_weight(rng: np.random.Generator, *shape: int) -> Array:
     """He's initialisation, for a weight whose first axis is the outputs."""
-    return (rng.standard_normal(shape) * np.sqrt(2 / np.prod(shape[1:]))).astype(np.float32)
+    return rng.normal(0, math.sqrt(2 / math.prod(shape[1:])), shape).astype(np.float32)
 
 
 class BatchNorm:

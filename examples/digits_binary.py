@@ -21,7 +21,7 @@ from opsmith import binary
 from opsmith.autograd import npx
 
 # Each pixel is compared with these, and so becomes four inputs whose signs matter.
-LEVELS = np.float32([-0.7, -0.2, 0.3, 0.8])
+LEVELS = np.array([-0.7, -0.2, 0.3, 0.8], np.float32)
 WIDTHS = (64 * len(LEVELS), 256, 256, 10)
 
 

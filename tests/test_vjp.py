@@ -114,6 +114,16 @@ def test_the_same_bits_at_every_thread_count(name):
 
 
 @every_call
+def test_an_empty_batch_gives_zeros(call):
+    batched = ("data", "x", "a", "b", "index")
+    pairs = zip(call.arrays, call.args, strict=True)
+    args = [each[:0] if name in batched else each for name, each in pairs]
+    gradients = gradients_of(call, args)
+    for at in differentiated(call):
+        assert_same(gradients[at], np.zeros_like(args[at]))
+
+
+@every_call
 def test_a_bad_grad_raises(call):
     result, pullback = vjp(call.op, *call.args, **call.options)
     for grad in (1.0, result[:1], result[None], result.ravel()):

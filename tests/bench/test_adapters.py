@@ -61,6 +61,14 @@ def test_neural_network_operators(worker):
         check(worker, case)
 
 
+@on("jax", "torch")
+def test_the_other_layers(worker):
+    lacking = ("dropout", "group_norm", "layer_norm") if worker.backend.library == "jax" else ()
+    for case in coverage_cases(["layers"]):
+        if case.operator not in lacking:
+            check(worker, case)
+
+
 @pytest.mark.parametrize("operator", ["multiply", "softmax", "convolution"])
 @on(*PEERS)
 def test_gradients(worker, operator):

@@ -129,7 +129,7 @@ def test_other_spellings_find_their_operator(name, operator):
         ({"names": ["sofmax"]}, "Did you mean softmax"),
         ({"names": ["cholesy"]}, "Did you mean linalg.cholesky"),
         ({"names": ["linalgg"]}, "Did you mean linalg"),
-        ({"names": ["qqqqqq"]}, "The suites are calls, nn, common"),
+        ({"names": ["qqqqqq"]}, "The suites are calls, nn, layers, kernels, common"),
         ({"names": ["trapz"]}, "no longer has 'trapz'. Did you mean trapezoid"),
         ({"dtypes": ["flot32"]}, "Did you mean float32"),
         ({"mode": "backwards"}, "Did you mean backward"),

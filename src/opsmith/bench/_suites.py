@@ -17,7 +17,7 @@ def _nn(operator: str, *shapes: Shape, **options: Any) -> Case:
 
 
 def _layers(operator: str, *shapes: Shape, **options: Any) -> Case:
-    """Mostly at the sizes of BERT-base, on 8 sequences of 128 tokens."""
+    """Each once on small arrays, and once at about BERT-base's sizes for 8 x 128 tokens."""
     dtype = "int64" if operator == "one_hot" else "float32"
     return Case("layers", operator, shapes, options, dtype, category="layers")
 
@@ -57,6 +57,17 @@ CASES = (
     _nn("deconvolution", (1, 128, 32, 32), (128, 64, 4, 4), stride=2, pad=1),
     _nn("pooling", (8, 64, 56, 56), pool_type="max", kernel=(3, 3), stride=2, pad=1),
     _nn("pooling", (8, 64, 56, 56), pool_type="avg", kernel=(2, 2), stride=2),
+    _layers("masked_softmax", (1, 4, 8, 8), axis=-1),
+    _layers("masked_log_softmax", (1, 4, 8, 8), axis=-1),
+    _layers("relu", (8, 32)),
+    _layers("sigmoid", (8, 32)),
+    _layers("leaky_relu", (8, 32), act_type="gelu"),
+    _layers("layer_norm", (8, 32), axis=-1, eps=1e-5),
+    _layers("group_norm", (1, 4, 8, 8), num_groups=2, eps=1e-5),
+    _layers("batch_dot", (4, 8, 8), (4, 8, 8)),
+    _layers("embedding", (8,), (16, 32)),
+    _layers("one_hot", (8,), depth=10),
+    _layers("dropout", (8, 32), p=0.1),
     _layers("masked_softmax", (8, 12, 128, 128), axis=-1),
     _layers("masked_log_softmax", (8, 12, 128, 128), axis=-1),
     _layers("relu", (1024, 3072)),
