@@ -26,7 +26,12 @@ struct ThinProduct {
     const char* next_strip = reinterpret_cast<const char*>(a + kLarge * p.depth);
     const Ahead ahead{next_strip + small / 3 * (p.depth / kLanes<T>)*fetch_step, fetch_step};
     for (Index k = 0; k < p.depth && !(k && cancelled()); k += kDepthPerPoll) {
-      add_dot_products(a + k, b + k, p.depth, min(kDepthPerPoll, p.depth - k), totals, ahead);
+      const Index length = min(kDepthPerPoll, p.depth - k);
+      if (tiles > 1) {
+        add_dot_products(a + k, b + k, p.depth, length, totals, ahead);
+      } else {
+        add_dot_products(a + k, b + k, p.depth, length, totals);
+      }
     }
     for (int i = 0; i < kLarge; ++i) {
       for (int j = 0; j < kSmall; ++j) {
