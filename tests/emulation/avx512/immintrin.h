@@ -7,6 +7,9 @@
 // First, so that SIMDe finds the real AVX2 and FMA intrinsics when it includes this file again.
 #include_next <immintrin.h>
 
+// SIMDe 0.7's insert.h uses this without including it.
+#include <simde/x86/avx512/setzero.h>
+
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/fmadd.h>
