@@ -3,7 +3,8 @@
     pip install ".[examples]"
     python examples/semantic_search.py ["QUESTION" ...]
 
-The first run downloads 91 MB of all-MiniLM-L6-v2 into the Hugging Face cache.
+The first run downloads 91 MB of all-MiniLM-L6-v2 into the Hugging Face cache. Embedding the
+texts takes a minute or two.
 """
 
 import argparse
@@ -32,6 +33,7 @@ except ImportError as error:
 Vectors = NDArray[np.float32]
 Indices = NDArray[np.int64]
 
+LIBRARY = Path(sysconfig.get_path("stdlib"))
 MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS, BATCH = 256, 32
 K = 10
@@ -39,7 +41,6 @@ SHORTLISTS = (40, 100)
 QUESTIONS = [
     "delete a folder and everything inside it",
     "how many processors does this computer have?",
-    "pick an item by chance",
 ]
 # Third-party code, tests, and modules whose docstrings are generated.
 SKIPPED = {"site-packages", "dist-packages", "test", "tests", "idlelib", "lib2to3", "encodings"}
@@ -49,9 +50,8 @@ class DownloadError(OSError):
     """A file is neither in the Hugging Face cache nor within reach."""
 
 
-def read_docstrings(count: int) -> list[tuple[str, str]]:
+def read_docstrings(root: Path, count: int) -> list[tuple[str, str]]:
     """Return up to `count` names, each with the first paragraph of its docstring, shuffled."""
-    root = Path(sysconfig.get_path("stdlib"))
     files = sorted(
         file.relative_to(root)
         for file in root.rglob("*.py")
@@ -122,16 +122,14 @@ class Index:
 
     def __init__(self, vectors: Vectors) -> None:
         self.vectors = vectors
-        # A dimension that has one sign in nearly every text would waste its bit.
-        self.centre = vectors.mean(axis=0)
-        self.codes = binary.pack(vectors - self.centre)
+        self.codes = binary.pack(vectors)
 
     def search_floats(self, queries: Vectors, k: int) -> Indices:
         best: Indices = npx.topk(queries @ self.vectors.T, k=k)
         return best
 
     def search_bits(self, queries: Vectors, k: int) -> Indices:
-        return binary.search(binary.pack(queries - self.centre), self.codes, k)[1]
+        return binary.search(binary.pack(queries), self.codes, k)[1]
 
     def search_and_rescore(self, queries: Vectors, k: int, shortlist: int) -> Indices:
         """Shortlist by bits, then rank by floats. Only the shortlist's floats are read."""
@@ -182,7 +180,7 @@ def main(argv: list[str] | None = None) -> None:
         questions = embed(options.questions)
     except DownloadError as error:
         sys.exit(f"error: {error}")
-    docstrings = read_docstrings(options.queries + options.texts)
+    docstrings = read_docstrings(LIBRARY, options.queries + options.texts)
     indexed = docstrings[options.queries :]
     if len(indexed) < max(SHORTLISTS):
         sys.exit(f"error: only {len(docstrings)} docstrings were found, too few for these queries")

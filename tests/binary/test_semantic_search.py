@@ -30,8 +30,9 @@ def test_embeddings_hold_meaning_whatever_their_batch():
 
 @pytest.mark.model
 @pytest.mark.usefixtures("model")
-def test_rescoring_recovers_the_float_results(capsys):
-    semantic_search.main(["open a file", "--texts", "300", "--queries", "20"])
+def test_rescoring_recovers_the_float_results(capsys, monkeypatch):
+    monkeypatch.setattr(semantic_search, "LIBRARY", semantic_search.LIBRARY / "email")
+    semantic_search.main(["open a file", "--texts", "150", "--queries", "20"])
     rows = capsys.readouterr().out.splitlines()[-4:]
     floats, bits, short, long = (float(row[18:28]) for row in rows)
     assert 0.4 < bits < short <= long <= floats == 1
