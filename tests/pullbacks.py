@@ -56,8 +56,10 @@ def check_by_pytorch(op, args, options, function):
         if gradient is not None:
             want = leaf.grad.numpy()
             # A sum of n random terms errs by about sqrt(n) of their epsilon, and may cancel.
-            scale = max(np.abs(want).max(), np.sqrt(grad.size / want.size))
-            assert_close(gradient, want, atol=32 * np.finfo(gradient.dtype).eps * scale)
+            terms = grad.size / want.size
+            ours = 32 * np.finfo(gradient.dtype).eps * max(np.abs(want).max(), np.sqrt(terms))
+            # PyTorch keeps one running total, whose own error grows with n.
+            assert_close(gradient, want, atol=ours + terms * np.finfo("float64").eps)
 
 
 def assert_same_gradients(gots, wants):

@@ -86,7 +86,8 @@ def _batch_norm_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple
     options = arguments["eps"], arguments["fix_gamma"], arguments["axis"]
     if _uses_batch(arguments["training"], arguments["use_global_stats"]):
         returns_all = _flag("output_mean_var", arguments["output_mean_var"])
-        results = batch_norm(**arguments | {"output_mean_var": True})
+        with_mean: dict[str, Any] = {**arguments, "output_mean_var": True}
+        results = batch_norm(**with_mean)
         result = results if returns_all else results[0]
         native, statistics = _training_gradient, [results[1].copy()]
     else:
