@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 from .._results import CaseResult, Results
-from .._stages import BLAS, FUSED, LINES, STAGES, Grid, Size, find_grids
+from .._stages import BLAS, FUSED, LINES, STAGES, Grid, Size, find_grids, is_stage
 from .rows import Row, case_label, overview_rows
 from .runs import Run
 from .sweeps import find_crossovers, find_sweeps, size_of
@@ -34,9 +34,19 @@ def _timings(results: Results) -> Json:
         "environment": list(_facts(results.environment)),
         "settings": list(_facts(asdict(results.settings))),
         "backends": [_backend(name, facts) for name, facts in results.backends.items()],
-        "rows": [_row(row, backends) for row in overview_rows(results)],
+        "rows": [_row(row, backends) for row in overview_rows(_without_stages(results))],
         "stages": [_stages(grid) for grid in find_grids(results.cases)],
     }
+
+
+def _without_stages(results: Results) -> Results:
+    """The stages have their own tab, and would swamp the other cases. Their failures stay."""
+    cases = [
+        result
+        for result in results.cases
+        if not is_stage(result.case) or any(m.status.is_fault for m in result.measurements.values())
+    ]
+    return replace(results, cases=cases) if cases else results
 
 
 def _stages(grid: Grid) -> Json:

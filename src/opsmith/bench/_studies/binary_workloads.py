@@ -60,13 +60,13 @@ def _convolution(case: Case, rng: np.random.Generator) -> Workload:
 
 def _hamming(case: Case, rng: np.random.Generator) -> Workload:
     a, b = (rng.integers(0, 256, shape, np.uint8) for shape in case.shapes)
-    return _exact(case, [a, b], [numpy_binary.hamming(a, b)])
+    return _exact(case, [a, b], [numpy_binary.hamming(a, numpy_binary.as_columns(b))])
 
 
 def _search(case: Case, rng: np.random.Generator) -> Workload:
     queries, codes = (rng.integers(0, 256, shape, np.uint8) for shape in case.shapes)
     k = case.options["k"]
-    expected = numpy_binary.search(queries, codes, k)
+    expected = numpy_binary.search(queries, numpy_binary.as_columns(codes), k)
 
     def judge(answers: Sequence[Array]) -> Verdict:
         """Other libraries may break ties in any way."""

@@ -15,14 +15,17 @@ def float_signs(operand: Array, nbits: int, axis: int = -1) -> Array:
     return signs
 
 
-def hamming(a: Array, b: Array) -> Array:
-    columns = _words(b).T.copy()
+def as_columns(codes: Array) -> Array:
+    """Lay codes out for `hamming` and `search`, since NumPy is slow to sum short rows."""
+    return _words(codes).T.copy()
+
+
+def hamming(a: Array, columns: Array) -> Array:
     return np.stack([_distances(row, columns) for row in _words(a)])
 
 
-def search(queries: Array, codes: Array, k: int) -> tuple[Array, Array]:
+def search(queries: Array, columns: Array, k: int) -> tuple[Array, Array]:
     """Return the nearest codes' distances and indices, with ties to the lower index."""
-    columns = _words(codes).T.copy()
     distances, indices = (
         np.empty((len(queries), k), np.int32),
         np.empty((len(queries), k), np.int64),
@@ -40,6 +43,5 @@ def _words(codes: Array) -> Array:
 
 
 def _distances(words: Array, columns: Array) -> Array:
-    """Codes lie in columns, since NumPy is slow to sum short rows."""
     distances: Array = np.bitwise_count(columns ^ words[:, None]).sum(0, np.int32)
     return distances

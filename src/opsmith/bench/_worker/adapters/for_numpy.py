@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import numpy_binary
 from ..call import Call
 from ..formulas import Formula
+from ..numpy_binary import as_columns, hamming, search
 from ..numpy_operators import ACTIVATIONS, FUNCTIONS
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
@@ -58,8 +58,8 @@ class NumpyAdapter(Adapter):
             return float_layers(self)
         return {
             **float_layers(self),
-            "binary.hamming": partial(Call, numpy_binary.hamming),
-            "binary.search": partial(Call, numpy_binary.search),
+            "binary.hamming": lambda a, b: Call(hamming, a, as_columns(b)),
+            "binary.search": lambda a, b, k: Call(search, a, as_columns(b), k),
         }
 
     def find_formula(self, formula: Formula) -> Binder:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 import opsmith
-from opsmith.binary import PackedBits
+import opsmith.binary
 
 from ..call import Call
 from ..formulas import Formula
@@ -64,7 +64,7 @@ class OpsmithAdapter(Adapter):
         return opsmith.to_device(array, self.device) if self.has_own_arrays else array
 
     def to_numpy(self, value: Any) -> Array:
-        if isinstance(value, PackedBits):
+        if isinstance(value, opsmith.binary.PackedBits):
             return value.to_bytes()
         return np.asarray(opsmith.to_device(value, "cpu") if self.has_own_arrays else value)
 

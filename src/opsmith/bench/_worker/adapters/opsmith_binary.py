@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opsmith import binary
+import opsmith.binary as binary
 
 from ..call import Call
 from .base import Adapter
