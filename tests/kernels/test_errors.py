@@ -110,7 +110,7 @@ def test_a_compile_error_shows_the_users_line(device):
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("x = 1", "read-only"),
+        ("x = 1", "read-only|const-qualified"),
         ("y = x % 2", "invalid operands"),
         ("int at[] = {0}; y = r[at]", "one entry for each axis"),
     ],
