@@ -33,6 +33,14 @@ class Backend:
     python: str
     is_optional: bool  # Nobody asked for it, so the run goes on if it cannot start.
     path: tuple[str, ...] = ()  # More folders in which its worker looks for a module.
+    # A study's column may have these of its own, in place of the run's.
+    device: str | None = None
+    include_transfer: bool | None = None
+
+    @property
+    def overrides(self) -> dict[str, str | bool]:
+        own = {"device": self.device, "include_transfer": self.include_transfer}
+        return {name: value for name, value in own.items() if value is not None}
 
 
 def is_installed(library: str) -> bool:
@@ -64,10 +72,10 @@ def choose_backends(
     if requests:
         chosen = [_parse(request, "--backend") for request in requests]
     else:
+        chosen = [(library, "") for library in available_libraries() if _suits(library, device)]
+        elsewhere = {library for library, _ in environments}
         chosen = [
-            (library, "")
-            for library in available_libraries()
-            if _suits(library, device, categories)
+            each for each in chosen if each[0] in elsewhere or _is_default(each[0], categories)
         ]
 
     backends = []
@@ -90,9 +98,12 @@ def _is_importable(module: str) -> bool:
         return False
 
 
-def _suits(library: str, device: str | None, categories: Collection[str]) -> bool:
-    if library in LIBRARIES and LIBRARIES[library].only_for not in ("", *categories):
-        return False
+def _is_default(library: str, categories: Collection[str]) -> bool:
+    known = LIBRARIES.get(library)
+    return known is None or known.by_default or known.joins_for in categories
+
+
+def _suits(library: str, device: str | None) -> bool:
     if device is None or library == "numpy" or library not in LIBRARIES:
         return True
     return device in LIBRARIES[library].devices
