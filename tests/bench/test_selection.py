@@ -51,7 +51,7 @@ def test_shapes_axes_and_dtypes_multiply():
 
 def test_the_shape_that_errors_suggest_is_accepted():
     for operator in map(OPERATORS.get, AVAILABLE):
-        name = f"{'np' if operator.is_numpy else 'npx'}.{operator.name}"
+        name = f"{'np' if operator.is_numpy else operator.namespace}.{operator.name}"
         assert select([name], shapes=[example_shapes(operator)]).skipped == []
 
 
@@ -78,7 +78,7 @@ def test_max_elements_counts_the_result_too():
 
 
 def test_nothing_named_is_the_quick_selection():
-    assert select().cases == list(CASES)
+    assert select().cases == [case for case in CASES if case.suite in ("calls", "nn")]
 
 
 def test_an_operator_sweeps_sizes_broadcasts_and_axes():
@@ -129,7 +129,7 @@ def test_other_spellings_find_their_operator(name, operator):
         ({"names": ["sofmax"]}, "Did you mean softmax"),
         ({"names": ["cholesy"]}, "Did you mean linalg.cholesky"),
         ({"names": ["linalgg"]}, "Did you mean linalg"),
-        ({"names": ["qqqqqq"]}, "The suites are calls, nn, common"),
+        ({"names": ["qqqqqq"]}, "The suites are calls, nn, kernels, common"),
         ({"names": ["trapz"]}, "no longer has 'trapz'. Did you mean trapezoid"),
         ({"dtypes": ["flot32"]}, "Did you mean float32"),
         ({"mode": "backwards"}, "Did you mean backward"),

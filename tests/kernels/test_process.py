@@ -48,7 +48,8 @@ def test_memory_and_references_stay_flat(monkeypatch):
         before, after = churn(range(20)), churn(range(20, 220))
     finally:
         tracemalloc.stop()
-    assert after[0] - before[0] < 20_000  # The bounded table of plans may be empty or full.
+    # The interpreter's own caches level off at 30 kB. One lost key a call would be 60 kB more.
+    assert after[0] - before[0] < 40_000
     assert after[1] == before[1]
 
 

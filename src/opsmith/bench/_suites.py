@@ -17,7 +17,7 @@ def _nn(operator: str, *shapes: Shape, **options: Any) -> Case:
 
 
 def _kernels(formula: str, *shapes: Shape, **options: Any) -> Case:
-    """Formulas that a user would compile, at sizes in and past the second-level cache."""
+    """Formulas that a user would compile, on small arrays and on large ones."""
     return Case("kernels", f"kernels.{formula}", shapes, options, category="kernels")
 
 
@@ -55,9 +55,13 @@ CASES = (
     _kernels("polynomial", (128, 128), (128, 128)),
     _kernels("polynomial", (1024, 1024), (1024, 1024)),
     _kernels("polynomial", (1024, 1024), (1024,)),
+    _kernels("gaussian", (32, 32)),
     _kernels("gaussian", (1024, 1024)),
+    _kernels("entropy", (32, 32)),
     _kernels("entropy", (1024, 1024)),
+    _kernels("gelu", (32, 32)),
     _kernels("gelu", (1024, 1024)),
+    _kernels("sum_squares", (32, 32), axis=1),
     _kernels("sum_squares", (1024, 1024), axis=1),
     _kernels("sum_squares", (1024, 1024), axis=0),
     _kernels("sum_squares", (65536, 16), axis=1),
