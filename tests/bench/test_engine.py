@@ -10,6 +10,7 @@ from opsmith.bench._cases import Case
 from opsmith.bench._engine import Workload, catalogue_workload, measure, split_into_rounds
 from opsmith.bench._process import Worker
 from opsmith.bench._results import Settings
+from opsmith.bench._selection import make_case
 from opsmith.bench._worker import pace
 
 BRIEF = Settings(warmup=0, runs=1, sample_s=1e-6)
@@ -27,7 +28,8 @@ def start(request, threads=1):
     [
         ("return data", "wrong", "values are off"),
         ("return np.tanh(data[:2])", "wrong", "shape"),
-        ("return np.tanh(data, out=data)", "wrong", "after repeated calls"),
+        ("return np.tanh(data, out=data)", "wrong", "changed its input"),
+        ("return np.tanh(data) + next(drift)", "wrong", "after repeated calls"),
         ("return None", "error", "NoneType, not an array"),
         ("raise KeyError('lost')", "error", "KeyError: 'lost'"),
         ("raise NotImplementedError('no tanh')", "unsupported", "no tanh"),
@@ -40,8 +42,10 @@ def test_a_failure_costs_one_measurement(write_module, statement, status, detail
     write_module(
         "faulty",
         f"""
-        import os, time
+        import itertools, os, time
         import numpy as np
+
+        drift = itertools.count()
 
         def activation(data, act_type):
             print("noise on standard output", flush=True)
@@ -57,6 +61,30 @@ def test_a_failure_costs_one_measurement(write_module, statement, status, detail
     assert (failed.status, failed.median_s, failed.rounds) == (status, None, [])
     assert detail in failed.detail
     assert following.status == "ok"
+
+
+@pytest.mark.parametrize("upload", ["asarray", "Own"])
+def test_a_sort_in_place_is_not_timed_on_sorted_data(write_module, upload):
+    write_module(
+        "in_place",
+        f"""
+        import numpy as np
+        from numpy import asarray
+
+        class Own:
+            def __init__(self, array): self.data = array.copy()
+            def __array__(self, dtype=None, copy=None): return self.data
+
+        asarray = {upload}
+
+        def sort(data, axis):
+            np.asarray(data).sort(axis)
+            return np.asarray(data).copy()
+        """,
+    )
+    with start("in_place") as worker:
+        found = measure(make_case("sort", [(64,)]), [worker], BRIEF).measurements["in_place"]
+    assert (found.status, found.detail) == ("wrong", "the call changed its input")
 
 
 def test_an_absent_operator_is_missing():

@@ -131,7 +131,10 @@ class _Trial:
                 include_transfer=self._settings.include_transfer,
             )
             self.measurement.setup_s = loaded.fields["setup_s"]
+            before = self._checksums()
             self.measurement.first_call_s = self._check(judge)
+            if self._checksums() != before:  # A sort in place is right again, and far too fast.
+                raise BackendError(Status.WRONG, "the call changed its input")
             warmup = self._settings.warmup
             start = time.perf_counter()
             self.measurement.loops = self._worker.ask(
@@ -175,7 +178,7 @@ class _Trial:
         if self.measurement.status is not Status.OK:
             return
         with self._recording_failure():
-            # This catches a backend that is right only once, as one that overwrites its input is.
+            # This catches a backend that is right only once, as one with a stale buffer is.
             self._check(judge, prefix="after repeated calls, ")
             reply = self._worker.ask("peak_memory", self._time_limit(3))
             self.measurement.peak_bytes = reply.fields["peak_bytes"]
@@ -194,6 +197,9 @@ class _Trial:
         flags = {*self.measurement.flags, *fields["flags"], *verdict.flags}
         self.measurement.flags = tuple(sorted(flags))
         return float(fields["seconds"])
+
+    def _checksums(self) -> Any:
+        return self._worker.ask("checksums", self._time_limit(0)).fields["checksums"]
 
     def _has_overspent(self) -> bool:
         budget_s, rounds = self._settings.budget_s, self.measurement.rounds

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from . import pace, timing
 from .adapters.base import Adapter
@@ -61,6 +64,12 @@ class LoadedCase:
                 flags.add("fallback")
         self._result_bytes = 0 if self._mutated or "view" in flags else _stored_bytes(arrays)
         return Message({"seconds": seconds, "flags": sorted(flags)}, arrays)
+
+    def checksums(self) -> Message:
+        """Sum up each input as it is now. A call that is meant to change one gets copies."""
+        to_numpy = self._adapter.to_numpy
+        arrays = (x if isinstance(x, np.ndarray) else to_numpy(x) for x in self._inputs)
+        return Message({"checksums": [_checksum(array) for array in arrays]})
 
     def calibrate(self, warmup: int, sample_s: float) -> Message:
         time_loop = self._warm_loop(warmup)
@@ -146,3 +155,9 @@ class LoadedCase:
 
 def _stored_bytes(arrays: Sequence[Array]) -> int:
     return sum(array.nbytes for array in arrays if 0 not in array.strides)
+
+
+def _checksum(array: Array) -> int | None:
+    if array.dtype.hasobject:  # NumPy cannot see into it.
+        return None
+    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
