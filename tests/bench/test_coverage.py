@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from opsmith.bench import _coverage
+from opsmith.bench import _engine
 from opsmith.bench._coverage import load_coverage
 from opsmith.bench._errors import UsageError
 
@@ -73,18 +73,31 @@ def test_an_unknown_operator_gets_the_nearest_names(opsmith_command):
 
 
 def test_ctrl_c_keeps_what_was_checked(opsmith_command, monkeypatch, tmp_path):
-    make_inputs = _coverage.make_inputs
+    make_inputs = _engine.make_inputs
 
     def interrupt_at_sin(case, seed):
         if case.operator == "sin":
             raise KeyboardInterrupt
         return make_inputs(case, seed)
 
-    monkeypatch.setattr(_coverage, "make_inputs", interrupt_at_sin)
+    monkeypatch.setattr(_engine, "make_inputs", interrupt_at_sin)
     assert opsmith_command("coverage exp sin --backend numpy --out", tmp_path).code == 130
     document = load_coverage(tmp_path)
     assert not document["complete"]
     assert [bool(entry["results"]) for entry in document["operators"]] == [True, False]
+
+
+def test_an_answer_that_cannot_be_judged_costs_one_cell(opsmith_command, monkeypatch, tmp_path):
+    monkeypatch.setattr(_engine.Reference, "judge", lambda self, answers: 1 / 0)
+    assert opsmith_command("coverage exp sin --backend numpy --out", tmp_path).code == 0
+    assert statuses(tmp_path, "numpy") == {"exp": "error", "sin": "error"}
+
+
+def test_a_library_cannot_send_commands_to_the_terminal(opsmith_command, write_module):
+    write_module("loud", r"__version__ = '\x1b[2J'" "\ndef exp(a): raise ValueError(__version__)")
+    out = opsmith_command("coverage exp --backend loud").out
+    assert "ValueError" in out
+    assert "\x1b" not in out
 
 
 def test_a_damaged_file_gets_a_message(saved):

@@ -10,14 +10,13 @@ from rich.progress import Progress
 
 from ._backends import Backend
 from ._cases import Case
-from ._check import Reference
 from ._coverage_file import FORMAT, VERSION, load_coverage
+from ._engine import check
 from ._environment import describe_environment
 from ._errors import UsageError
-from ._inputs import make_inputs
-from ._operators import call_spec
-from ._process import BackendError, Worker
-from ._results import Settings, Status
+from ._process import Worker
+from ._results import Settings
+from ._runner import require_timeout, start_or_skip
 from ._worker.adapters import LIBRARIES
 
 __all__ = ["load_coverage", "measure_coverage"]
@@ -31,6 +30,7 @@ def measure_coverage(
     timeout_s: float = Settings.timeout_s,
 ) -> dict[str, Any]:
     """Return the document of `coverage.json`. After Ctrl-C its `complete` is false."""
+    require_timeout(timeout_s)
     operators: list[dict[str, Any]] = [
         {"operator": case.operator, "category": case.category, "case": case.key, "results": {}}
         for case in cases
@@ -49,7 +49,7 @@ def measure_coverage(
         workers = []
         for backend in backends:  # All first, so that a mistake shows before minutes are spent.
             worker = stack.enter_context(closing(Worker(backend, 1, _home_device(backend))))
-            if _start(worker, console):
+            if start_or_skip(worker, console):
                 workers.append(worker)
                 names = {"name": backend.name, "library": backend.library}
                 document["backends"].append(names | worker.description)
@@ -65,32 +65,8 @@ def _home_device(backend: Backend) -> str:
     return LIBRARIES[backend.library].devices[0] if backend.library in LIBRARIES else "cpu"
 
 
-def _start(worker: Worker, console: Console) -> bool:
-    backend = worker.backend
-    try:
-        worker.start()
-    except BackendError as error:
-        problem = f"backend {backend.name} could not start under {backend.python}: {error}"
-        if not backend.is_optional:
-            raise UsageError(problem) from error
-        console.print(f"Skipped: {problem}", soft_wrap=True, markup=False)
-        return False
-    return True
-
-
 def _check_all(case: Case, workers: Sequence[Worker], timeout_s: float) -> dict[str, Any]:
-    inputs = make_inputs(case, Settings.seed)
-    reference = Reference(case, inputs)
-    cells = {}
-    for worker in workers:
-        try:
-            worker.ask("load", timeout_s, inputs, call=call_spec(case), mode=case.mode)
-            fields, answers = worker.ask("evaluate", timeout_s, is_timed=False)
-        except BackendError as error:
-            status, detail, flags = error.status, str(error), []
-        else:
-            verdict = reference.judge(answers)
-            status, detail = Status.WRONG if verdict.fault else Status.OK, verdict.fault or ""
-            flags = sorted({*fields["flags"], *verdict.flags})
-        cells[worker.backend.name] = {"status": status.value, "detail": detail, "flags": flags}
-    return cells
+    return {
+        name: {"status": found.status.value, "detail": found.detail, "flags": list(found.flags)}
+        for name, found in check(case, workers, Settings(timeout_s=timeout_s)).items()
+    }

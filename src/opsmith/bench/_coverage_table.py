@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from ._results import Status
+from ._table import printable
 
 _MAX_NAMED_RIGHT = 40  # More right answers than this are counted, and named only in the file.
 
@@ -23,7 +24,7 @@ def print_coverage(console: Console, document: dict[str, Any]) -> None:
 
 
 def _title(backend: dict[str, Any]) -> str:
-    return f"{backend['name']} {backend['version']}"
+    return printable(f"{backend['name']} {backend['version']}")
 
 
 def _cells(document: dict[str, Any], backend: dict[str, Any]) -> list[dict[str, Any]]:
@@ -67,7 +68,7 @@ def _names(cells: list[dict[str, Any]], width: int) -> Iterable[str]:
         elif group:
             yield f"  {status} ({len(names)}):"
             for cell in group:
-                line = f"{cell['operator']}: {cell['detail']}"
+                line = printable(f"{cell['operator']}: {cell['detail']}")
                 yield "    " + textwrap.shorten(line, max(2 * width, 160) - 4, placeholder="...")
     for flag in ("narrowed", "widened", "fallback"):
         if names := [cell["operator"] for cell in cells if flag in cell["flags"]]:

@@ -71,20 +71,14 @@ def measure(
     if case.is_yardstick:
         workers = [worker for worker in workers if worker.backend.name == "numpy"]
     try:
-        workload = source(case, settings.seed)
-        start = time.perf_counter()
-        with _leaving_threads_idle():
-            judge = workload.make_judge()
-    except Exception as error:  # Such as a lack of memory. It must not cost the other cases.
-        failure = Measurement(Status.ERROR, f"no reference: {type(error).__name__}: {error}")
-        return CaseResult(case, {worker.backend.name: failure for worker in workers})
-    # What is slow for NumPy may be slow for anyone, and is no hang.
-    timeout_s = settings.timeout_s + _SLOWDOWN_ALLOWED * (time.perf_counter() - start)
-    settings = replace(settings, timeout_s=timeout_s)
+        workload, judge, settings = _set_up(case, settings, source)
+    except BackendError as error:
+        return CaseResult(case, _failed_on_each(workers, error))
 
     trials = [_Trial(worker, settings, patience or Patience()) for worker in workers]
     for trial in trials:
-        trial.prepare(case, workload, judge)
+        trial.begin(case, workload, judge)
+        trial.calibrate()
     order = random.Random(f"{settings.seed} {case.key}")
     for count in split_into_rounds(settings.runs, settings.rounds):
         for trial in order.sample(trials, len(trials)):
@@ -92,6 +86,38 @@ def measure(
     for trial in trials:
         trial.finish(judge)
     return CaseResult(case, {trial.backend: trial.measurement for trial in trials})
+
+
+def check(case: Case, workers: Sequence[Worker], settings: Settings) -> dict[str, Measurement]:
+    """Judge one call on each worker, as `measure` does, and time nothing."""
+    try:
+        workload, judge, settings = _set_up(case, settings, catalogue_workload)
+    except BackendError as error:
+        return _failed_on_each(workers, error)
+    trials = [_Trial(worker, settings, Patience()) for worker in workers]
+    for trial in trials:
+        trial.begin(case, workload, judge, is_timed=False)
+    return {trial.backend: trial.measurement for trial in trials}
+
+
+def _set_up(
+    case: Case, settings: Settings, source: WorkloadSource
+) -> tuple[Workload, Judge, Settings]:
+    try:
+        workload = source(case, settings.seed)
+        start = time.perf_counter()
+        with _leaving_threads_idle():
+            judge = workload.make_judge()
+    except Exception as error:  # Such as a lack of memory. It must not cost the other cases.
+        detail = f"no reference: {type(error).__name__}: {error}"
+        raise BackendError(Status.ERROR, detail) from error
+    # What is slow for NumPy may be slow for anyone, and is no hang.
+    timeout_s = settings.timeout_s + _SLOWDOWN_ALLOWED * (time.perf_counter() - start)
+    return workload, judge, replace(settings, timeout_s=timeout_s)
+
+
+def _failed_on_each(workers: Sequence[Worker], error: BackendError) -> dict[str, Measurement]:
+    return {worker.backend.name: Measurement(error.status, str(error)) for worker in workers}
 
 
 def split_into_rounds(runs: int, rounds: int) -> list[int]:
@@ -120,7 +146,8 @@ class _Trial:
         self._sample_s = settings.sample_s  # The best guess so far at how long a sample lasts.
         self._patience = patience
 
-    def prepare(self, case: Case, workload: Workload, judge: Judge) -> None:
+    def begin(self, case: Case, workload: Workload, judge: Judge, is_timed: bool = True) -> None:
+        """Load the case, and check its first call."""
         with self._recording_failure():
             loaded = self._worker.ask(
                 "load",
@@ -132,9 +159,14 @@ class _Trial:
             )
             self.measurement.setup_s = loaded.fields["setup_s"]
             before = self._checksums()
-            self.measurement.first_call_s = self._check(judge)
+            self.measurement.first_call_s = self._check(judge, is_timed=is_timed)
             if self._checksums() != before:  # A sort in place is right again, and far too fast.
                 raise BackendError(Status.WRONG, "the call changed its input")
+
+    def calibrate(self) -> None:
+        if self.measurement.status is not Status.OK:
+            return
+        with self._recording_failure():
             warmup = self._settings.warmup
             start = time.perf_counter()
             self.measurement.loops = self._worker.ask(
@@ -183,9 +215,9 @@ class _Trial:
             reply = self._worker.ask("peak_memory", self._time_limit(3))
             self.measurement.peak_bytes = reply.fields["peak_bytes"]
 
-    def _check(self, judge: Judge, prefix: str = "") -> float:
+    def _check(self, judge: Judge, prefix: str = "", is_timed: bool = True) -> float:
         """Make one call, judge its answer, and return the seconds that it took."""
-        fields, answers = self._worker.ask("evaluate", self._time_limit(1))
+        fields, answers = self._worker.ask("evaluate", self._time_limit(1), is_timed=is_timed)
         try:
             with _leaving_threads_idle():
                 verdict = judge(answers)

@@ -37,8 +37,7 @@ def choose_settings(
     include_transfer: bool,
 ) -> Settings:
     """Complete a user's choices."""
-    if not 0 < timeout_s <= MAX_TIMEOUT_S:  # NaN fails this too.
-        raise UsageError(f"timeout must be above 0 and at most {MAX_TIMEOUT_S:.0f} seconds")
+    require_timeout(timeout_s)
     settings = Settings(
         threads=threads,
         warmup=warmup,
@@ -51,6 +50,11 @@ def choose_settings(
         return settings
     haste = min(settings.runs / Settings.runs, 1.0)  # Who asks for few samples wants them soon.
     return replace(settings, patience_s=round(_PATIENCE_S * haste**2, 3))
+
+
+def require_timeout(timeout_s: float) -> None:
+    if not 0 < timeout_s <= MAX_TIMEOUT_S:  # NaN fails this too.
+        raise UsageError(f"timeout must be above 0 and at most {MAX_TIMEOUT_S:.0f} seconds")
 
 
 def run_cases(
@@ -91,7 +95,7 @@ def run_cases(
         for backend in backends:
             progress.update(task, description=f"starting {backend.name}", refresh=True)
             worker = stack.enter_context(closing(Worker(backend, settings.threads, device)))
-            if _start(worker, console):
+            if start_or_skip(worker, console):
                 workers.append(worker)
         if not workers:
             raise UsageError("no backend could start")
@@ -118,7 +122,8 @@ def runnable_cases(cases: Sequence[Case], backends: Sequence[Backend]) -> list[C
     return [case for case in cases if has_numpy or not case.is_yardstick]
 
 
-def _start(worker: Worker, console: Console) -> bool:
+def start_or_skip(worker: Worker, console: Console) -> bool:
+    """Tell whether the worker started. If one that was asked for cannot, raise UsageError."""
     backend = worker.backend
     try:
         worker.start()

@@ -30,8 +30,7 @@ def command(
         ),
     ] = None,
     timeout: Annotated[
-        float,
-        typer.Option(metavar="SECONDS", min=0.01, max=86400, help="When a call counts as hung."),
+        float, typer.Option(metavar="SECONDS", help="How long to wait before calling it a hang.")
     ] = Settings.timeout_s,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save coverage.json here.")
