@@ -93,6 +93,23 @@ def test_one_slowdown_stands_alone_among_300_cases():
     assert {change.outcome for change in changes[1:]} <= {"unchanged", "inconclusive"}
 
 
+@pytest.mark.parametrize(
+    ("seconds", "expected"), [(1.0, "slower"), (1e-6, "faster"), (1.5e-3, "inconclusive")]
+)
+def test_a_gross_change_is_confirmed_by_the_five_rounds_of_a_slow_call(seconds, expected):
+    rng = RNG(0)
+    rest = [timed(rng) for _ in range(300)]
+    old, new = run_of(timed(rng), *rest), run_of(timed(rng, seconds, rounds=5), *rest)
+    assert compare(old, new).changes[0].outcome == expected
+
+
+def test_too_few_rounds_are_named_as_the_cause(compare_command):
+    runs = (run_of(timed(RNG(0), seconds, rounds=3)) for seconds in (1e-3, 1.0))
+    code, out, _ = compare_command(*runs)
+    assert code == 0
+    assert "with --runs 30: some had only 3 of 10 rounds" in out
+
+
 def test_a_slowdown_of_every_case_is_not_taken_for_drift():
     rng = RNG(0)
     old, new = (run_of(*(timed(rng, seconds) for _ in range(20))) for seconds in (1.0, 1.3))

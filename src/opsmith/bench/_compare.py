@@ -20,6 +20,10 @@ SMALLEST_CHANGE = 1.18  # Of the ratio of the times, in either direction.
 # So the test asks whether the change is larger than this, and not whether there is one.
 _PROCESS_EFFECT = 1.05
 _FALSE_DISCOVERY_RATE = 0.05
+# A rank test cannot tell 1.3 times from 100 times, and few rounds among many cases never pass it.
+# Slow calls get few rounds, so the worst regressions need a rule of their own.
+_GROSS_CHANGE = math.log(2)
+_FEWEST_FOR_GROSS = 5
 
 # In logarithms, paces this close are the same. Beyond that, a call's time follows the pace to a
 # power: 0 if it sleeps, about 1 if it computes, and at most this on the cores that were tried.
@@ -57,6 +61,7 @@ class Change:
     interval: Interval | None = None
     p: float = 1.0  # One-sided, in the ratio's direction.
     has_drifted: bool = False  # The runs met the machine at different paces.
+    is_gross: bool = False  # Every round of one run is far from every round of the other.
 
     @property
     def is_regression(self) -> bool:
@@ -154,6 +159,8 @@ def _estimate(change: Change, use_pace: bool) -> Change:
         interval=(math.exp(low[0]), math.exp(high[1])) if low and high else None,
         p=rank_sum_p(int(against), *shifts.shape),
         has_drifted=bool(np.median(np.abs(excused)) > math.log(_PROCESS_EFFECT)),
+        is_gross=min(shifts.shape) >= _FEWEST_FOR_GROSS
+        and bool(max(least.min(), -most.max()) >= _GROSS_CHANGE),
     )
 
 
@@ -183,9 +190,10 @@ def _judge(change: Change, threshold: float) -> Outcome:
     assert change.ratio is not None
     if change.interval is None:  # Too few rounds to say anything.
         return Outcome.INCONCLUSIVE
-    if change.p <= threshold and change.ratio >= SMALLEST_CHANGE:
+    is_significant = change.p <= threshold or change.is_gross
+    if is_significant and change.ratio >= SMALLEST_CHANGE:
         return Outcome.SLOWER
-    if change.p <= threshold and change.ratio <= 1 / SMALLEST_CHANGE:
+    if is_significant and change.ratio <= 1 / SMALLEST_CHANGE:
         return Outcome.FASTER
     low, high = change.interval
     is_narrow = low > 1 / SMALLEST_CHANGE and high < SMALLEST_CHANGE

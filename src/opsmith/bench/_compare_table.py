@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ._compare import Change, Comparison, Outcome
-from ._results import Measurement
+from ._results import Measurement, Settings
 from ._table import distinct_labels, format_time, plain_table, printable
 
 _MOST_LISTED = 10  # Of the rows that call for no action.
@@ -36,11 +36,21 @@ def print_comparison(console: Console, comparison: Comparison) -> None:
     if ratios := [change.ratio for change in comparison.changes if change.ratio]:
         console.print(f"New time over old, geometric mean: {geometric_mean(ratios):.2f}x.")
     if counts[Outcome.INCONCLUSIVE]:
-        console.print("To settle inconclusive cases, run both again on a quieter machine.")
+        console.print(
+            f"To settle inconclusive cases, run both again {_remedy(comparison)}.", soft_wrap=True
+        )
     if count := len(comparison.regressions):
         console.print(f"{count} confirmed regression{'s' * (count > 1)}.", style="bold red")
     else:
         console.print("No confirmed regression.")
+
+
+def _remedy(comparison: Comparison) -> str:
+    unsettled = (each for each in comparison.changes if each.outcome is Outcome.INCONCLUSIVE)
+    fewest = min(len(run.rounds) for each in unsettled for run in (each.old, each.new))
+    if fewest < Settings.rounds:
+        return f"with --runs {Settings.runs}: some had only {fewest} of {Settings.rounds} rounds"
+    return "on a quieter machine"
 
 
 def _print_changes(console: Console, outcome: Outcome, changes: list[Change]) -> None:
