@@ -145,6 +145,12 @@ def test_losing_a_right_answer_is_a_regression(compare_command, old, new, code, 
     assert words in result.out
 
 
+def test_a_gain_from_doing_less_is_pointed_out(compare_command):
+    narrowed = replace(timed(RNG(1), 5e-4), flags=("narrowed",))
+    out = compare_command(run_of(timed(RNG(0))), run_of(narrowed)).out
+    assert "numpy exp 1 float32 forward cpu: no flag, and now narrowed" in out
+
+
 def test_other_environments_get_a_warning(compare_command):
     new = replace(
         run_of(timed(RNG(1)), version="2.0"),

@@ -27,8 +27,9 @@ def print_comparison(console: Console, comparison: Comparison) -> None:
     for outcome in Outcome:
         if changes := [change for change in comparison.changes if change.outcome is outcome]:
             _print_changes(console, outcome, changes)
-    _print_unmatched(console, "OLD", comparison.only_old)
-    _print_unmatched(console, "NEW", comparison.only_new)
+    _print_other_work(console, comparison.changes)
+    _print_some(console, "Only in OLD, and not compared", comparison.only_old)
+    _print_some(console, "Only in NEW, and not compared", comparison.only_new)
 
     counts = Counter(change.outcome for change in comparison.changes)
     tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
@@ -81,12 +82,26 @@ def _print_changes(console: Console, outcome: Outcome, changes: list[Change]) ->
     console.print()
 
 
-def _print_unmatched(console: Console, run: str, cells: Sequence[str]) -> None:
-    if cells:
-        console.print(f"Only in {run}, and not compared: {len(cells)}")
-        for cell in cells[:_MOST_LISTED]:
-            console.print(f"  {printable(cell)}", soft_wrap=True)
-        console.print("  ...\n" if len(cells) > _MOST_LISTED else "")
+def _print_other_work(console: Console, changes: Sequence[Change]) -> None:
+    """A call that now returns a view or a narrower dtype is faster for doing less."""
+    lines = [
+        f"{change.backend} {change.case.key}: {_flags(change.old)}, and now {_flags(change.new)}"
+        for change in changes
+        if change.ratio and set(change.old.flags) != set(change.new.flags)
+    ]
+    _print_some(console, "The flags differ, so the work may differ too", lines)
+
+
+def _flags(measurement: Measurement) -> str:
+    return " ".join(measurement.flags) or "no flag"
+
+
+def _print_some(console: Console, title: str, lines: Sequence[str]) -> None:
+    if lines:
+        console.print(f"{title}: {len(lines)}")
+        for line in lines[:_MOST_LISTED]:
+            console.print(f"  {printable(line)}", soft_wrap=True)
+        console.print("  ...\n" if len(lines) > _MOST_LISTED else "")
 
 
 def _label(change: Change, label: str) -> str:
