@@ -73,6 +73,13 @@ def test_real_libraries_run_a_function(library):
     assert statuses(results) == {library: "ok"}
 
 
+@pytest.mark.parametrize(("atol", "status"), [(0, "wrong"), (1e-5, "ok")])
+def test_atol_allows_for_an_answer_that_cancels(write_module, atol, status):
+    write_module("rounder", "import numpy; mean = lambda x: numpy.mean(x) + numpy.float32(1e-7)")
+    results = bench.run(lambda xp, x: xp.mean(x), X, "rounder", atol=atol, **BRIEF)
+    assert statuses(results) == {"rounder": status}
+
+
 def test_an_unchecked_answer_is_flagged():
     results = bench.run(lambda xp: xp.random.random(3), [], "numpy", check=False, **BRIEF)
     assert (results.rows()[0]["status"], results.rows()[0]["flags"]) == ("ok", "unchecked")
@@ -92,6 +99,7 @@ def test_an_unchecked_answer_is_flagged():
         ({"backends": ["nunpy"]}, ValueError, "Did you mean numpy"),
         ({"backends": [np]}, TypeError, "must be names"),
         ({"backends": []}, ValueError, "empty"),
+        ({"atol": float("nan")}, ValueError, "atol must be"),
         ({"runs": 0}, ValueError, "runs must be"),
         ({"threads": 1.5}, TypeError, "threads must be"),
         ({"timeout": float("nan")}, ValueError, "timeout must be"),

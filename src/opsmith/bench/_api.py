@@ -3,6 +3,7 @@
 import base64
 import functools
 import inspect
+import math
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -38,6 +39,7 @@ def run(
     *,
     name: str | None = None,
     check: bool = True,
+    atol: float = 0.0,
     device: str = "cpu",
     include_transfer: bool = False,
     threads: int = Settings.threads,
@@ -58,6 +60,8 @@ def run(
         name: What to call the function in the results. Default: its own name.
         check: Whether an answer must match NumPy's to be timed. Turn it off for a function that
             draws random numbers, or that NumPy cannot run.
+        atol: A difference from NumPy's floats that is always allowed. It is for an answer that
+            cancels to near zero, or that magnifies rounding errors.
         out: A folder for `results.json` and `results.csv`, which must hold neither.
 
     The other arguments are the options of `opsmith bench`. A library that fails gets a status in
@@ -65,6 +69,8 @@ def run(
     """
     if not callable(fn):
         raise TypeError(f"fn must be a function of (xp, *arrays), not {type(fn).__name__}")
+    if not 0 <= float(atol) < math.inf:
+        raise UsageError(f"atol must be finite and at least 0, not {atol}")
     arrays = _as_arrays(inputs)
     device = resolve_device(device)
     chosen = _choose(backends, device)
@@ -86,7 +92,7 @@ def run(
     )
     folder = None if out is None else ResultsFolder(out)
     call = {"function_payload": _pack(fn)}
-    judge = _judge_by_numpy(fn, arrays, case.dtype) if check else _accept_unchecked
+    judge = _judge_by_numpy(fn, arrays, case.dtype, float(atol)) if check else _accept_unchecked
     results = run_cases(
         [case],
         chosen,
@@ -138,7 +144,7 @@ def _whole_number(name: str, value: object, least: int, most: int = 10**6) -> in
     return int(value)
 
 
-def _judge_by_numpy(fn: Callable[..., Any], arrays: list[Array], dtype: str) -> Judge:
+def _judge_by_numpy(fn: Callable[..., Any], arrays: list[Array], dtype: str, atol: float) -> Judge:
     copies = [array.copy() for array in arrays]
     result = fn(np, *copies)
     for index, (copy, array) in enumerate(zip(copies, arrays, strict=True)):
@@ -153,7 +159,7 @@ def _judge_by_numpy(fn: Callable[..., Any], arrays: list[Array], dtype: str) -> 
         raise TypeError(f"fn must return an array, or a tuple of arrays: {error}") from None
     if not expected or any(array.dtype.kind not in _NUMERIC_KINDS for array in expected):
         raise TypeError(f"fn must return an array, or a tuple of arrays, not {result!r}")
-    return lambda answers: compare(expected, answers, dtype)
+    return lambda answers: compare(expected, answers, dtype, atol)
 
 
 def _accept_unchecked(answers: Sequence[Array]) -> Verdict:

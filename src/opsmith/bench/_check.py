@@ -65,7 +65,9 @@ class Reference:
         return canonical(case, outputs) if canonical else outputs
 
 
-def compare(expected: Sequence[Array], answers: Sequence[Array], dtype: str) -> Verdict:
+def compare(
+    expected: Sequence[Array], answers: Sequence[Array], dtype: str, atol: float = 0.0
+) -> Verdict:
     """Judge a function of which nothing is known but NumPy's answer, to inputs of this dtype."""
     expected = [np.asarray(array) for array in expected]
     answers = [np.asarray(array) for array in answers]
@@ -79,7 +81,7 @@ def compare(expected: Sequence[Array], answers: Sequence[Array], dtype: str) -> 
             if model.dtype.kind in "fc":
                 info = precision(answer.dtype, model.dtype, dtype)
                 share = SUM_TOLERANCES[min(info.bits, 64)]
-                tolerance = share * largest(model) + float(info.smallest_subnormal)
+                tolerance = max(share * largest(model) + float(info.smallest_subnormal), atol)
             faults.append(mismatch(answer, widen(model), tolerance))
     fault = first_fault(faults)
     return Verdict(fault) if fault else verdict
