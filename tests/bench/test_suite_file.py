@@ -129,3 +129,12 @@ def test_a_file_that_cannot_be_read_is_named(tmp_path):
         select([str(tmp_path / "absent.toml")])
     with pytest.raises(UsageError, match="directory"):
         select([str(tmp_path)])
+
+
+def test_operators_that_every_case_replaces_are_not_dropped_in_silence(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text('operator = "add"\nshape = "4"\n[[case]]\noperator = "sum"\n')
+    with pytest.raises(UsageError, match="would never run"):
+        select([str(path)])
+    path.write_text(path.read_text() + '[[case]]\nshape = "8"\n')
+    assert [case.operator for case in select([str(path)]).cases] == ["sum", "add"]

@@ -69,6 +69,11 @@ def read_suite_file(name: str) -> list[Request]:
             requests.append(_read_entry(shared | _known_keys(entry, _CASE_KEYS), suite, origin))
         except UsageError as error:
             raise UsageError(f"{origin}: {error}") from None
+    if "operators" in shared and all("operators" in _known_keys(e, _CASE_KEYS) for e in entries):
+        raise UsageError(
+            f"{name}: the operators at the top would never run, since every case names its own. "
+            "Give them a [[case]]."
+        )
     return requests
 
 
