@@ -21,7 +21,6 @@ _MARKS = {
     "view": ("v", "returned a view of its input"),
     "narrowed": ("n", "answered in a narrower dtype"),
     "widened": ("w", "answered in a wider dtype"),
-    "widened": ("w", "answered in a wider dtype"),
     "fallback": ("f", "handed the work to NumPy"),
     "host": ("h", "ran on the CPU"),
     "unchecked": ("u", "answer not checked"),

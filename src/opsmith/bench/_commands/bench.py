@@ -58,7 +58,9 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME...", help=f"{', '.join(DTYPES)}. Default: float32."),
     ] = None,
-    mode: Annotated[_Mode, typer.Option(help="Time the call, or its gradient.")] = _Mode.FORWARD,
+    mode: Annotated[
+        _Mode, typer.Option(help="backward times the call and its gradient.")
+    ] = _Mode.FORWARD,
     device: Annotated[
         str, typer.Option(metavar="cpu|opencl|cuda|gpu", help="Where to run.")
     ] = "cpu",
@@ -69,7 +71,7 @@ def command(
         int, typer.Option(metavar="N", min=1, max=MAX_THREADS, help="Threads for each backend.")
     ] = Settings.threads,
     max_elements: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Skip cases with a larger input.")
+        int | None, typer.Option(metavar="N", min=1, help="Skip cases with a larger array.")
     ] = None,
     warmup: Annotated[
         int, typer.Option(metavar="N", min=0, max=_MAX_CALLS, help="Untimed calls after the first.")
