@@ -24,7 +24,7 @@ _DISCARDED_SERIAL = 1
 _DISCARDED_THREADED = 3
 _CALIBRATION_CALLS = 2  # Of a call that is long enough to be a sample by itself.
 _FEWEST_ROUNDS = 5  # However slow the call, so that it has an interval and can be compared.
-_OVERSPEND = 4  # Times the budget, past which a slow call takes no more than the fewest rounds.
+_OVERSPEND = 2  # Times the budget, past which a slow call takes no more than the fewest rounds.
 _SLOWDOWN_ALLOWED = 10  # Over the first call or the reference, before calls count as a hang.
 _LONGEST_RETAKEN_S = 0.05
 _SHORTEST_S = 1e-12  # A coarse clock can read zero, and times are divided by.
@@ -66,8 +66,12 @@ def measure(
     settings: Settings,
     source: WorkloadSource = catalogue_workload,
     patience: Patience | None = None,
+    rounds_due: Callable[[CaseResult], int] | None = None,
 ) -> CaseResult:
-    """Check the case on each worker, time it in shuffled rounds, and check it again."""
+    """Check the case on each worker, time it in shuffled rounds, and check it again.
+
+    `rounds_due` says from the checked case how many rounds to take now, if not all.
+    """
     if case.is_yardstick:
         workers = [worker for worker in workers if worker.backend.name == "numpy"]
     try:
@@ -79,12 +83,58 @@ def measure(
     for trial in trials:
         trial.begin(case, workload, judge)
         trial.calibrate()
-    order = random.Random(f"{settings.seed} {case.key}")
-    for count in split_into_rounds(settings.runs, settings.rounds):
-        for trial in order.sample(trials, len(trials)):
-            trial.time_round(count)
+    due = rounds_due(_result_of(case, trials)) if rounds_due else count_rounds(settings)
+    _take_rounds(case, trials, settings, due)
     for trial in trials:
         trial.finish(judge)
+    return _result_of(case, trials)
+
+
+def revisit(
+    result: CaseResult,
+    workers: Sequence[Worker],
+    settings: Settings,
+    source: WorkloadSource,
+    patience: Patience,
+    due: int,
+) -> CaseResult:
+    """Bring a checked case up to `due` rounds. The argument is unchanged, even by Ctrl-C."""
+    case = result.case
+    with _leaving_threads_idle():
+        workload = source(case, settings.seed)
+    trials = []
+    for worker in workers:
+        earlier = result.measurements.get(worker.backend.name)
+        if earlier and lacks_rounds(earlier, settings, due):
+            trials.append(_Trial(worker, settings, patience))
+            trials[-1].reload(case, workload, earlier)
+    _take_rounds(case, trials, settings, due)
+    return CaseResult(case, result.measurements | _result_of(case, trials).measurements)
+
+
+def count_rounds(settings: Settings) -> int:
+    return min(settings.runs, settings.rounds)
+
+
+def lacks_rounds(measurement: Measurement, settings: Settings, due: int) -> bool:
+    rounds = measurement.rounds
+    if measurement.status is not Status.OK or len(rounds) >= due:
+        return False
+    if settings.budget_s is None or len(rounds) < _FEWEST_ROUNDS:
+        return True
+    return sum(turn.wall_s for turn in rounds) <= _OVERSPEND * settings.budget_s
+
+
+def _take_rounds(case: Case, trials: Sequence["_Trial"], settings: Settings, due: int) -> None:
+    counts = split_into_rounds(settings.runs, settings.rounds)
+    for number in range(min((len(trial.measurement.rounds) for trial in trials), default=0), due):
+        order = random.Random(f"{settings.seed} {case.key} {number}")
+        for trial in order.sample(trials, len(trials)):
+            if lacks_rounds(trial.measurement, settings, number + 1):
+                trial.time_round(counts[number])
+
+
+def _result_of(case: Case, trials: Sequence["_Trial"]) -> CaseResult:
     return CaseResult(case, {trial.backend: trial.measurement for trial in trials})
 
 
@@ -145,19 +195,12 @@ class _Trial:
         self._settings = settings
         self._sample_s = settings.sample_s  # The best guess so far at how long a sample lasts.
         self._patience = patience
+        self._is_cold = False
 
     def begin(self, case: Case, workload: Workload, judge: Judge, is_timed: bool = True) -> None:
         """Load the case, and check its first call."""
         with self._recording_failure():
-            loaded = self._worker.ask(
-                "load",
-                self._time_limit(0),
-                workload.inputs,
-                call=workload.call,
-                mode=case.mode,
-                include_transfer=self._settings.include_transfer,
-            )
-            self.measurement.setup_s = loaded.fields["setup_s"]
+            self.measurement.setup_s = self._load(case, workload)
             before = self._checksums()
             self.measurement.first_call_s = self._check(judge, is_timed=is_timed)
             if self._checksums() != before:  # A sort in place is right again, and far too fast.
@@ -175,19 +218,25 @@ class _Trial:
                 warmup=warmup,
                 sample_s=self._settings.sample_s,
             ).fields["loops"]
-            self._patience.left_s += self._patience.refill_s
             if self.measurement.loops == 1:  # The first call may have compiled; these did not.
                 self._sample_s = (time.perf_counter() - start) / (warmup + _CALIBRATION_CALLS)
 
+    def reload(self, case: Case, workload: Workload, earlier: Measurement) -> None:
+        self.measurement = replace(earlier, rounds=list(earlier.rounds))
+        self._sample_s = (earlier.median_s or self._sample_s) * (earlier.loops or 1)
+        self._is_cold = True
+        with self._recording_failure():
+            self._load(case, workload)
+
     def time_round(self, count: int) -> None:
         measurement, settings = self.measurement, self._settings
-        if measurement.status is not Status.OK or self._has_overspent():
-            return
         assert measurement.loops is not None
         discard = _DISCARDED_THREADED if settings.threads > 1 else _DISCARDED_SERIAL
         if settings.budget_s is not None:
             affordable = int(settings.budget_s / settings.rounds / self._sample_s)
             count, discard = min(count, max(affordable, 1)), min(discard, affordable)
+        discard, self._is_cold = max(discard, self._is_cold), False
+        self._patience.left_s += self._patience.refill_s / count_rounds(settings)
         # A long sample outlasts the spells, and costs too much to take again.
         patience_s = max(self._patience.left_s, 0.0) if self._sample_s < _LONGEST_RETAKEN_S else 0.0
         with self._recording_failure():
@@ -233,11 +282,16 @@ class _Trial:
     def _checksums(self) -> Any:
         return self._worker.ask("checksums", self._time_limit(0)).fields["checksums"]
 
-    def _has_overspent(self) -> bool:
-        budget_s, rounds = self._settings.budget_s, self.measurement.rounds
-        if budget_s is None or len(rounds) < _FEWEST_ROUNDS:
-            return False
-        return sum(turn.wall_s for turn in rounds) > _OVERSPEND * budget_s
+    def _load(self, case: Case, workload: Workload) -> float:
+        loaded = self._worker.ask(
+            "load",
+            self._time_limit(0) + _SLOWDOWN_ALLOWED * (self.measurement.setup_s or 0.0),
+            workload.inputs,
+            call=workload.call,
+            mode=case.mode,
+            include_transfer=self._settings.include_transfer,
+        )
+        return float(loaded.fields["setup_s"])
 
     def _time_limit(self, samples: int) -> float:
         sample_s = max(self.measurement.first_call_s or 0.0, self._settings.sample_s)

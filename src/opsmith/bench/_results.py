@@ -32,6 +32,7 @@ class Settings:
     warmup: int = 3
     runs: int = 30
     rounds: int = 10
+    passes: int = 1  # Over all the cases, among which the rounds are spread.
     sample_s: float = 0.001
     timeout_s: float = 30.0
     seed: int = 0

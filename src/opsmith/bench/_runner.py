@@ -1,9 +1,11 @@
 """A whole run: start the workers, measure each case, show progress and save along the way."""
 
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -14,6 +16,7 @@ from ._cases import Case
 from ._engine import Patience, WorkloadSource, catalogue_workload, measure
 from ._environment import describe_environment
 from ._errors import UsageError
+from ._passes import rounds_due, take_later_passes
 from ._process import BackendError, Worker
 from ._results import Results, Settings
 from ._selection import require_memory
@@ -25,7 +28,7 @@ MAX_TIMEOUT_S = 1e6
 _BUDGET_S = 1.0
 # A run may wait this long for a disturbed machine, and each measurement adds a share of it.
 _PATIENCE_S = 10.0
-_PATIENCE_SHARE = 0.015
+_PATIENCE_SHARE = 0.01
 
 
 def choose_settings(
@@ -46,6 +49,8 @@ def choose_settings(
         include_transfer=include_transfer,
         budget_s=None if runs else _BUDGET_S,
     )
+    if settings.runs >= Settings.runs:
+        settings = replace(settings, rounds=Settings.runs, passes=Settings.runs)
     if threads > 1:  # The library's own spinning threads would look like a disturbance.
         return settings
     haste = min(settings.runs / Settings.runs, 1.0)  # Who asks for few samples wants them soon.
@@ -91,27 +96,41 @@ def run_cases(
 
     with suppress(KeyboardInterrupt), ExitStack() as stack, _progress_bar(console) as progress:
         task = progress.add_task("", total=len(cases), completed=len(done))
-        workers = []
+        start_s = {}
         for backend in backends:
             progress.update(task, description=f"starting {backend.name}", refresh=True)
             worker = stack.enter_context(closing(Worker(backend, settings.threads, device)))
+            start = time.monotonic()
             if start_or_skip(worker, console):
-                workers.append(worker)
-        if not workers:
+                start_s[worker] = time.monotonic() - start
+        if not (workers := list(start_s)):
             raise UsageError("no backend could start")
         started = {w.backend.name: {"library": w.backend.library, **w.description} for w in workers}
         if earlier:
             _resume.require_same_backends(earlier.backends, started)
         results.backends = started
 
+        def save() -> None:
+            if folder:
+                folder.checkpoint(results)
+
+        def show_pass(number: int, completed: int, total: int) -> None:
+            if completed % 16 == 0:  # Drawing takes as long as a visit.
+                description = f"pass {number} of {results.settings.passes}"
+                progress.update(task, description=description, completed=completed, total=total)
+                progress.refresh()
+
+        first_rounds = partial(rounds_due, settings=results.settings, number=1)
         for case in cases:
             if case.key not in done:
                 progress.update(task, description=f"{case.operator} {case.shape_text}")
                 progress.refresh()
-                results.cases.append(measure(case, workers, results.settings, source, patience))
+                results.cases.append(
+                    measure(case, workers, results.settings, source, patience, first_rounds)
+                )
                 progress.advance(task)
-                if folder:
-                    folder.checkpoint(results)
+                save()
+        take_later_passes(results, start_s, source, patience, show_pass, save)
         results.complete = True
     return results
 

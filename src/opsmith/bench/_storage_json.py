@@ -157,6 +157,7 @@ def _read_settings(node: _Node) -> Settings:
         seed=node.child("seed").number(int),
         include_transfer=node.child("include_transfer", False).of(bool),
         budget_s=node.child("budget_s", None).number(*_NUMBER, _NOTHING),
+        passes=node.child("passes", 1).number(int, least=1),
         patience_s=node.child("patience_s", 0.0).number(),
     )
 

@@ -143,7 +143,8 @@ def command(
         _deliver(results, folder, stdout, stderr)
     if not results.complete:
         advice = " Add --resume to go on." if folder and results.cases else ""
-        stderr.print(f"Interrupted after {len(results.cases)} of {len(cases)} cases.{advice}")
+        lack = ", which may lack samples" if results.settings.passes > 1 else ""
+        stderr.print(f"Interrupted after {len(results.cases)} of {len(cases)} cases{lack}.{advice}")
     if results.opsmith_failed:
         raise typer.Exit(EXIT_FAILED)
     if not results.complete:
