@@ -4,7 +4,6 @@ const FLAG_MEANINGS = new Map([
   ["view", "the result shares the input's memory, so nothing was copied"],
   ["narrowed", "the values are right, in a narrower dtype than NumPy's"],
   ["widened", "the values are right, in a wider dtype than NumPy's"],
-  ["widened", "the values are right, in a wider dtype than NumPy's"],
   ["fallback", "the library handed the work to NumPy"],
   ["compat", "the call went through array-api-compat"],
   ["host", "it ran on the CPU, as the baseline for the device"],
