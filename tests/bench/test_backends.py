@@ -204,6 +204,33 @@ def test_a_lazy_module_is_forced_inside_the_timer_and_a_fallback_is_flagged(star
     assert failure(worker, "cos") == "missing"
 
 
+def test_an_answer_too_large_to_hold_costs_one_call(start, write_module):
+    write_module("vast", "from numpy import *; exp = lambda a: broadcast_to(0.0, (10**9, 10**9))")
+    worker = start("vast")
+    assert failure(worker, "exp") == "error"
+    np.testing.assert_array_equal(evaluate(worker, "sin")[1][0], np.sin(DATA))
+
+
+def test_a_crash_is_seen_past_a_forked_helper_and_not_blamed_on_old_prints(start, write_module):
+    source = """
+        import os, sys, time
+
+        def exp(a):
+            print("all is well")
+            return a
+
+        def sin(a):
+            if os.fork() == 0:
+                time.sleep(600)
+            sys.exit(3)
+    """
+    write_module("forker", source)
+    worker = start("forker")
+    evaluate(worker, "exp")
+    with pytest.raises(BackendError, match=r"exit code 3$"):
+        evaluate(worker, "sin")
+
+
 def test_a_module_is_found_in_the_working_folder(start, tmp_path, monkeypatch):
     (tmp_path / "beside_me.py").write_text("from numpy import exp")
     monkeypatch.chdir(tmp_path)

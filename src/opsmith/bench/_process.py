@@ -73,7 +73,7 @@ class _Process:
     def __init__(self, backend: Backend, threads: int, device: str) -> None:
         self.is_closed = False
         self._timed_out = False
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed with the process)
         lifeline, held_end = os.pipe()
         self._lifeline = os.fdopen(held_end, "wb")
         options = {
@@ -111,6 +111,8 @@ class _Process:
         watchdog.start()
         try:
             if request is not None:
+                self._log.seek(0)  # Earlier prints would be taken for a crash's last words.
+                self._log.truncate()
                 send(self._child.stdin, request)
             reply = receive(self._child.stdout)
         except (EOFError, BrokenPipeError):
@@ -118,6 +120,9 @@ class _Process:
         except ValueError:
             self.close()
             raise BackendError(Status.ERROR, "it printed something that is no reply") from None
+        except MemoryError:  # A broadcast view can stand for more than any machine holds.
+            self.close()
+            raise BackendError(Status.ERROR, "its answer is too large for the memory") from None
         except BaseException:
             self.close()  # After Ctrl-C, an unread reply would answer the next request.
             raise

@@ -73,6 +73,14 @@ def _take_pipes() -> tuple[IO[bytes], IO[bytes]]:
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
+    sys.stdout = sys.stderr  # It holds no lines back for a later request's log.
+
+    def let_go() -> None:
+        """A library's forked helper would hold the pipes open, and a crash look like a hang."""
+        requests.close()
+        replies.close()
+
+    os.register_at_fork(after_in_child=let_go)
     return requests, replies
 
 

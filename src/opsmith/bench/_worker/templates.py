@@ -72,6 +72,9 @@ def flatten(result: Any, to_numpy: Callable[[Any], Array] = np.asarray) -> list[
     for leaf in leaves(result):
         array = to_numpy(leaf)
         if array.dtype.kind not in _ARRAY_KINDS:
-            raise TypeError(f"the result is a {type(leaf).__name__}, not an array of numbers")
+            found = (
+                f"NumPy {leaf.dtype} array" if isinstance(leaf, np.ndarray) else type(leaf).__name__
+            )
+            raise TypeError(f"the result is a {found}, not an array of numbers")
         arrays.append(array)
     return arrays
