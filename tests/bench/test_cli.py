@@ -143,6 +143,14 @@ def test_existing_files_are_left_alone(opsmith_command, tmp_path, out, message):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+def test_a_mere_folder_is_no_backend(opsmith_command, tmp_path, monkeypatch):
+    (tmp_path / "checkout").mkdir()
+    monkeypatch.chdir(tmp_path)
+    code, _, err = opsmith_command(f"{TINY} --backend checkout")
+    assert code == 2
+    assert "a folder with no __init__.py" in err
+
+
 def test_a_wrong_opsmith_exits_1(opsmith_command, write_interpreter):
     python = write_interpreter("import opsmith; opsmith.npx.softmax = lambda x, axis: x")
     code, out, _ = opsmith_command(f"{TINY} --backend numpy", f"opsmith={python}")

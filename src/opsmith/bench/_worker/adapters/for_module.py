@@ -27,6 +27,9 @@ _FINISHED_TYPES = (np.ndarray, np.generic, int, float, complex, str, bytes, type
 def load_module(name: str, threads: int, device: str) -> Adapter:
     plugin = find_plugins().get(name)
     target = plugin.load() if plugin else importlib.import_module(name)
+    is_folder = hasattr(target, "__path__") and getattr(target, "__file__", None) is None
+    if is_folder and not plugin:  # Python imports any folder, and every operator would be missing.
+        raise ImportError(f"{next(iter(target.__path__))} is a folder with no __init__.py")
     if plugin and not isinstance(target, ModuleType):
         return ModuleAdapter(target(threads=threads, device=device), threads, device)
     return ModuleAdapter(SimpleNamespace(namespace=target), threads, device)
