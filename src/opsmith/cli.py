@@ -14,7 +14,7 @@ import typer
 import opsmith
 from opsmith.bench._commands import EXIT_USAGE, bench, compare, coverage, info, report
 from opsmith.bench._errors import UsageError
-from opsmith.bench._selection import OPERATOR_NAMES, SUITE_NAMES
+from opsmith.bench._names import SPELLINGS, SUITE_NAMES
 
 __all__ = ["main"]
 
@@ -84,9 +84,8 @@ def _continues_list(flag: str, word: str) -> bool:
     if word.lower().endswith(".toml"):
         return False
     if flag in ("--axis", "--shape"):
-        return bool(re.match(r"-?\d", word))
-    short_names = (name.rpartition(".")[2] for name in OPERATOR_NAMES)
-    return word not in (*SUITE_NAMES, *OPERATOR_NAMES, *short_names)
+        return bool(re.match(r"-?\d|random:", word))
+    return word not in SUITE_NAMES and word not in SPELLINGS
 
 
 def _print_version(wanted: bool) -> None:

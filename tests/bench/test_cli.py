@@ -278,6 +278,8 @@ def test_another_index_page_is_left_alone(opsmith_command, tmp_path):
         ("--backend=a b svd", "--backend=a --backend b svd"),
         ("--backend random a mine.toml", "--backend random --backend a mine.toml"),
         ("--axis -1 -2 typo", "--axis -1 --axis -2 typo"),
+        ("--backend a np.all npx.pick", "--backend a np.all npx.pick"),
+        ("--shape 2 random:3 add", "--shape 2 --shape random:3 add"),
         ("--info --shape 2 3", "--info --shape 2 3"),
     ],
 )

@@ -40,20 +40,20 @@ def _spellings() -> dict[str, str]:
     return spellings
 
 
-_SPELLINGS = _spellings()
+SPELLINGS = _spellings()
 
 
 def operator_name(name: str, *, or_suite: bool = False) -> str:
     """Return the catalogue's name for an operator, or raise UsageError with the nearest."""
-    if name in _SPELLINGS:
-        return _SPELLINGS[name]
+    if name in SPELLINGS:
+        return SPELLINGS[name]
     bare = name.removeprefix("numpy.").removeprefix("np.")
     if bare in _REPLACEMENTS:
         raise UsageError(f"NumPy 2 no longer has {bare!r}. Did you mean {_REPLACEMENTS[bare]}?")
     suites = SUITE_NAMES if or_suite else ()
     known = [*suites, *OPERATORS, *(each.rpartition(".")[2] for each in OPERATORS)]
     matches = get_close_matches(bare.lower(), dict.fromkeys(known), n=4)
-    nearest = dict.fromkeys(each if each in suites else _SPELLINGS[each] for each in matches)
+    nearest = dict.fromkeys(each if each in suites else SPELLINGS[each] for each in matches)
     hint = f"Did you mean {' or '.join(list(nearest)[:3])}?"
     if not nearest:
         hint = "`opsmith bench all --list` shows every operator."
