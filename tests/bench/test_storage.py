@@ -72,7 +72,7 @@ def test_a_damaged_file_gets_a_message(opsmith_command, tmp_path, content, messa
     assert str(tmp_path) in err
 
 
-@pytest.mark.parametrize("damage", [None, "text", -1, float("nan"), [], {}], ids=repr)
+@pytest.mark.parametrize("damage", [None, "text", -1, 10**29, float("nan"), [], {}], ids=repr)
 def test_damage_anywhere_is_refused_or_harmless(damage):
     whole = json.loads(V1.read_text())
     whole["cases"] = whole["cases"][:2]

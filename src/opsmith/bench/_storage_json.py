@@ -221,10 +221,14 @@ def _read_measurement(node: _Node) -> Measurement:
 
 
 def _read_round(node: _Node) -> Round:
-    samples = [sample.number(least=1 / _LARGEST) for sample in node.child("samples_s").items()]
+    samples = _read_times(node.child("samples_s"))
     if not samples:
         raise node.damage("has no samples")
-    paces = [pace.number(least=1 / _LARGEST) for pace in node.child("paces_s", []).items()]
+    paces = _read_times(node.child("paces_s", []))
     if len(paces) not in (0, len(samples)):
         raise node.damage("has not as many paces as samples")
     return Round(samples, node.child("cpu_s").number(), node.child("wall_s").number(), paces)
+
+
+def _read_times(node: _Node) -> list[float]:
+    return [float(time.number(least=1 / _LARGEST)) for time in node.items()]
