@@ -107,7 +107,7 @@ def test_too_few_rounds_are_named_as_the_cause(compare_command):
     runs = (run_of(timed(RNG(0), seconds, rounds=3)) for seconds in (1e-3, 1.0))
     code, out, _ = compare_command(*runs)
     assert code == 0
-    assert "with --runs 30: some had only 3 of 10 rounds" in out
+    assert "with --runs 30: some had only 3 rounds" in out
 
 
 def test_a_slowdown_of_every_case_is_not_taken_for_drift():

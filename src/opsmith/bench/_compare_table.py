@@ -50,7 +50,7 @@ def _remedy(comparison: Comparison) -> str:
     unsettled = (each for each in comparison.changes if each.outcome is Outcome.INCONCLUSIVE)
     fewest = min(len(run.rounds) for each in unsettled for run in (each.old, each.new))
     if fewest < Settings.rounds:
-        return f"with --runs {Settings.runs}: some had only {fewest} of {Settings.rounds} rounds"
+        return f"with --runs {Settings.runs}: some had only {fewest} round{'s' * (fewest > 1)}"
     return "on a quieter machine"
 
 
