@@ -3,7 +3,7 @@
     python benchmarks/compare_accuracy.py [--keep DIR]
 
 The library under test is NumPy, with a few functions wrapped so that a second build can make them
-30% slower. Every run is `opsmith bench` at its default settings. It takes under five minutes.
+30% slower. Every run is `opsmith bench` at its default settings. It takes under ten minutes.
 Exits with 1 if 1% of the cases or more are false alarms, or if a slowdown is missed.
 """
 
