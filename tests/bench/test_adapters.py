@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 
+from opsmith.bench._api import _pack
 from opsmith.bench._backends import available_libraries, choose_backends
 from opsmith.bench._check import Reference
 from opsmith.bench._inputs import make_inputs
@@ -79,6 +80,17 @@ def test_a_view_is_told_from_a_copy(worker):
     is_view = "view" in check(worker, make_case("transpose", ((8, 16),)))
     if worker.backend.library != "dask":  # Whether it copies depends on its version.
         assert is_view == (worker.backend.library in ("torch", "mlx"))
+
+
+@on("torch", "jax")
+def test_a_users_function_gets_the_librarys_namespace(worker):
+    data = np.linspace(-1, 1, 12).reshape(3, 4)
+    payload = _pack(lambda xp, x: xp.sum(xp.exp(x), axis=1))
+    call = {"function_payload": payload}
+    worker.ask("load", 120, [data], call=call)
+    fields, (answer,) = worker.ask("evaluate", 120, is_timed=False)
+    assert fields["flags"] == []
+    np.testing.assert_allclose(answer, np.exp(data).sum(axis=1))
 
 
 @on("torch")

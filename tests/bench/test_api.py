@@ -66,13 +66,6 @@ def test_another_environment_needs_only_numpy(write_interpreter):
     assert statuses(bench.run(helper, X, [f"numpy={python}"], **BRIEF)) == {"numpy": "ok"}
 
 
-@pytest.mark.parametrize("library", ["torch", "jax"])
-def test_real_libraries_run_a_function(library):
-    pytest.importorskip(library)
-    results = bench.run(lambda xp, x: xp.sum(xp.exp(x), axis=1), X, library, **BRIEF)
-    assert statuses(results) == {library: "ok"}
-
-
 @pytest.mark.parametrize(("atol", "status"), [(0, "wrong"), (1e-5, "ok")])
 def test_atol_allows_for_an_answer_that_cancels(write_module, atol, status):
     write_module("rounder", "import numpy; mean = lambda x: numpy.mean(x) + numpy.float32(1e-7)")
