@@ -100,8 +100,11 @@ def revisit(
 ) -> CaseResult:
     """Bring a checked case up to `due` rounds. The argument is unchanged, even by Ctrl-C."""
     case = result.case
-    with _leaving_threads_idle():
-        workload = source(case, settings.seed)
+    try:
+        with _leaving_threads_idle():
+            workload = source(case, settings.seed)
+    except MemoryError:  # The rounds so far stand, and a later pass may have more room.
+        return result
     trials = []
     for worker in workers:
         earlier = result.measurements.get(worker.backend.name)
