@@ -61,7 +61,9 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME...", help=f"{', '.join(DTYPES)}. Default: float32."),
     ] = None,
-    mode: Annotated[_Mode, typer.Option(help="Time the call, or its gradient.")] = _Mode.FORWARD,
+    mode: Annotated[
+        _Mode, typer.Option(help="backward times the call and its gradient.")
+    ] = _Mode.FORWARD,
     device: Annotated[
         str, typer.Option(metavar="cpu|opencl|cuda|gpu", help="Where to run.")
     ] = "cpu",
@@ -72,7 +74,7 @@ def command(
         int, typer.Option(metavar="N", min=1, max=MAX_THREADS, help="Threads for each backend.")
     ] = Settings.threads,
     max_elements: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Skip cases with a larger input.")
+        int | None, typer.Option(metavar="N", min=1, help="Skip cases with a larger array.")
     ] = None,
     warmup: Annotated[
         int | None,
@@ -152,7 +154,8 @@ def command(
         _deliver(results, study, folder, stdout, stderr)
     if not results.complete:
         advice = " Add --resume to go on." if folder and results.cases else ""
-        stderr.print(f"Interrupted after {len(results.cases)} of {len(cases)} cases.{advice}")
+        lack = ", which may lack samples" if results.settings.passes > 1 else ""
+        stderr.print(f"Interrupted after {len(results.cases)} of {len(cases)} cases{lack}.{advice}")
     if results.opsmith_failed:
         raise typer.Exit(EXIT_FAILED)
     if not results.complete:
