@@ -3,7 +3,7 @@
 An entry is a shared library followed by a checksum, and appears by a rename. No lock is taken, so
 none can be left behind. A cache that cannot be used costs time, and nothing else.
 
-Importing pathlib and platformdirs would double the time of a warm start, so neither is used.
+Importing pathlib, or a library that finds the folder, would double the time of a warm start.
 """
 
 import hashlib
