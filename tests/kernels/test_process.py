@@ -82,3 +82,13 @@ def test_kernels_load_on_first_use():
         print("opsmith.kernels" in sys.modules, opsmith.kernels.__name__)
     """
     assert run_python(code) == "False opsmith.kernels"
+
+
+def test_kernels_do_not_share_tables_of_one_name():
+    for first in (1, 7):
+        preamble = f"""template <class U> U look_up(int at) {{
+            static const U table[] = {{{first}, 2, 3}};
+            return table[at];
+        }}"""
+        kernel = ElementwiseKernel("T x", "T y", "y = look_up<T>(x)", preamble=preamble)
+        assert kernel(np.arange(3)).tolist() == [first, 2, 3]

@@ -20,6 +20,8 @@ _INCLUDE = os.path.join(os.path.dirname(__file__), "include")
 _COMPILERS = ("c++", "g++", "clang++")
 _FLAGS = (
     *("-std=c++17", "-O3", "-fPIC", "-pipe"),
+    # Otherwise the static tables of two kernels' templates, if named alike, become one table.
+    "-fvisibility=hidden",
     # Nothing is fused or reordered, so that a vector rounds as the loop's tail does.
     *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
     # Code for GPUs relies on overflow that wraps, and puns types freely.

@@ -166,7 +166,7 @@ class _Writer:
         types = f"""\
 using _type_reduce = {reduce_type};
 using _os_Partial = {partial};
-extern "C" const ptrdiff_t opsmith_partial_bytes = sizeof(_os_Partial);
+OPSMITH_EXPORTED const ptrdiff_t opsmith_partial_bytes = sizeof(_os_Partial);
 """
         return self._file(body, types)
 
@@ -193,7 +193,7 @@ namespace _os_kernel {{
 
 }}  // namespace _os_kernel
 
-extern "C" void opsmith_kernel(const _os::Work* work, _os::Fault* fault) {{
+OPSMITH_EXPORTED void opsmith_kernel(const _os::Work* work, _os::Fault* fault) {{
   _os::run_trapped(_os_kernel::_os_run, *work, fault);
 }}
 """

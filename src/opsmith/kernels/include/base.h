@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define OPSMITH_EXPORTED extern "C" __attribute__((visibility("default")))
 #define OPSMITH_INLINED __attribute__((always_inline))
 #define OPSMITH_INLINE inline OPSMITH_INLINED
 
