@@ -211,3 +211,23 @@ def test_source(device):
     source = DOUBLE.source(normal(3), device=device)
     assert ("y = 2 * x" if device == "cpu" else "__kernel") in source
     assert source != DOUBLE.source(normal(3, dtype="float64"), device=device)
+
+
+def test_a_macro_from_the_options_may_name_i(device):
+    x = np.zeros((2, 3), int).T
+    kernel = ElementwiseKernel("T x", "T y", "y = AT", options=("-DAT=i",))
+    assert kernel(x, x.copy("F"), device=device).ravel().tolist() == list(range(6))
+
+
+def test_a_header_may_name_i_and_atomics(tmp_path):
+    header = tmp_path / "own.h"
+    header.write_text("#define AT i\n#define COUNT(total) atomicAdd(&total[0], 1)\n")
+    kernel = ElementwiseKernel(
+        "", "T y, T ticket, raw T total", "y = AT; ticket = COUNT(total)",
+        preamble=f'#include "{header}"',
+    )  # fmt: skip
+    y, ticket = np.zeros((2, 1000, 2000), np.int32).transpose(0, 2, 1)
+    kernel(y, ticket, np.zeros(1, np.int32))
+    # Only a single thread hands out tickets in order.
+    for result in (y, ticket):
+        np.testing.assert_array_equal(result.ravel(), np.arange(y.size))

@@ -45,7 +45,7 @@ def load(definition: Definition, source: str) -> ctypes.CDLL:
     """Return the library of a source, from memory, the disk or the compiler."""
     compiler = _find_compiler()
     flags = [*_FLAGS, *_target_flags(), *host_options(definition.options)]
-    if _reads_own_files(definition):
+    if reads_own_files(definition):
         # Their content is not in the key, so a stored library might be stale.
         return _build(definition, compiler, flags, source, None)
     parts = [*map(_identify, compiler), *flags, _describe_cpu(), _read_headers(), source]
@@ -132,7 +132,7 @@ def _read_headers() -> str:
     )
 
 
-def _reads_own_files(definition: Definition) -> bool:
+def reads_own_files(definition: Definition) -> bool:
     if any(option.startswith(("-I", "-i")) for option in host_options(definition.options)):
         return True
     lines = (line for tokens in definition.tokens.values() for line in split_lines(tokens))

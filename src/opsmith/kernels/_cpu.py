@@ -121,7 +121,7 @@ class CpuBackend:
             if work.partials:
                 each = ctypes.c_ssize_t.in_dll(library, "opsmith_partial_bytes").value
                 workspace = min(work.partials * each, _MOST_COST)
-            is_serial = any(word.startswith("atomic") for word in definition.words)
+            is_serial = ctypes.c_bool.in_dll(library, "opsmith_uses_atomics").value
             entry = ctypes.cast(library.opsmith_kernel, ctypes.c_void_p).value or 0
             schedule, layout = [entry, is_serial, workspace], work.layout
             for units, cost in work.phases:
@@ -153,6 +153,7 @@ def _pack(words: Sequence[int]) -> bytes:
 
 def _divide_elementwise(definition: Definition, call: Call) -> _Work:
     sees_order = "i" in definition.words or definition.uses_coordinates
+    sees_order |= _compiler.reads_own_files(definition)  # Their macros may name `i`.
     loops = plan_loops(call, any_order=not sees_order)
     size = math.prod(call.shape)
     layout = [*raw_words(call), len(loops.kept), *axis_words(loops.kept), size]

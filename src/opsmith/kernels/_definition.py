@@ -82,8 +82,9 @@ class Definition:
 
     @functools.cached_property
     def words(self) -> frozenset[str]:
-        """Every token of the code."""
-        return frozenset(token.text for tokens in self.tokens.values() for token in tokens)
+        """Every token of the code, and of the macros that the options define."""
+        macros = (tokenize(option.partition("=")[2]) for option in self.options)
+        return frozenset(t.text for tokens in (*self.tokens.values(), *macros) for t in tokens)
 
     @functools.cached_property
     def pointed_at(self) -> frozenset[str]:

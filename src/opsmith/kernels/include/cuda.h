@@ -30,7 +30,14 @@
 
 namespace std {}
 
+// Set as the library loads. The compiler knows of atomics in headers and macros; Python does not.
+OPSMITH_EXPORTED bool opsmith_uses_atomics;
+bool opsmith_uses_atomics = false;
+
 namespace _os {
+
+template <class Stored>
+bool notes_atomic = opsmith_uses_atomics = true;
 
 // The type of the arguments' sum. Anything but numbers rules the overload out.
 template <class... Numbers>
@@ -218,11 +225,12 @@ OPSMITH_DEFINE(int, __mulhi, (int a, int b), _os_mulhi(a, b))
 OPSMITH_DEFINE(unsigned, __umulhi, (unsigned a, unsigned b), _os_umulhi(a, b))
 OPSMITH_DEFINE(_os_u64, __umul64hi, (_os_u64 a, _os_u64 b), (unsigned __int128)a * b >> 64)
 
-// A kernel that names an atomic runs on one thread, so these are plain updates. That is faster than
+// A kernel that calls an atomic runs on one thread, so these are plain updates. That is faster than
 // a few threads that contend, and float sums come out the same every time.
 #define OPSMITH_ATOMIC(name, result)                                              \
   template <class Stored, class Given>                                            \
   OPSMITH_INLINE _os::Computed<Stored> name(Stored* address, Given given) {       \
+    (void)&_os::notes_atomic<Stored>;                                             \
     const _os::Computed<Stored> old = *address, value = given;                    \
     *address = result;                                                            \
     return old;                                                                   \
@@ -239,6 +247,7 @@ OPSMITH_ATOMIC(atomicExch, value)
 template <class Stored, class Expected, class Given>
 OPSMITH_INLINE Stored atomicCAS(Stored* address, Expected expected, Given given) {
   // clang-format on
+  (void)&_os::notes_atomic<Stored>;
   const Stored old = *address;
   if (old == Stored(expected)) *address = given;
   return old;
