@@ -132,3 +132,14 @@ def test_division_by_zero_and_assertions_raise(device):
     if device == "cpu" and sys.platform == "linux" and "clang" not in os.environ.get("CXX", ""):
         with pytest.raises(ValueError, match="lowest value by -1"):
             kernel(np.int32([-(2**31)]), -1)
+
+
+@pytest.mark.parametrize("step", [1, 2, -2])
+def test_pointers_step_through_elements_whatever_the_strides(device, step):
+    code = "const T* from = &x[0]; T* to = &(y[0]); to[i] = from[i]"
+    kernel = ElementwiseKernel("raw T x", "raw T y", code)
+    x, whole, expected = np.arange(1, 9), np.zeros(8, int), np.zeros(8, int)
+    expected[::step] = x[::step]
+    for _ in range(2):
+        kernel(x[::step], whole[::step], size=8 // abs(step), device=device)
+        np.testing.assert_array_equal(whole, expected)

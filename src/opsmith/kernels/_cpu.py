@@ -87,10 +87,17 @@ class CpuBackend:
             value = operand.value
             if isinstance(value, np.ndarray):
                 is_readable = value.flags.aligned and value.dtype.isnative
+                is_readable &= value.flags.c_contiguous or not self._is_walked(operand)
                 if not is_readable or any(self._is_overwritten(operand, o) for o in outputs):
                     value = np.array(value, operand.dtype, order="C")
             values.append(value)
         return call.with_values(values)
+
+    def _is_walked(self, operand: Operand) -> bool:
+        """Whether the code may step a pointer through a raw array, as if it were in C order."""
+        parameter, definition = operand.parameter, self._definition
+        is_pointed_at = parameter.is_raw and parameter.name in definition.pointed_at
+        return is_pointed_at and "strides" not in definition.words
 
     def _is_overwritten(self, operand: Operand, output: Operand) -> bool:
         a, b = operand.value, output.value

@@ -4,7 +4,6 @@ import functools
 import math
 from collections.abc import Iterable
 from enum import IntEnum
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -91,10 +90,10 @@ class Definition:
         """The names whose address the code may take."""
         names = set()
         for tokens in self.tokens.values():
-            for at, (sign, name) in enumerate(pairwise(tokens)):
+            for at, sign in enumerate(tokens):
                 is_cast = at > 1 and (tokens[at - 2].text, tokens[at - 1].text) == ("*", ")")
                 if sign.text == "&" and (at == 0 or is_cast or not tokens[at - 1].ends_operand):
-                    names.add(name.text)
+                    names.add(next((t.text for t in tokens[at + 1 :] if t.text != "("), ""))
         return frozenset(names)
 
     def casts_to_pointer(self, type_name: str) -> bool:
