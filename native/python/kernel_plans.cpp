@@ -122,7 +122,7 @@ class KernelCall final : public InterpreterHost {
   bool pack_arguments() {
     for (Index i = 0; i < given_; ++i) {
       void* address = roles_[i] == kScalar ? &scalars_[i] : PyArray_DATA(array(i));
-      if (roles_[i] == kScalar && PyArray_Pack(dtype(i), address, operand(i)) < 0) return false;
+      if (roles_[i] == kScalar && !pack_scalar(i)) return false;
       addresses_[i] = reinterpret_cast<Index>(address);
     }
     return true;
@@ -163,6 +163,12 @@ class KernelCall final : public InterpreterHost {
 
   PyArray_Descr* dtype(Index i) const {
     return reinterpret_cast<PyArray_Descr*>(PyTuple_GET_ITEM(field(kDTypes), i));
+  }
+
+  bool pack_scalar(Index i) {
+    // NumPy would wrap its own scalars into an unsigned type.
+    const Owned value(dtype(i)->kind == 'u' ? PyNumber_Long(operand(i)) : Py_NewRef(operand(i)));
+    return value && PyArray_Pack(dtype(i), &scalars_[i], value.get()) >= 0;
   }
 
   Tensor span(Index i) const {

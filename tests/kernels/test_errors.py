@@ -139,3 +139,11 @@ def test_no_compiler(monkeypatch, tmp_path, variable):
     monkeypatch.setenv(variable, str(tmp_path / "absent"))
     with pytest.raises(RuntimeError, match=r"^kernel: no C\+\+ compiler was found"):
         ElementwiseKernel("T x", "T y", "y = x")(X)
+
+
+@pytest.mark.parametrize("value", [np.int64(300), np.int8(-1), np.float64(-1), np.float32("inf")])
+def test_numpy_scalars_do_not_wrap_into_unsigned_types(value):
+    x = np.ones(2, np.uint8)
+    assert ADD(x, np.int64(200)).tolist() == ADD(x, 200.5).tolist() == [201, 201]
+    with pytest.raises(ValueError, match="y does not fit in uint8"):
+        ADD(x, value)

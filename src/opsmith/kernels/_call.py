@@ -188,7 +188,8 @@ def _cast_scalar(parameter: Parameter, value: Any, dtype: DType) -> Any:
     # Assignment is also how the native code casts the scalars of a repeated call.
     holder = np.empty((), dtype)
     try:
-        holder[()] = value
+        # NumPy would wrap its own scalars into an unsigned type.
+        holder[()] = int(value) if dtype.kind == "u" else value
     except (OverflowError, ValueError) as error:
         raise ValueError(f"{parameter.name} does not fit in {dtype}: {error}") from error
     return holder[()]
