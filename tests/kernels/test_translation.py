@@ -157,3 +157,15 @@ def test_a_device_without_doubles(opencl, monkeypatch):
         half(np.ones(2), device=opencl)
     with pytest.raises(RuntimeError, match="no double precision"):
         ElementwiseKernel("T x", "T y", "y = (double)x")(np.float32([1]), device=opencl)
+
+
+def test_const_references_follow_their_targets(device):
+    kernel = ElementwiseKernel(
+        "",
+        "raw T y",
+        """const T& seen = y[0]; y[0] = 5; y[1] = seen;
+        T v = 1; const auto& r = v; const double& copy = v; y[2] = bump(v, v);
+        y[3] = r; y[4] = copy; y[5] = bump(v + 1, v)""",
+        preamble="T bump(const T& a, T& b) { b += 10; return a; }",
+    )
+    assert kernel(np.zeros(6, int), size=1, device=device).tolist() == [5, 5, 11, 11, 1, 12]

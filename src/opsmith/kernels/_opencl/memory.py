@@ -7,6 +7,8 @@ from opsmith.kernels._opencl.types import (
     Object,
     Pointer,
     Raw,
+    Struct,
+    Type,
     Value,
     computed,
     spell,
@@ -51,6 +53,12 @@ def address_of(context: Context, value: Value) -> Value:
     if not value.space or isinstance(value.type, ArrayOf | Pointer):
         raise context.stream.unsupported(f"the address of {describe(value.type)} here")
     return Value(f"(&{value.text})", Pointer(value.type, value.is_const, value.space))
+
+
+def may_change(value: Value, type: Type) -> bool:
+    """Whether a const reference of this type must follow the value. Otherwise a copy will do."""
+    is_variable = bool(value.space) and not value.is_const and not value.stored_as
+    return is_variable and value.type == type and isinstance(type, Number | Struct)
 
 
 def assign_converted(context: Context, target: Value, operator: str, value: Value) -> Value:

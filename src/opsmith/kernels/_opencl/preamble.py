@@ -32,7 +32,7 @@ class _Parameter(NamedTuple):
     name: str
     type: Type
     is_const: bool
-    is_reference: bool  # One to const is passed by value.
+    is_reference: bool
 
 
 class _Match(NamedTuple):
@@ -226,12 +226,16 @@ class Translator(Statements):
                 raise self.stream.error(f"{function.name} gets no type for {name}")
         with self.replaced(scope=ChainMap(template, self.file_scope)):
             parameters = [self._parameter(*pair) for pair in enumerate(function.parameters)]
+        parameters = [
+            p._replace(is_reference=False) if p.is_const and not memory.may_change(a, p.type) else p
+            for p, a in zip(parameters, arguments, strict=True)
+        ]
         return _Match(function, template, parameters)
 
     def _parameter(self, number: int, tokens: list[Token]) -> _Parameter:
         with self.replaced(stream=self._preamble.over(tokens)):
             type, is_const = self.pointer_to(*self.base_type())
-            is_reference = bool(self.stream.accept("&")) and not is_const
+            is_reference = bool(self.stream.accept("&"))
             name = self.stream.name() if self.stream.peek() else f"_os_unnamed{number}"
             if isinstance(array := self.array_of(type), ArrayOf):
                 type, is_const = Pointer(array.target, is_const), False
@@ -245,9 +249,9 @@ class Translator(Statements):
         for parameter, value in zip(match.parameters, passed, strict=True):
             variable = Value(own_name(parameter.name), value.type, "private", parameter.is_const)
             declarations.append(spell(value.type, variable.text))
-            scope[parameter.name] = (
-                memory.dereference(self, variable) if parameter.is_reference else variable
-            )
+            if parameter.is_reference:
+                variable = memory.dereference(self, variable)._replace(is_const=parameter.is_const)
+            scope[parameter.name] = variable
         body = self._preamble.over(function.body)
         with self.replaced(
             scope=scope, stream=body, lines=[], result_type=VOID, bare_return="return;"

@@ -187,9 +187,12 @@ class Statements(Expressions, ABC):
                 value = Value(f"{{{', '.join(entries) or 0}}}", type)
         elif is_reference and not is_const:
             stream.expect("=")
-            return self._reference(name, type, line)
+            return self._reference(name, type, self.assignment(), line, is_const=False)
         elif stream.accept("="):
-            value = self.convert(self.initialiser(type), type)
+            value = self.initialiser(type)
+            if is_reference and memory.may_change(value, value.type if type == AUTO else type):
+                return self._reference(name, type, value, line, is_const=True)
+            value = self.convert(value, type)
         elif stream.peek() in ("(", "{"):
             value = self.construct(type)
         elif isinstance(type, Struct) and type.constructors:
@@ -206,13 +209,15 @@ class Statements(Expressions, ABC):
         self.emit(f"{prefix}{spell(type, text)}{f' = {value.text}' if value else ''};", line)
         self.declare(name, Value(text, type, space, is_const))
 
-    def _reference(self, name: str, type: Type, line: int) -> None:
-        target = self.assignment()
+    def _reference(
+        self, name: str, type: Type, target: Value, line: int, *, is_const: bool
+    ) -> None:
         if type not in (AUTO, target.type):
             raise self.stream.error(f"the reference {name} has another type than its target")
         pointer = memory.address_of(self, target)
         self.emit(f"{spell(pointer.type, own_name(name))} = {pointer.text};", line)
-        self.declare(name, memory.dereference(self, pointer._replace(text=own_name(name))))
+        referred = memory.dereference(self, pointer._replace(text=own_name(name)))
+        self.declare(name, referred._replace(is_const=referred.is_const or is_const))
 
     def _entries(self, array: ArrayOf) -> list[str]:
         stream = self.stream
