@@ -169,3 +169,17 @@ def test_const_references_follow_their_targets(device):
         preamble="T bump(const T& a, T& b) { b += 10; return a; }",
     )
     assert kernel(np.zeros(6, int), size=1, device=device).tolist() == [5, 5, 11, 11, 1, 12]
+
+
+def test_the_preamble_hides_only_the_built_in_names_that_it_matches(device):
+    preamble = """
+    int max(int a, int b) { return 100; }
+    double max(double a, double b, double c) { return 1000; }
+    #ifndef M_PI
+    #define M_PI 3
+    #endif"""
+    code = "y = max(x, 0.5) + max(1, 2) + max(1, 2, 3); z = M_PI"
+    y, z = ElementwiseKernel("T x", "T y, T z", code, preamble=preamble)(
+        np.array([0.25, 0.75]), device=device
+    )
+    assert (y.tolist(), z[0]) == ([1100.5, 1100.75], np.pi)

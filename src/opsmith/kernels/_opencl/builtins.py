@@ -14,6 +14,7 @@ from opsmith.kernels._opencl.types import (
     VOID,
     Number,
     Pointer,
+    Struct,
     Value,
     common,
     real,
@@ -133,6 +134,18 @@ def call(context: Context, name: str, arguments: list[Value]) -> Value | None:
     text, result = _REAL[stem]
     number = FLOAT if is_single else real(INT, *map(context.number, arguments))
     return _apply(context, name, text, result or number, number, arguments)
+
+
+def follows_arguments(name: str) -> bool:
+    """Whether a function takes numbers of any type as they are."""
+    return name in _REAL or name in ("min", "max", "abs")
+
+
+def could_take(name: str, arguments: list[Value]) -> bool:
+    if not follows_arguments(name):
+        return not any(isinstance(argument.type, Struct) for argument in arguments)
+    count = _REAL[name][0].count("{}") if name in _REAL else 1 if name == "abs" else 2
+    return len(arguments) == count and all(isinstance(a.type, Number) for a in arguments)
 
 
 def fills_arguments(name: str) -> bool:

@@ -40,6 +40,10 @@ class Expressions(Context, ABC):
     ) -> Value:
         """Translate a call of the preamble's function or constructor."""
 
+    @abstractmethod
+    def fits_exactly(self, function: Function, arguments: list[Value]) -> bool:
+        """Whether a function that is no template takes the arguments without a conversion."""
+
     def expression(self) -> Value:
         value = self.assignment()
         while self.stream.accept(","):
@@ -308,11 +312,11 @@ class Expressions(Context, ABC):
             overloads = meaning if isinstance(meaning, list) else []
             with self.replaced(_fills_arguments=not overloads and builtins.fills_arguments(name)):
                 arguments = self._arguments()
-            # The preamble may overload a built-in name for its own structs.
-            if overloads and not all(map(self._takes_struct, overloads)):
+            # The preamble may overload a built-in name for some types only.
+            if overloads and not self._loses_to_builtin(name, overloads, arguments):
                 return self.call_own(overloads, explicit, arguments)
-            has_struct = any(isinstance(argument.type, Struct) for argument in arguments)
-            if not (overloads and has_struct) and (value := builtins.call(self, name, arguments)):
+            is_own = overloads and not builtins.could_take(name, arguments)
+            if not is_own and (value := builtins.call(self, name, arguments)):
                 return value
             if overloads:
                 return self.call_own(overloads, explicit, arguments)
@@ -320,6 +324,14 @@ class Expressions(Context, ABC):
         if stream.peek(1) in ("(", "<", "::"):
             raise stream.error(f"'{name}' is not declared, or is not supported on OpenCL")
         raise stream.error(f"'{name}' was not declared")
+
+    def _loses_to_builtin(
+        self, name: str, overloads: list[Function], arguments: list[Value]
+    ) -> bool:
+        own = [function for function in overloads if not self._takes_struct(function)]
+        if not builtins.follows_arguments(name):
+            return not own
+        return not any(f.template or self.fits_exactly(f, arguments) for f in own)
 
     def _takes_struct(self, function: Function) -> bool:
         words = (token.text for parameter in function.parameters for token in parameter)

@@ -95,6 +95,12 @@ class Translator(Statements):
             f"{instance[0]}({', '.join(['_os_state', *(v.text for v in passed)])})", instance[1]
         )
 
+    def fits_exactly(self, function: Function, arguments: list[Value]) -> bool:
+        if len(function.parameters) != len(arguments):
+            return False
+        pairs = zip(self._match(function, [], arguments).parameters, arguments, strict=True)
+        return not any(_distance(parameter.type, argument) for parameter, argument in pairs)
+
     def _template_header(self) -> list[str]:
         stream = self.stream
         names: list[str] = []

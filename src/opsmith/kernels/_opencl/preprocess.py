@@ -5,6 +5,7 @@ from typing import NamedTuple
 from opsmith.kernels._compiler import host_options
 from opsmith.kernels._cpu_source import BUILT_IN_HEADERS
 from opsmith.kernels._definition import Definition
+from opsmith.kernels._opencl.builtins import CONSTANTS
 from opsmith.kernels._opencl.stream import Stream, split_commas
 from opsmith.kernels._tokens import Token, included_header, split_lines, tokenize
 
@@ -47,7 +48,9 @@ class Preprocessor:
         line.expect("#")
         directive = line.name()
         if directive in ("ifdef", "ifndef"):
-            conditions.append((line.name() in self._macros) == (directive == "ifdef"))
+            name = line.name()
+            is_defined = name in self._macros or (name in CONSTANTS and name.isupper())
+            conditions.append(is_defined == (directive == "ifdef"))
         elif directive in ("else", "endif"):
             if not conditions:
                 raise line.error(f"#{directive} has no #ifdef")
