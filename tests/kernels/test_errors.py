@@ -147,3 +147,15 @@ def test_numpy_scalars_do_not_wrap_into_unsigned_types(value):
     assert ADD(x, np.int64(200)).tolist() == ADD(x, 200.5).tolist() == [201, 201]
     with pytest.raises(ValueError, match="y does not fit in uint8"):
         ADD(x, value)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "code"),
+    [("int32", "y = x / d"), ("int64", "T v[] = {x}; int k = 0; y = v[k++] %= d")],
+)
+def test_dividing_the_lowest_integer_by_minus_one(device, dtype, code):
+    kernel = ElementwiseKernel("T x, T d", "T y", code)
+    x = np.array([7, np.iinfo(dtype).min], dtype)
+    assert kernel(x[:1], -4, device=device).tolist() == [3 if "%" in code else -1]
+    with pytest.raises(ValueError, match="lowest value by -1"):
+        kernel(x, -1, device=device)

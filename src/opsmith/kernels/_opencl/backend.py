@@ -135,7 +135,9 @@ def _raise_first(records: Array, call: Call, name: str, program: Program) -> Non
     if kind == _ASSERTION:
         raise RuntimeError(f"assert({program.assertions[subject]}) failed")
     if kind not in (_FLAT, _COORDINATES):
-        raise ValueError("integer division by zero")
+        raise ValueError(
+            f"integer division {'of the lowest value by -1' if subject else 'by zero'}"
+        )
     operand = call.operands[subject]
     where = index[0] if kind == _FLAT else tuple(index[: len(operand.shape)])
     raise IndexError(

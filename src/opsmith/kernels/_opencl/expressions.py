@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 
-from opsmith.kernels._opencl import builtins, memory, types
+from opsmith.kernels._opencl import builtins, division, memory, types
 from opsmith.kernels._opencl.context import AUTO, Context, describe
 from opsmith.kernels._opencl.types import (
     BOOL,
@@ -117,8 +117,8 @@ class Expressions(Context, ABC):
 
     def _assign(self, target: Value, operator: str, value: Value) -> Value:
         self._check_writable(target)
-        if operator in ("/=", "%="):
-            value = self._divisor(target, value)
+        if operator in ("/=", "%=") and division.may_fault(self, target, value):
+            return division.divide_into(self, target, operator[0], value)
         if target.stored_as:
             return memory.assign_converted(self, target, operator, value)
         if operator != "=" or isinstance(target.type, Number):
@@ -136,16 +136,6 @@ class Expressions(Context, ABC):
             raise self.stream.error("assignment of a read-only value; inputs are const")
         if not target.space or isinstance(target.type, ArrayOf):
             raise self.stream.error("the target of the assignment is not a variable")
-
-    def _divisor(self, dividend: Value, divisor: Value) -> Value:
-        number = self.number(divisor)
-        is_safe = divisor.text.strip("()").isdigit() and int(divisor.text.strip("()")) > 0
-        if common(self.number(dividend), number).is_float or is_safe:
-            return divisor
-        if divisor.is_literal and dividend.is_literal:
-            return divisor
-        self.can_fault = True
-        return Value(f"(({number.name})_os_nonzero(_os_state, {divisor.text}))", number)
 
     def _conditional(self, test: Value) -> Value:
         first = memory.decay(self.expression())
@@ -167,8 +157,9 @@ class Expressions(Context, ABC):
             self.stream.next()
             right = self._binary(_PRECEDENCE[operator] + 1)
             type = self._result_type(operator, memory.decay(left), memory.decay(right))
-            if operator in ("/", "%"):
-                right = self._divisor(left, right)
+            if operator in ("/", "%") and division.may_fault(self, left, right):
+                left = division.divide(self, left, operator, right)
+                continue
             is_literal = left.is_literal and right.is_literal
             left = Value(f"{left.text} {operator} {right.text}", type, is_literal=is_literal)
 

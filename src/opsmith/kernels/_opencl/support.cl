@@ -16,8 +16,8 @@ typedef ulong _os_u64;
 
 // A report is a word that holds two counters, a sink, and the records of faults.
 enum { _os_SINK = 8, _os_FIRST_RECORD = 16, _os_RECORDS = 32 };
-enum { _os_ITEM, _os_KIND, _os_SUBJECT, _os_INDEX };                       // A record's words.
-enum { _os_FLAT = 1, _os_COORDINATES, _os_ASSERTION, _os_ZERO_DIVISOR };  // Its kinds.
+enum { _os_ITEM, _os_KIND, _os_SUBJECT, _os_INDEX };                   // A record's words.
+enum { _os_FLAT = 1, _os_COORDINATES, _os_ASSERTION, _os_DIVISION };  // Its kinds.
 
 typedef struct {
   __global long* report;
@@ -57,11 +57,6 @@ __global char* _os_flat(_os_State* state, __global char* data, __global const lo
 
 void _os_assert(_os_State* state, bool holds, int number) {
   if (!holds) _os_fail(state, _os_ASSERTION, number);
-}
-
-long _os_nonzero(_os_State* state, long divisor) {
-  if (!divisor) _os_fail(state, _os_ZERO_DIVISOR, 0);
-  return divisor ? divisor : 1;
 }
 
 int _os_ffs(ulong x) { return 64 - (int)clz(x & -x); }
