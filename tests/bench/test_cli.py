@@ -143,6 +143,14 @@ def test_existing_files_are_left_alone(opsmith_command, tmp_path, out, message):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+def test_a_mere_folder_is_no_backend(opsmith_command, tmp_path, monkeypatch):
+    (tmp_path / "checkout").mkdir()
+    monkeypatch.chdir(tmp_path)
+    code, _, err = opsmith_command(f"{TINY} --backend checkout")
+    assert code == 2
+    assert "a folder with no __init__.py" in err
+
+
 def test_a_wrong_opsmith_exits_1(opsmith_command, write_interpreter):
     python = write_interpreter("import opsmith; opsmith.npx.softmax = lambda x, axis: x")
     code, out, _ = opsmith_command(f"{TINY} --backend numpy", f"opsmith={python}")
@@ -270,6 +278,8 @@ def test_another_index_page_is_left_alone(opsmith_command, tmp_path):
         ("--backend=a b svd", "--backend=a --backend b svd"),
         ("--backend random a mine.toml", "--backend random --backend a mine.toml"),
         ("--axis -1 -2 typo", "--axis -1 --axis -2 typo"),
+        ("--backend a np.all npx.pick", "--backend a np.all npx.pick"),
+        ("--shape 2 random:3 add", "--shape 2 --shape random:3 add"),
         ("--info --shape 2 3", "--info --shape 2 3"),
     ],
 )

@@ -51,7 +51,7 @@ def test_shapes_axes_and_dtypes_multiply():
 
 def test_the_shape_that_errors_suggest_is_accepted():
     for operator in map(OPERATORS.get, AVAILABLE):
-        name = f"{'np' if operator.is_numpy else 'npx'}.{operator.name}"
+        name = f"{'np' if operator.is_numpy else operator.namespace}.{operator.name}"
         assert select([name], shapes=[example_shapes(operator)]).skipped == []
 
 

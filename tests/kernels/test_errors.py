@@ -110,7 +110,7 @@ def test_a_compile_error_shows_the_users_line(device):
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("x = 1", "read-only"),
+        ("x = 1", "read-only|const-qualified"),
         ("y = x % 2", "invalid operands"),
         ("int at[] = {0}; y = r[at]", "one entry for each axis"),
     ],
@@ -139,3 +139,23 @@ def test_no_compiler(monkeypatch, tmp_path, variable):
     monkeypatch.setenv(variable, str(tmp_path / "absent"))
     with pytest.raises(RuntimeError, match=r"^kernel: no C\+\+ compiler was found"):
         ElementwiseKernel("T x", "T y", "y = x")(X)
+
+
+@pytest.mark.parametrize("value", [np.int64(300), np.int8(-1), np.float64(-1), np.float32("inf")])
+def test_numpy_scalars_do_not_wrap_into_unsigned_types(value):
+    x = np.ones(2, np.uint8)
+    assert ADD(x, np.int64(200)).tolist() == ADD(x, 200.5).tolist() == [201, 201]
+    with pytest.raises(ValueError, match="y does not fit in uint8"):
+        ADD(x, value)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "code"),
+    [("int32", "y = x / d"), ("int64", "T v[] = {x}; int k = 0; y = v[k++] %= d")],
+)
+def test_dividing_the_lowest_integer_by_minus_one(device, dtype, code):
+    kernel = ElementwiseKernel("T x, T d", "T y", code)
+    x = np.array([7, np.iinfo(dtype).min], dtype)
+    assert kernel(x[:1], -4, device=device).tolist() == [3 if "%" in code else -1]
+    with pytest.raises(ValueError, match="lowest value by -1"):
+        kernel(x, -1, device=device)

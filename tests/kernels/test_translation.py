@@ -157,3 +157,29 @@ def test_a_device_without_doubles(opencl, monkeypatch):
         half(np.ones(2), device=opencl)
     with pytest.raises(RuntimeError, match="no double precision"):
         ElementwiseKernel("T x", "T y", "y = (double)x")(np.float32([1]), device=opencl)
+
+
+def test_const_references_follow_their_targets(device):
+    kernel = ElementwiseKernel(
+        "",
+        "raw T y",
+        """const T& seen = y[0]; y[0] = 5; y[1] = seen;
+        T v = 1; const auto& r = v; const double& copy = v; y[2] = bump(v, v);
+        y[3] = r; y[4] = copy; y[5] = bump(v + 1, v)""",
+        preamble="T bump(const T& a, T& b) { b += 10; return a; }",
+    )
+    assert kernel(np.zeros(6, int), size=1, device=device).tolist() == [5, 5, 11, 11, 1, 12]
+
+
+def test_the_preamble_hides_only_the_built_in_names_that_it_matches(device):
+    preamble = """
+    int max(int a, int b) { return 100; }
+    double max(double a, double b, double c) { return 1000; }
+    #ifndef M_PI
+    #define M_PI 3
+    #endif"""
+    code = "y = max(x, 0.5) + max(1, 2) + max(1, 2, 3); z = M_PI"
+    y, z = ElementwiseKernel("T x", "T y, T z", code, preamble=preamble)(
+        np.array([0.25, 0.75]), device=device
+    )
+    assert (y.tolist(), z[0]) == ([1100.5, 1100.75], np.pi)

@@ -72,13 +72,11 @@ def choose_backends(
     if requests:
         chosen = [_parse(request, "--backend") for request in requests]
     else:
-        chosen = [
-            (library, "")
-            for library in available_libraries()
-            if _suits(library, device, categories)
-        ]
+        chosen = [(library, "") for library in available_libraries() if _suits(library, device)]
         elsewhere = {library for library, _ in environments}
-        chosen = [each for each in chosen if each[0] in elsewhere or _is_default(each[0])]
+        chosen = [
+            each for each in chosen if each[0] in elsewhere or _is_default(each[0], categories)
+        ]
 
     backends = []
     seen: Counter[str] = Counter()
@@ -100,13 +98,12 @@ def _is_importable(module: str) -> bool:
         return False
 
 
-def _is_default(library: str) -> bool:
-    return library not in LIBRARIES or LIBRARIES[library].by_default
+def _is_default(library: str, categories: Collection[str]) -> bool:
+    known = LIBRARIES.get(library)
+    return known is None or known.by_default or known.joins_for in categories
 
 
-def _suits(library: str, device: str | None, categories: Collection[str]) -> bool:
-    if library in LIBRARIES and LIBRARIES[library].only_for not in ("", *categories):
-        return False
+def _suits(library: str, device: str | None) -> bool:
     if device is None or library == "numpy" or library not in LIBRARIES:
         return True
     return device in LIBRARIES[library].devices

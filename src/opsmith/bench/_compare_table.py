@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ._compare import Change, Comparison, Outcome
-from ._results import Measurement
+from ._results import Measurement, Settings
 from ._table import distinct_labels, format_time, plain_table, printable
 
 _MOST_LISTED = 10  # Of the rows that call for no action.
@@ -27,8 +27,9 @@ def print_comparison(console: Console, comparison: Comparison) -> None:
     for outcome in Outcome:
         if changes := [change for change in comparison.changes if change.outcome is outcome]:
             _print_changes(console, outcome, changes)
-    _print_unmatched(console, "OLD", comparison.only_old)
-    _print_unmatched(console, "NEW", comparison.only_new)
+    _print_other_work(console, comparison.changes)
+    _print_some(console, "Only in OLD, and not compared", comparison.only_old)
+    _print_some(console, "Only in NEW, and not compared", comparison.only_new)
 
     counts = Counter(change.outcome for change in comparison.changes)
     tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
@@ -36,11 +37,21 @@ def print_comparison(console: Console, comparison: Comparison) -> None:
     if ratios := [change.ratio for change in comparison.changes if change.ratio]:
         console.print(f"New time over old, geometric mean: {geometric_mean(ratios):.2f}x.")
     if counts[Outcome.INCONCLUSIVE]:
-        console.print("To settle inconclusive cases, run both again on a quieter machine.")
+        console.print(
+            f"To settle inconclusive cases, run both again {_remedy(comparison)}.", soft_wrap=True
+        )
     if count := len(comparison.regressions):
         console.print(f"{count} confirmed regression{'s' * (count > 1)}.", style="bold red")
     else:
         console.print("No confirmed regression.")
+
+
+def _remedy(comparison: Comparison) -> str:
+    unsettled = (each for each in comparison.changes if each.outcome is Outcome.INCONCLUSIVE)
+    fewest = min(len(run.rounds) for each in unsettled for run in (each.old, each.new))
+    if fewest < Settings.rounds:
+        return f"with --runs {Settings.runs}: some had only {fewest} round{'s' * (fewest > 1)}"
+    return "on a quieter machine"
 
 
 def _print_changes(console: Console, outcome: Outcome, changes: list[Change]) -> None:
@@ -71,12 +82,26 @@ def _print_changes(console: Console, outcome: Outcome, changes: list[Change]) ->
     console.print()
 
 
-def _print_unmatched(console: Console, run: str, cells: Sequence[str]) -> None:
-    if cells:
-        console.print(f"Only in {run}, and not compared: {len(cells)}")
-        for cell in cells[:_MOST_LISTED]:
-            console.print(f"  {printable(cell)}", soft_wrap=True)
-        console.print("  ...\n" if len(cells) > _MOST_LISTED else "")
+def _print_other_work(console: Console, changes: Sequence[Change]) -> None:
+    """A call that now returns a view or a narrower dtype is faster for doing less."""
+    lines = [
+        f"{change.backend} {change.case.key}: {_flags(change.old)}, and now {_flags(change.new)}"
+        for change in changes
+        if change.ratio and set(change.old.flags) != set(change.new.flags)
+    ]
+    _print_some(console, "The flags differ, so the work may differ too", lines)
+
+
+def _flags(measurement: Measurement) -> str:
+    return " ".join(measurement.flags) or "no flag"
+
+
+def _print_some(console: Console, title: str, lines: Sequence[str]) -> None:
+    if lines:
+        console.print(f"{title}: {len(lines)}")
+        for line in lines[:_MOST_LISTED]:
+            console.print(f"  {printable(line)}", soft_wrap=True)
+        console.print("  ...\n" if len(lines) > _MOST_LISTED else "")
 
 
 def _label(change: Change, label: str) -> str:
