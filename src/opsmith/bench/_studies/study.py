@@ -64,7 +64,12 @@ class Study(ABC):
             return settings
         patience_s = _PATIENCE_SHARE * settings.patience_s
         return replace(
-            settings, budget_s=self.budget_s, fewest_rounds=_FEWEST_ROUNDS, patience_s=patience_s
+            settings,
+            budget_s=self.budget_s,
+            rounds=Settings.rounds,
+            fewest_rounds=_FEWEST_ROUNDS,
+            passes=1,  # A second pass would load, and in TVM compile, every case again.
+            patience_s=patience_s,
         )
 
     def refuse_others(self, folder: Path) -> None:
