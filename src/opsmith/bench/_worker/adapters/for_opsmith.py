@@ -48,13 +48,13 @@ class OpsmithAdapter(Adapter):
         return partial(Call, function)
 
     def find_formula(self, formula: Formula) -> Binder:
-        from opsmith.kernels import ElementwiseKernel, ReductionKernel
+        import opsmith.kernels as kernels
 
         inputs = ", ".join(f"T {name}" for name in formula.operands)
         code = formula.spell("T({})")
         if formula.is_summed:
-            return partial(Call, ReductionKernel(inputs, "T z", code, "a + b", "z = a", 0))
-        return partial(Call, ElementwiseKernel(inputs, "T z", f"z = {code}"))
+            return partial(Call, kernels.ReductionKernel(inputs, "T z", code, "a + b", "z = a", 0))
+        return partial(Call, kernels.ElementwiseKernel(inputs, "T z", f"z = {code}"))
 
     def binary_binders(self) -> dict[str, Binder]:
         refused = opsmith_binary.CPU_ONLY if self.has_own_arrays else ()
