@@ -39,6 +39,13 @@ def few_distinct(rng, shape, dtype):
     return rng.choice(any_bits(rng, 5, dtype), shape)
 
 
+def few_but_one(rng, shape, dtype):
+    """A sample of the row is likely to miss the odd one."""
+    x = few_distinct(rng, shape, dtype)
+    x[..., -1] = any_bits(rng, 1, dtype)[0]
+    return x
+
+
 def extremes(rng, shape, dtype):
     if np.dtype(dtype).kind == "f":
         pool = [0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, np.finfo(dtype).max, 1, -1]
@@ -78,6 +85,7 @@ FAMILIES = [
     any_bits,
     bell,
     few_distinct,
+    few_but_one,
     extremes,
     clustered,
     ascending,

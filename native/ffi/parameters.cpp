@@ -49,7 +49,7 @@ void* Out::allocate(Dims shape, DType dtype) const {
             " is too large for any array");
   }
   void* memory = host.allocate(shape, dtype);
-  if (!memory) fail(ErrorKind::kMemory, "no memory for a ", dtype, " result of shape ", shape);
+  if (!memory) fail(ErrorKind::kMemory, "no memory for a result of shape ", shape, " in ", dtype);
   return memory;
 }
 

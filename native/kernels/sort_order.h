@@ -4,6 +4,7 @@
 // however the keys are spread. Threads share the split by parts, and the sorting by buckets.
 #pragma once
 
+#include "kernels/sort_few.h"
 #include "kernels/sort_radix.h"
 
 namespace opsmith {
@@ -58,6 +59,8 @@ struct RowOrder {
     fill(Range{0, count});
     const Summary<Key> summary = summarize(keys, count);
     if (summary.ascends) return keep_order();
+    Index next[FewKeys<Key>::kMost];
+    if (order_few(1, next)) return true;
     const ItemCode<Key> code(summary, bit_width(count - 1));
     code.pack_each(keys, 0, count, order);
     const RadixSorter sorter(phases.scratch, spare, code.position_bits);
@@ -131,7 +134,24 @@ struct RowOrder {
     if (!filled) return false;
     Summary<Key> summary = t.summaries[0];
     for (Index part = 1; part < sizes.parts; ++part) summary.extend(t.summaries[part]);
-    return summary.ascends ? keep_order() : split_and_sort(t, summary);
+    if (summary.ascends) return keep_order();
+    return order_few(sizes.parts, reinterpret_cast<Index*>(t.counts)) || split_and_sort(t, summary);
+  }
+
+  // False if the row has more than a few distinct keys, or if the call is being abandoned, which
+  // the next phase then finds too. `next` is room for FewKeys::kMost entries a part.
+  bool order_few(Index parts, Index* next) const {
+    const FewKeys<Key> few(keys, count);
+    if (few.size() == 0) return false;
+    __builtin_memset(next, 0, parts * few.kMost * sizeof *next);
+    const auto tally = [&](Index part, Range chunk, bool) {
+      few.count(chunk, next + part * few.kMost);
+    };
+    const auto place = [&](Index part, Range chunk, bool) {
+      few.place(chunk, next + part * few.kMost, order);
+    };
+    return each_chunk(parts, 1, tally) && few.counts_to_starts(next, parts) == count &&
+           each_chunk(parts, 4, place);
   }
 
   bool split_and_sort(const Tables& t, Summary<Key> summary) const {

@@ -81,9 +81,10 @@ OPSMITH_INLINE Index find_descent(const Item* items, Index from, Index count) {
   return find_pair(items, from, count, [](auto previous, auto item) { return previous > item; });
 }
 
-inline void insertion_sort(Item* items, Index count) {
+template <class T>
+void insertion_sort(T* items, Index count) {
   for (Index i = 1; i < count; ++i) {
-    const Item item = items[i];
+    const T item = items[i];
     Index at = i;
     for (; at > 0 && items[at - 1] > item; --at) items[at] = items[at - 1];
     items[at] = item;

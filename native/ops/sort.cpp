@@ -65,6 +65,7 @@ class PoolWorkers : public Workers {
  private:
   static bool run_phase(void* context, Index units, double cost, Body body, const void* closure) {
     PoolWorkers& self = *static_cast<PoolWorkers*>(context);
+    if (self.failure_) return false;
     try {
       parallel_for(self.host_, units, cost, [&](const Share& share) { body(closure, share); });
     } catch (...) {
