@@ -90,5 +90,7 @@ def test_kernels_do_not_share_tables_of_one_name():
             static const U table[] = {{{first}, 2, 3}};
             return table[at];
         }}"""
-        kernel = opsmith.kernels.ElementwiseKernel("T x", "T y", "y = look_up<T>(x)", preamble=preamble)
+        kernel = opsmith.kernels.ElementwiseKernel(
+            "T x", "T y", "y = look_up<T>(x)", preamble=preamble
+        )
         assert kernel(np.arange(3)).tolist() == [first, 2, 3]

@@ -164,3 +164,12 @@ def test_identities_that_are_python_values(device):
     assert_same(every(x, axis=1, device=device), np.array([False, False, True]))
     least = reduce("T x", "T y", "x", "min(a, b)", "y = a", np.inf, "least")
     assert_same(least(x[:, :0], axis=1, device=device), np.full(3, np.inf, "float32"))
+
+
+@pytest.mark.parametrize(("length", "identity"), [(3, "0"), (16, None), (43, "0")])
+def test_many_short_rows(length, identity):
+    x = np.random.default_rng(0).integers(-99, 99, (2, 4200, length + 1))[:, 1:, 1:]
+    kernel = ReductionKernel("T x, T w", "T y", "x * w * _J + _i", "a + b", "y = a", identity)
+    w = np.arange(length)
+    positions = np.arange(2 * 4199).reshape(2, -1)
+    assert_same(kernel(x, w, axis=2), (x * w * w).sum(2) + positions * length)

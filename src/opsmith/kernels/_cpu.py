@@ -26,6 +26,7 @@ _CHEAP_CYCLES, _GRAIN = 50, 64
 # An accumulator takes at most a few hundred values in a row, which bounds a float sum's error.
 _SEGMENT_ALONG, _SEGMENT_ACROSS = 8192, 256
 _WIDEST_TILE = 1024  # Its accumulators stay in the L1 cache.
+_LONGEST_SHORT_ROW, _MANY_ROWS = 64, 4096
 _FEWEST_LANES = 8  # As in include/reduction.h.
 
 
@@ -178,7 +179,8 @@ def _divide_elementwise(definition: Definition, call: Call) -> _Work:
 def _divide_reduction(definition: Definition, call: Call) -> _Work:
     loops = plan_loops(call)
     outputs, length = math.prod(call.out_shape), call.reduced_length
-    across = _runs_across(call, loops)
+    run = length if _has_many_short_rows(call, loops) else 0
+    across = not run and _runs_across(call, loops)
     inner = loops.kept[-1] if across else loops.reduced[-1]
     cycles = _guess_cycles(definition, call, inner)
     segment_length = _SEGMENT_ACROSS if across else _SEGMENT_ALONG
@@ -193,11 +195,18 @@ def _divide_reduction(definition: Definition, call: Call) -> _Work:
     for axes in loops:
         layout += [len(axes), *axis_words(axes)]
     layout += [outputs, length, width, tiles_per_row, tiles, segment_length, segments]
-    variant = Variant(_slots(call, inner, loops.kept[-1]), across=across)
+    variant = Variant(_slots(call, inner, loops.kept[-1]), across=across, run=run)
     folding = tiles * segments, outputs * (length * cycles + 5)
     if segments == 1:
         return _Work(variant, layout, [folding])
     return _Work(variant, layout, [folding, (tiles, outputs * (segments + 5))], outputs * segments)
+
+
+def _has_many_short_rows(call: Call, loops: Loops) -> bool:
+    """Whether code for this very length repays its compile: a short loop is mostly overhead."""
+    row = loops.reduced[-1]
+    is_short = len(loops.reduced) == 1 and 1 < row.size <= _LONGEST_SHORT_ROW
+    return is_short and loops.kept[-1].size >= _MANY_ROWS and not _count_scattered(call, row)
 
 
 def _runs_across(call: Call, loops: Loops) -> bool:

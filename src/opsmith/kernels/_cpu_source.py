@@ -57,6 +57,7 @@ class Variant(NamedTuple):
     indexer_rank: int | None = None  # None unless the code asks for coordinates.
     grain: int = 1  # Elements in a unit of an elementwise kernel.
     across: bool = False  # Whether a reduction's vectors run across its outputs.
+    run: int = 0  # A reduction's length, if that is compiled in.
 
 
 def generate(definition: Definition, variant: Variant) -> str:
@@ -161,8 +162,8 @@ class _Writer:
       {{ const _type_reduce a = _os_result;{self._code("post_map_expr")}; }}\
 {self._stores("_os_out_strides")}
   }};
-  _os::reduce<{_flag(self._variant.across)}>(_os_work, _os_cuts, _os_origin, _os_identity, _os_map,
-                     _os_combine, _os_finish);"""
+  _os::reduce<{_flag(self._variant.across)}, {self._variant.run}>(
+      _os_work, _os_cuts, _os_origin, _os_identity, _os_map, _os_combine, _os_finish);"""
         types = f"""\
 using _type_reduce = {reduce_type};
 using _os_Partial = {partial};

@@ -57,10 +57,18 @@ struct Folder {
   const Map& map;
   const Combine& combine;
 
-  // Folds a range of the reduced axes for each output of a tile.
-  template <bool kAcross>
+  // Folds a range of the reduced axes for each output of a tile. Unless kRun is 0, the range is
+  // one run of that length.
+  template <bool kAcross, Index kRun>
   OPSMITH_INLINE void fold(const Addresses<kArrays>& origin, Index output, Index width, Index begin,
                            Index end, Partial* __restrict partials) const {
+    if constexpr (kRun > 0) {
+      Addresses<kArrays> run = origin;
+      for (Index k = 0; k < width; ++k, cuts.kept.advance(run, 0, 1)) {
+        partials[k] = fold_run<true>(run, output + k, 0, kRun);
+      }
+      return;
+    }
     for (Index k = 0; k < width; ++k) partials[k] = identity;
     const auto visit = [&](Addresses<kArrays> run, Index first, Index count) OPSMITH_INLINED {
       if constexpr (kAcross) {
@@ -79,6 +87,7 @@ struct Folder {
   }
 
   // Vectorised along the run. The wide loop hides the latency of `combine`.
+  template <bool kIsCountFixed = false>
   OPSMITH_INLINE Partial fold_run(const Addresses<kArrays>& run, Index output, Index first,
                                   Index count) const {
     const auto term = [&](Index k) OPSMITH_INLINED { return map(run, k, output, first + k); };
@@ -102,8 +111,12 @@ struct Folder {
       };
       total = join(combine, join(combine, pair(0), pair(2)), join(combine, pair(1), pair(3)));
     }
+    if constexpr (kIsCountFixed) {
+      for (; k < count; ++k) total = join(combine, total, Partial(term(k)));
+    } else {
 #pragma GCC unroll 1
-    for (; k < count; ++k) total = join(combine, total, Partial(term(k)));
+      for (; k < count; ++k) total = join(combine, total, Partial(term(k)));
+    }
     return total;
   }
 
@@ -137,7 +150,8 @@ struct Folder {
 };
 
 // `finish(addresses, k, output, result)` writes the k-th output of a tile.
-template <bool kAcross, class Partial, int kArrays, class Map, class Combine, class Finish>
+template <bool kAcross, Index kRun, class Partial, int kArrays, class Map, class Combine,
+          class Finish>
 OPSMITH_INLINE void reduce(const Work& work, const Cuts<kArrays>& cuts,
                            const Addresses<kArrays>& origin, const Partial& identity,
                            const Map& map, const Combine& combine, const Finish& finish) {
@@ -159,7 +173,7 @@ OPSMITH_INLINE void reduce(const Work& work, const Cuts<kArrays>& cuts,
     if (work.phase == 0) {
       const Index begin = segment * cuts.segment_length;
       const Index end = lesser(begin + cuts.segment_length, cuts.length);
-      folder.template fold<kAcross>(addresses, output, width, begin, end, partials);
+      folder.template fold<kAcross, kRun>(addresses, output, width, begin, end, partials);
       if (cuts.segments > 1) continue;
     } else {
       folder.join_segments(partials, width);
