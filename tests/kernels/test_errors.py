@@ -1,5 +1,7 @@
 """Each kind of bad input has its own message, which starts with the kernel's name."""
 
+import shutil
+
 import numpy as np
 import pytest
 from helpers import normal
@@ -159,3 +161,19 @@ def test_dividing_the_lowest_integer_by_minus_one(device, dtype, code):
     assert kernel(x[:1], -4, device=device).tolist() == [3 if "%" in code else -1]
     with pytest.raises(ValueError, match="lowest value by -1"):
         kernel(x, -1, device=device)
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs Clang")
+def test_clang_reports_divisions_and_lets_sums_wrap(monkeypatch):
+    monkeypatch.setenv("CXX", "clang++")
+    kernel = ElementwiseKernel("T x, T d", "T y", "y = (x + 1) / d")
+    x = np.array([2**31 - 1], np.int32)
+    assert kernel(x, 2).tolist() == [-(2**30)]
+    with pytest.raises(ValueError, match="lowest value by -1"):
+        kernel(x, -1)
+
+
+def test_dividing_a_constant_by_a_constant_zero(device):
+    kernel = ElementwiseKernel("T x", "T y", "y = x + 8 / PARTS", options=("-DPARTS=0",))
+    with pytest.raises(ValueError, match="division by zero"):
+        kernel(X, device=device)

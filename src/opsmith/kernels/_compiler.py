@@ -27,10 +27,8 @@ _FLAGS = (
     # Code for GPUs relies on overflow that wraps, and puns types freely.
     *("-fwrapv", "-fno-strict-aliasing", "-fsigned-char", "-Wno-narrowing", "-Werror=return-type"),
     # A division that would kill the process calls include/faults.h instead.
-    *("-fsanitize=integer-divide-by-zero", "-fno-sanitize-recover=all"),
+    *("-fsanitize=integer-divide-by-zero,signed-integer-overflow", "-fsanitize-recover=all"),
 )
-# With -fwrapv, GCC applies this to division alone. Clang would check every sum.
-_GCC_FLAGS = ("-fsanitize=signed-integer-overflow",)
 # These choose a GPU, or allow it to be less exact. A CPU does without them.
 _GPU_OPTIONS = (
     *("--", "-arch", "-std", "-lineinfo", "-maxrregcount"),
@@ -176,9 +174,8 @@ def _build(
     with tempfile.TemporaryDirectory(prefix="opsmith-") as folder:
         text, code, library = (Path(folder, f"kernel.{kind}") for kind in ("cpp", "o", "so"))
         text.write_text(source, "utf-8", "replace")
-        own_flags = () if "clang" in run("--version") else _GCC_FLAGS
         # The working folder comes last, so that none of its headers can stand in for ours.
-        run(*own_flags, *flags, "-iquote", _INCLUDE, "-iquote", ".", "-c", "-o", code, text)
+        run(*flags, "-iquote", _INCLUDE, "-iquote", ".", "-c", "-o", code, text)
         # Apart, so that no option links a runtime or start-up code that changes the process.
         run("-shared", "-o", library, code)
         try:

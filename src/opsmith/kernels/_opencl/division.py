@@ -13,7 +13,9 @@ def may_fault(context: Context, dividend: Value, divisor: Value) -> bool:
     if digits.isdigit() and int(digits) > 0:
         return False
     is_float = common(context.number(dividend), context.number(divisor)).is_float
-    return not is_float and not (divisor.is_literal and dividend.is_literal)
+    # A constant must stay one, since it may size an array.
+    is_constant = dividend.is_literal and divisor.is_literal and digits != "0"
+    return not is_float and not is_constant
 
 
 def divide(context: Context, dividend: Value, operator: str, divisor: Value) -> Value:

@@ -62,11 +62,28 @@ struct TupleText {
 
 }  // namespace _os
 
+#ifdef __clang__
+using _os_Operand = uintptr_t;
+#else
+using _os_Operand = void*;
+#endif
+
 // The compiler calls this before a division that would kill the process with SIGFPE.
-extern "C" [[gnu::used]] void __ubsan_handle_divrem_overflow_abort(void*, void*, void* divisor) {
+extern "C" [[gnu::used, noreturn]] void __ubsan_handle_divrem_overflow(void*, _os_Operand,
+                                                                       _os_Operand divisor) {
   _os::fail(_os::FaultKind::kValue, "%s",
             divisor ? "integer division of the lowest value by -1" : "integer division by zero");
 }
+
+#ifdef __clang__
+// Clang checks the other operators too, though they wrap. With nothing to call, the checks vanish.
+extern "C" {
+void __ubsan_handle_add_overflow(void*, uintptr_t, uintptr_t) {}
+void __ubsan_handle_sub_overflow(void*, uintptr_t, uintptr_t) {}
+void __ubsan_handle_mul_overflow(void*, uintptr_t, uintptr_t) {}
+void __ubsan_handle_negate_overflow(void*, uintptr_t) {}
+}
+#endif
 
 #define assert(condition) \
   ((condition) ? (void)0 : _os::fail(_os::FaultKind::kAssertion, "assert(%s) failed", #condition))
