@@ -46,6 +46,7 @@ def dropout(
         training: Whether to drop.
         out: An array to receive the result. Passing `data` itself costs no copy.
 
+    >>> import numpy as np
     >>> dropout(np.ones(6), 0.5, rng=np.random.default_rng(0), training=True)
     array([0., 2., 0., 2., 0., 0.])
     """

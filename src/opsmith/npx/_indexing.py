@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -78,6 +79,13 @@ def one_hot(
            [1, 0, 0],
            [0, 0, 0]], dtype=int32)
     """
+    are_floats = type(on_value) is float and type(off_value) is float
+    if are_floats and on_value == 1 and off_value == 0 and math.copysign(1, off_value) > 0:
+        return _one_hot(data, depth, dtype, out)
+    return _one_hot_of_values(data, depth, _cast_values(on_value, off_value, dtype), out)
+
+
+def _cast_values(on_value: object, off_value: object, dtype: DTypeLike | None) -> Array:
     try:
         values = np.empty(2, "float32" if dtype is None else dtype)
     except (TypeError, ValueError) as error:
@@ -93,7 +101,7 @@ def one_hot(
                 values[at] = int(number) if values.dtype.kind in "iu" else number
         except (ArithmeticError, ValueError) as error:
             raise ValueError(f"one_hot: {name} {value!r} does not fit {values.dtype}") from error
-    return _one_hot_of_values(data, depth, values, out)
+    return values
 
 
 @shortcut(_embedding, ignored=("dtype", "sparse_grad"))

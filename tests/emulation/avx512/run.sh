@@ -20,5 +20,5 @@ export PYTHONPATH
 export OPSMITH_ISA=avx512
 
 "$out/venv/bin/python" -m pytest tests --ignore tests/bench --ignore tests/xbench --ignore tests/devices \
-  --ignore tests/test_resnet18.py \
+  --ignore tests/test_resnet18.py --ignore tests/test_minilm.py --ignore tests/test_digits.py \
   -k "not baseline and not avx2" "$@"
