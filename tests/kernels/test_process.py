@@ -48,7 +48,8 @@ def test_memory_and_references_stay_flat(monkeypatch):
         before, after = churn(range(20)), churn(range(20, 220))
     finally:
         tracemalloc.stop()
-    assert after[0] - before[0] < 20_000  # The bounded table of plans may be empty or full.
+    # The interpreter's own caches level off at 30 kB. One lost key a call would be 60 kB more.
+    assert after[0] - before[0] < 40_000
     assert after[1] == before[1]
 
 
@@ -81,3 +82,13 @@ def test_kernels_load_on_first_use():
         print("opsmith.kernels" in sys.modules, opsmith.kernels.__name__)
     """
     assert run_python(code) == "False opsmith.kernels"
+
+
+def test_kernels_do_not_share_tables_of_one_name():
+    for first in (1, 7):
+        preamble = f"""template <class U> U look_up(int at) {{
+            static const U table[] = {{{first}, 2, 3}};
+            return table[at];
+        }}"""
+        kernel = ElementwiseKernel("T x", "T y", "y = look_up<T>(x)", preamble=preamble)
+        assert kernel(np.arange(3)).tolist() == [first, 2, 3]

@@ -33,6 +33,7 @@ class Settings:
     runs: int = 30
     rounds: int = 10
     fewest_rounds: int = 5  # However slow the call, so that it has an interval and can be compared.
+    passes: int = 1  # Over all the cases, among which the rounds are spread.
     sample_s: float = 0.001
     timeout_s: float = 30.0
     seed: int = 0

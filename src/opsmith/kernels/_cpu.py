@@ -87,10 +87,17 @@ class CpuBackend:
             value = operand.value
             if isinstance(value, np.ndarray):
                 is_readable = value.flags.aligned and value.dtype.isnative
+                is_readable &= value.flags.c_contiguous or not self._is_walked(operand)
                 if not is_readable or any(self._is_overwritten(operand, o) for o in outputs):
                     value = np.array(value, operand.dtype, order="C")
             values.append(value)
         return call.with_values(values)
+
+    def _is_walked(self, operand: Operand) -> bool:
+        """Whether the code may step a pointer through a raw array, as if it were in C order."""
+        parameter, definition = operand.parameter, self._definition
+        is_pointed_at = parameter.is_raw and parameter.name in definition.pointed_at
+        return is_pointed_at and "strides" not in definition.words
 
     def _is_overwritten(self, operand: Operand, output: Operand) -> bool:
         a, b = operand.value, output.value
@@ -121,7 +128,7 @@ class CpuBackend:
             if work.partials:
                 each = ctypes.c_ssize_t.in_dll(library, "opsmith_partial_bytes").value
                 workspace = min(work.partials * each, _MOST_COST)
-            is_serial = any(word.startswith("atomic") for word in definition.words)
+            is_serial = ctypes.c_bool.in_dll(library, "opsmith_uses_atomics").value
             entry = ctypes.cast(library.opsmith_kernel, ctypes.c_void_p).value or 0
             schedule, layout = [entry, is_serial, workspace], work.layout
             for units, cost in work.phases:
@@ -153,6 +160,7 @@ def _pack(words: Sequence[int]) -> bytes:
 
 def _divide_elementwise(definition: Definition, call: Call) -> _Work:
     sees_order = "i" in definition.words or definition.uses_coordinates
+    sees_order |= _compiler.reads_own_files(definition)  # Their macros may name `i`.
     loops = plan_loops(call, any_order=not sees_order)
     size = math.prod(call.shape)
     layout = [*raw_words(call), len(loops.kept), *axis_words(loops.kept), size]

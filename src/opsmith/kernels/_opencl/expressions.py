@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 
-from opsmith.kernels._opencl import builtins, memory, types
+from opsmith.kernels._opencl import builtins, division, memory, types
 from opsmith.kernels._opencl.context import AUTO, Context, describe
 from opsmith.kernels._opencl.types import (
     BOOL,
@@ -39,6 +39,10 @@ class Expressions(Context, ABC):
         self, overloads: list[Function], explicit: list[Type], arguments: list[Value]
     ) -> Value:
         """Translate a call of the preamble's function or constructor."""
+
+    @abstractmethod
+    def fits_exactly(self, function: Function, arguments: list[Value]) -> bool:
+        """Whether a function that is no template takes the arguments without a conversion."""
 
     def expression(self) -> Value:
         value = self.assignment()
@@ -113,8 +117,8 @@ class Expressions(Context, ABC):
 
     def _assign(self, target: Value, operator: str, value: Value) -> Value:
         self._check_writable(target)
-        if operator in ("/=", "%="):
-            value = self._divisor(target, value)
+        if operator in ("/=", "%=") and division.may_fault(self, target, value):
+            return division.divide_into(self, target, operator[0], value)
         if target.stored_as:
             return memory.assign_converted(self, target, operator, value)
         if operator != "=" or isinstance(target.type, Number):
@@ -132,16 +136,6 @@ class Expressions(Context, ABC):
             raise self.stream.error("assignment of a read-only value; inputs are const")
         if not target.space or isinstance(target.type, ArrayOf):
             raise self.stream.error("the target of the assignment is not a variable")
-
-    def _divisor(self, dividend: Value, divisor: Value) -> Value:
-        number = self.number(divisor)
-        is_safe = divisor.text.strip("()").isdigit() and int(divisor.text.strip("()")) > 0
-        if common(self.number(dividend), number).is_float or is_safe:
-            return divisor
-        if divisor.is_literal and dividend.is_literal:
-            return divisor
-        self.can_fault = True
-        return Value(f"(({number.name})_os_nonzero(_os_state, {divisor.text}))", number)
 
     def _conditional(self, test: Value) -> Value:
         first = memory.decay(self.expression())
@@ -163,8 +157,9 @@ class Expressions(Context, ABC):
             self.stream.next()
             right = self._binary(_PRECEDENCE[operator] + 1)
             type = self._result_type(operator, memory.decay(left), memory.decay(right))
-            if operator in ("/", "%"):
-                right = self._divisor(left, right)
+            if operator in ("/", "%") and division.may_fault(self, left, right):
+                left = division.divide(self, left, operator, right)
+                continue
             is_literal = left.is_literal and right.is_literal
             left = Value(f"{left.text} {operator} {right.text}", type, is_literal=is_literal)
 
@@ -308,11 +303,11 @@ class Expressions(Context, ABC):
             overloads = meaning if isinstance(meaning, list) else []
             with self.replaced(_fills_arguments=not overloads and builtins.fills_arguments(name)):
                 arguments = self._arguments()
-            # The preamble may overload a built-in name for its own structs.
-            if overloads and not all(map(self._takes_struct, overloads)):
+            # The preamble may overload a built-in name for some types only.
+            if overloads and not self._loses_to_builtin(name, overloads, arguments):
                 return self.call_own(overloads, explicit, arguments)
-            has_struct = any(isinstance(argument.type, Struct) for argument in arguments)
-            if not (overloads and has_struct) and (value := builtins.call(self, name, arguments)):
+            is_own = overloads and not builtins.could_take(name, arguments)
+            if not is_own and (value := builtins.call(self, name, arguments)):
                 return value
             if overloads:
                 return self.call_own(overloads, explicit, arguments)
@@ -320,6 +315,14 @@ class Expressions(Context, ABC):
         if stream.peek(1) in ("(", "<", "::"):
             raise stream.error(f"'{name}' is not declared, or is not supported on OpenCL")
         raise stream.error(f"'{name}' was not declared")
+
+    def _loses_to_builtin(
+        self, name: str, overloads: list[Function], arguments: list[Value]
+    ) -> bool:
+        own = [function for function in overloads if not self._takes_struct(function)]
+        if not builtins.follows_arguments(name):
+            return not own
+        return not any(f.template or self.fits_exactly(f, arguments) for f in own)
 
     def _takes_struct(self, function: Function) -> bool:
         words = (token.text for parameter in function.parameters for token in parameter)

@@ -17,7 +17,7 @@ class Library(NamedTuple):
     devices: tuple[str, ...] = ("cpu",)
     requirement: str = "opsmith[peers]"  # What `pip install` takes, if it is absent.
     by_default: bool = True  # If not, it has few operators, and runs when named or in a study.
-    only_for: str = ""  # The one category that it has; it joins other runs only by name.
+    joins_for: str = ""  # A category of operators for which it runs by default even so.
 
 
 LIBRARIES = {
@@ -35,8 +35,10 @@ LIBRARIES = {
     "mxnet": Library("for_mxnet:MxnetAdapter", ("mxnet",), ("cpu", "cuda"), ""),
     "tvm": Library("for_tvm:TvmAdapter", ("tvm",), requirement="opsmith[tvm]", by_default=False),
     "faiss": Library("for_faiss:FaissAdapter", ("faiss",), by_default=False),
-    "numba": Library("for_numba:NumbaAdapter", ("numba",), only_for="kernels"),
-    "numexpr": Library("for_numexpr:NumexprAdapter", ("numexpr",), only_for="kernels"),
+    "numba": Library("for_numba:NumbaAdapter", ("numba",), by_default=False, joins_for="kernels"),
+    "numexpr": Library(
+        "for_numexpr:NumexprAdapter", ("numexpr",), by_default=False, joins_for="kernels"
+    ),
 }
 
 
