@@ -56,9 +56,9 @@ class JaxAdapter(Adapter):
 
         return gradients
 
-    def _backward(self, forward: Call, arrays: Sequence[Any], indices: Sequence[int]) -> Call:
+    def backward(self, forward: Call, arrays: Sequence[Any], indices: Sequence[int]) -> Call:
         # The output is returned too, or the compiler would drop the forward pass.
-        return super()._backward(forward, arrays, indices).then(lambda result: result[1])
+        return super().backward(forward, arrays, indices).then(lambda result: result[1])
 
     def from_numpy(self, array: Array) -> Any:
         return jax.device_put(array.copy())
