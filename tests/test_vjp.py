@@ -185,3 +185,23 @@ def test_a_refusal_moves_no_statistics():
     with pytest.raises(TypeError, match="x must hold floats"):
         vjp(npx.batch_norm, [[1], [5]], [1], [0], mean, var, training=True)
     assert (mean[0], var[0]) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("op", "args", "options", "name", "value"),
+    [
+        (npx.convolution, (X[None], normal(1, 2, 2)), {"stride": 2}, "dilate", [1]),
+        (npx.deconvolution, (X[None], normal(2, 1, 3)), {}, "pad", [1]),
+        (npx.pooling, (X[None],), {"stride": 2}, "kernel", np.array([2])),
+        (npx.dropout, (normal(9, 9),), {"rng": 0, "training": True}, "axes", [0]),
+        (npx.softmax, (X,), {}, "temperature", np.array(1.0)),
+        (npx.leaky_relu, (X,), {}, "slope", np.array(0.1)),
+    ],
+)
+def test_options_may_change_after_the_forward_pass(op, args, options, name, value):
+    value = value.copy()
+    result, pullback = vjp(op, *args, **options, **{name: value})
+    grad = normal(*result.shape, seed=7)
+    before = pullback(grad)
+    value[0 if np.ndim(value) else ()] += 1
+    assert_all_same(pullback(grad), before)

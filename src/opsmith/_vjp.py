@@ -32,6 +32,9 @@ class _Parameters(NamedTuple):
 
 
 _RULES: dict[Callable[..., Any], _Entry] = {}
+# Arrays with no gradient, which are too large to copy as options are, or are updated in place.
+_OTHER_INPUTS = ("data", "index", "mask", "length", "running_mean", "running_var")
+_MUTABLE = (list, np.ndarray)
 
 
 def gradient_of(op: Callable[..., Any], *differentiable: str) -> Callable[[_Rule], _Rule]:
@@ -120,6 +123,11 @@ def differentiate(
         dtypes[name] = array.dtype
     # Before the forward pass, so that a refusal moves no statistics and draws no numbers.
     wanted = _wanted(operator, dtypes, chosen, differentiable)
+
+    for name, value in arguments.items():
+        # The pullback reads the options again, by when the caller may have reused the list.
+        if isinstance(value, _MUTABLE) and name not in dtypes and name not in _OTHER_INPUTS:
+            arguments[name] = value.copy()
 
     result, backward = rule(arguments, wanted)
     first = result[0] if isinstance(result, tuple) else result
