@@ -205,3 +205,12 @@ def test_options_may_change_after_the_forward_pass(op, args, options, name, valu
     before = pullback(grad)
     value[0 if np.ndim(value) else ()] += 1
     assert_all_same(pullback(grad), before)
+
+
+def test_target_shape_with_unsigned_options():
+    found = [
+        vjp(npx.deconvolution, X[None], normal(2, 1, 3), stride=stride, target_shape=6)[1]
+        for stride in (2, np.uint64(2), np.uint64([2]))
+    ]
+    for pullback in found[1:]:
+        assert_all_same(pullback(normal(1, 1, 6)), found[0](normal(1, 1, 6)))

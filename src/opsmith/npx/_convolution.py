@@ -134,7 +134,7 @@ def _deconvolution_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tup
     if np.any(arguments["target_shape"]):
         sizes = np.s_[1:-1] if _channel_axis(layout) == -1 else np.s_[2:]
         windows, taps, image = (np.array(each.shape[sizes]) for each in (data, weight, result))
-        steps, gaps = (1 if option is None else option for option in (stride, dilate))
+        steps, gaps = (np.array(1 if each is None else each, np.int64) for each in (stride, dilate))
         pad = ((windows - 1) * steps + (taps - 1) * gaps + 1 - image + 1) // 2
 
     def backward(grad: Array) -> dict[str, Array]:
