@@ -208,3 +208,10 @@ def test_the_missing_extra_is_named():
             print(error)
     """
     assert "opsmith[autograd]" in run_python(code)
+
+
+def test_sign_stops_any_gradient_beyond_the_clip():
+    pullback, _ = autograd.make_vjp(npx.sign)(np.array([3.0, -3.0, 1.0]))
+    assert_same(pullback(np.array([np.inf, np.nan, np.inf])), np.array([0, 0, np.inf]))
+    pullback, _ = autograd.make_vjp(npx.sign)(np.float16([65504, np.inf]), 1e9)
+    assert_same(pullback(np.float16([1, 1])), np.float16([1, 0]))

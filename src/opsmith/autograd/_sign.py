@@ -40,6 +40,14 @@ def _sign_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Ba
     data, clip = given["data"], given["clip"]
 
     def backward(grad: Array) -> dict[str, Array]:
-        return {"data": np.asarray(grad.copy() if clip is None else grad * (np.abs(data) <= clip))}
+        if clip is None:
+            return {"data": grad.copy()}
+        # Chosen and not multiplied, so that an infinite gradient is stopped too.
+        return {"data": np.where(np.abs(data) <= _within_range(clip, data), grad, 0)}
 
     return sign(data, clip), backward
+
+
+def _within_range(clip: float, data: Array) -> float:
+    """A finite clip must not round to infinity in the data's dtype."""
+    return clip if clip == np.inf else min(clip, float(np.finfo(data.dtype).max))
