@@ -215,3 +215,11 @@ def test_sign_stops_any_gradient_beyond_the_clip():
     assert_same(pullback(np.array([np.inf, np.nan, np.inf])), np.array([0, 0, np.inf]))
     pullback, _ = autograd.make_vjp(npx.sign)(np.float16([65504, np.inf]), 1e9)
     assert_same(pullback(np.float16([1, 1])), np.float16([1, 0]))
+
+
+def test_vjp_takes_the_traceable_functions():
+    ours, plain = (opsmith.vjp(module.softmax, X, axis=0)[1] for module in (npx, opsmith.npx))
+    assert_same(ours(X)[0], plain(X)[0])
+    assert_same(opsmith.vjp(npx.sign, [0.5, 3.0])[1]([2, 2])[0], np.array([2.0, 0.0]))
+    with pytest.raises(TypeError, match="argsort has no gradient"):
+        opsmith.vjp(npx.argsort, X)

@@ -50,6 +50,12 @@ def gradient_of(op: Callable[..., Any], *differentiable: str) -> Callable[[_Rule
     return register
 
 
+def share_rule(op: Callable[..., Any], wrapper: Callable[..., Any]) -> None:
+    """Let `vjp` take a wrapper that has the operator's name and signature."""
+    if op in _RULES:
+        _RULES[wrapper] = _RULES[op]
+
+
 def vjp(
     op: Callable[..., Any], *args: Any, argnums: int | Iterable[int] | None = None, **kwargs: Any
 ) -> tuple[Any, Pullback]:
@@ -61,7 +67,7 @@ def vjp(
     Where it reads the result, as for the softmaxes and pooling, that is read-only.
 
     Args:
-        op: An operator of `opsmith.npx`.
+        op: An operator of `opsmith.npx` or `opsmith.autograd.npx`.
         args: Its arguments. Every array that has a gradient must be among these.
         argnums: The positions whose gradients are wanted. By default, all that have one.
         kwargs: Its options.

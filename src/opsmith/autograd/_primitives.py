@@ -17,7 +17,7 @@ from autograd.tracer import getval, isbox
 
 from opsmith._convert import holds
 from opsmith._typing import Array
-from opsmith._vjp import Pullback, bind, differentiable_names, differentiate
+from opsmith._vjp import Pullback, bind, differentiable_names, differentiate, share_rule
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Vjp = Callable[[Any], Sequence[Any]]
@@ -35,6 +35,7 @@ def traceable(op: _Function, module: str) -> _Function:
         return op(*args, **kwargs)
 
     call.__module__ = module
+    share_rule(op, call)
     return cast("_Function", call)
 
 
