@@ -223,3 +223,11 @@ def test_vjp_takes_the_traceable_functions():
     assert_same(opsmith.vjp(npx.sign, [0.5, 3.0])[1]([2, 2])[0], np.array([2.0, 0.0]))
     with pytest.raises(TypeError, match="argsort has no gradient"):
         opsmith.vjp(npx.argsort, X)
+
+
+def test_float_indices_of_topk_are_plain():
+    def largest(x):
+        _, indices = npx.topk(x, ret_typ="both", dtype="float32")
+        return anp.sum(npx.pick(x, indices))
+
+    assert_same(autograd.grad(largest)(X), np.eye(3)[X.argmax(1)])

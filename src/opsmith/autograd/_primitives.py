@@ -18,6 +18,7 @@ from autograd.tracer import getval, isbox
 from opsmith._convert import holds
 from opsmith._typing import Array
 from opsmith._vjp import Pullback, bind, differentiable_names, differentiate, share_rule
+from opsmith.npx import topk
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Vjp = Callable[[Any], Sequence[Any]]
@@ -57,12 +58,11 @@ def _trace(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     inputs = traced.values()
     if not isinstance(result, tuple):
         return _record(operator, result, pullback, *inputs)
+    if op is topk:  # Indices are constants, even as the floats that MXNet programs ask for.
+        return _record(operator, result[0], pullback, *inputs), result[1]
     # Statistics depend on the inputs, so to hand them out as constants would lose a gradient.
     reason = f"only its first result has a gradient; {_UNTRACE} in place of the others"
-    others = [
-        _dead_end(operator, each, reason, *inputs) if each.dtype.kind == "f" else each
-        for each in result[1:]
-    ]
+    others = [_dead_end(operator, each, reason, *inputs) for each in result[1:]]
     return _record(operator, result[0], pullback, *inputs), *others
 
 
