@@ -32,6 +32,9 @@ class _Parameters(NamedTuple):
 
 
 _RULES: dict[Callable[..., Any], _Entry] = {}
+# Arrays with no gradient, which are too large to copy as options are, or are updated in place.
+_OTHER_INPUTS = ("data", "index", "mask", "length", "running_mean", "running_var")
+_MUTABLE = (list, np.ndarray)
 
 
 def gradient_of(op: Callable[..., Any], *differentiable: str) -> Callable[[_Rule], _Rule]:
@@ -47,6 +50,12 @@ def gradient_of(op: Callable[..., Any], *differentiable: str) -> Callable[[_Rule
     return register
 
 
+def share_rule(op: Callable[..., Any], wrapper: Callable[..., Any]) -> None:
+    """Let `vjp` take a wrapper that has the operator's name and signature."""
+    if op in _RULES:
+        _RULES[wrapper] = _RULES[op]
+
+
 def vjp(
     op: Callable[..., Any], *args: Any, argnums: int | Iterable[int] | None = None, **kwargs: Any
 ) -> tuple[Any, Pullback]:
@@ -58,7 +67,7 @@ def vjp(
     Where it reads the result, as for the softmaxes and pooling, that is read-only.
 
     Args:
-        op: An operator of `opsmith.npx`.
+        op: An operator of `opsmith.npx` or `opsmith.autograd.npx`.
         args: Its arguments. Every array that has a gradient must be among these.
         argnums: The positions whose gradients are wanted. By default, all that have one.
         kwargs: Its options.
@@ -120,6 +129,11 @@ def differentiate(
         dtypes[name] = array.dtype
     # Before the forward pass, so that a refusal moves no statistics and draws no numbers.
     wanted = _wanted(operator, dtypes, chosen, differentiable)
+
+    for name, value in arguments.items():
+        # The pullback reads the options again, by when the caller may have reused the list.
+        if isinstance(value, _MUTABLE) and name not in dtypes and name not in _OTHER_INPUTS:
+            arguments[name] = value.copy()
 
     result, backward = rule(arguments, wanted)
     first = result[0] if isinstance(result, tuple) else result
