@@ -19,7 +19,7 @@ def leaky_relu(data: Array, act_type: str) -> Array:
     if act_type == "leaky":
         result = np.maximum(data, 0.25 * data)
     elif act_type == "gelu":
-        result = 0.5 * data * _erfc(-math.sqrt(0.5) * data).astype(data.dtype)
+        result = 0.5 * data * np.asarray(_erfc(-math.sqrt(0.5) * data), data.dtype)
     else:
         inner = math.sqrt(2 / math.pi) * data * (1 + 0.044715 * data * data)
         result = 0.5 * data * (1 + np.tanh(inner))
