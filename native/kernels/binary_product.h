@@ -63,17 +63,17 @@ constexpr Index kRunBytes = ByteTally::kMost * kVectorBytes;
 // by kWords words, of which the last ends with the row and so may overlap what is before it.
 template <int kRows, int kWords, class Tally>
 OPSMITH_INLINE std::uint64_t count_few(const Byte* a, const Byte* b, Index stride, Index bytes,
-                                       Index ahead) {
-  const Index in_vectors = bytes & -kVectorBytes;
+                                       Index in_vectors, Index ahead) {
   std::uint64_t fields = 0;
   if (in_vectors) {
     Tally tallies[kRows];
     const Byte* at = b;
-    for (const Byte* ours = a; ours != a + in_vectors; ours += kVectorBytes, at += kVectorBytes) {
+#pragma GCC unroll 2
+    for (Index i = 0; i < in_vectors; i += kVectorBytes, at += kVectorBytes) {
       OPSMITH_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        tallies[r].add(load(ours) ^ load(at + r * stride));
-        prefetch(at + ahead + r * stride);
+        tallies[r].add(load(a + i) ^ load(at + r * stride));
+        if (i % 64 == 0) prefetch(at + ahead + r * stride);
       }
     }
     Words words{};
@@ -97,7 +97,7 @@ OPSMITH_INLINE std::uint64_t count_few(const Byte* a, const Byte* b, Index strid
 
 // Adds to `sums` the bits in which `a` differs from each row.
 template <class Tally, int kWords = 0>
-void count_rows(const Byte* a, const BitRows& rows, std::int32_t* sums) {
+void count_rows(const Byte* __restrict a, const BitRows& rows, std::int32_t* __restrict sums) {
   const Index bytes = rows.bytes, stride = rows.stride, count = rows.count;
   const Byte* b = rows.data;
   if (kWords == 0 && bytes < 8) {
@@ -114,11 +114,24 @@ void count_rows(const Byte* a, const BitRows& rows, std::int32_t* sums) {
   using Four = VectorOf<std::int32_t, 16>;
   const Index ahead = max(4096 >> (63 - __builtin_clzll(bytes)), 4) * stride;
   Index r = 0;
-  for (; r + 4 <= count; r += 4, b += 4 * stride) {
-    const std::uint64_t fields = count_few<4, kWords, Tally>(a, b, stride, bytes, ahead);
-    *reinterpret_cast<Four::Unaligned*>(sums + r) += (Four::Type)widen_fields(fields);
+  const auto by_fours = [&](Index in_vectors) __attribute__((always_inline)) {
+    for (; r + 4 <= count; r += 4, b += 4 * stride) {
+      const std::uint64_t fields =
+          count_few<4, kWords, Tally>(a, b, stride, bytes, in_vectors, ahead);
+      *reinterpret_cast<Four::Unaligned*>(sums + r) += (Four::Type)widen_fields(fields);
+    }
+  };
+  // With a constant length, short rows keep `a` in registers and have no inner loop.
+  const Index in_vectors = bytes & -kVectorBytes;
+  if (in_vectors == kVectorBytes) {
+    by_fours(kVectorBytes);
+  } else if (in_vectors == 2 * kVectorBytes) {
+    by_fours(2 * kVectorBytes);
+  } else {
+    by_fours(in_vectors);
   }
-  for (; r < count; ++r, b += stride) sums[r] += count_few<1, kWords, Tally>(a, b, 0, bytes, 0);
+  for (; r < count; ++r, b += stride)
+    sums[r] += count_few<1, kWords, Tally>(a, b, 0, bytes, in_vectors, 0);
 }
 
 // Calls `sink(row, columns, sums)` for runs of columns in ascending order; `sums` may be read to a

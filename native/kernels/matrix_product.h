@@ -12,13 +12,12 @@ struct MatrixProduct {
   T* c;
   Index rows, columns, depth;
   bool transpose_a, transpose_b;
+  bool streams = false;  // Whether b is read in place, a few of its rows at a time.
   Index column_blocks = 1, row_blocks = 1;
 
   // Blocks of columns start at multiples of this, which is whole tiles on every ISA.
   static constexpr Index kColumnsTogether = 64;
 
-  // With so few rows, b is not worth copying: it streams past, a few of its rows at a time.
-  static constexpr Index kMostStreamedRows = 6, kStreamedDepth = 16;
   static constexpr Index kPackedDepth = 1024 / sizeof(T);
 
   template <Isa>

@@ -10,9 +10,10 @@ void solve_product(const Out& out, MatrixProduct<T> p, Index batch) {
   const double cost =
       kProductCost<T> * outputs * p.depth * (1 + 6.0 / p.rows) + 0.3 * outputs + 100.0 * batch;
   const Index threads = threads_for(cost);
+  // For so few rows, b is not worth copying. Streaming sums in shorter blocks, so not a deep one.
+  p.streams = p.rows <= 4 && p.depth <= 8192 && !p.transpose_b;
   // The packed part of b fills half of a small L2 cache, so a shallow product takes more columns.
-  const bool streams = p.rows <= p.kMostStreamedRows && !p.transpose_b;
-  const Index widest = streams ? 2048 : clamp(256 * p.kPackedDepth / p.depth, 256, 2048);
+  const Index widest = p.streams ? 2048 : clamp(256 * p.kPackedDepth / p.depth, 256, 2048);
   p.column_blocks = ceil_div(p.columns, widest);
   if (batch * p.column_blocks < 4 * threads) {
     const Index most = ceil_div(p.columns, 2 * p.kColumnsTogether);

@@ -44,7 +44,12 @@ def test_recall():
 
 
 def test_missing_extra_is_named():
-    code = "import sys; sys.modules['tokenizers'] = None; import semantic_search"
-    process = start_python(code, PYTHONPATH=str(Path(semantic_search.__file__).parent))
+    code = """
+        import sys
+        sys.path.append(sys.argv[1])
+        sys.modules["tokenizers"] = None
+        import semantic_search
+    """
+    process = start_python(code, Path(semantic_search.__file__).parent)
     assert process.returncode == 1
     assert "'examples' extra" in process.stderr
