@@ -1,5 +1,6 @@
-"""What the two training examples share: scikit-learn's digits, a loss, and a loop of Adam."""
+"""What the two training examples share: options, the digits, a loss, and a loop of Adam."""
 
+import argparse
 import math
 import sys
 from collections.abc import Callable
@@ -96,3 +97,15 @@ def fit(
                 parameters[name] -= size * means[name] / (np.sqrt(squares[name]) + 1e-8)
             after_step()
         print(f"epoch {epoch:2}  loss {total / batches:.4f}")
+
+
+def parse_options(
+    argv: list[str] | None, network: str, *, epochs: int, seed_help: str
+) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=f"Train {network} on scikit-learn's digits.")
+    parser.add_argument("--epochs", type=int, default=epochs)
+    parser.add_argument("--seed", type=int, default=0, help=seed_help)
+    options = parser.parse_args(argv)
+    if options.epochs < 1 or options.seed < 0:
+        parser.error("--epochs must be at least 1, and --seed at least 0")
+    return options

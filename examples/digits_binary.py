@@ -8,7 +8,6 @@ straight through (Courbariaux et al., "Binarized Neural Networks", 2016). Inputs
 hidden activations are all one bit each.
 """
 
-import argparse
 import sys
 from functools import partial
 from itertools import pairwise
@@ -75,13 +74,9 @@ class PackedNetwork:
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description="Train a binary MLP on scikit-learn's digits.")
-    parser.add_argument("--epochs", type=int, default=15)
-    parser.add_argument("--seed", type=int, default=0, help="of the weights and batches")
-    options = parser.parse_args(argv)
-    if options.epochs < 1 or options.seed < 0:
-        parser.error("--epochs must be at least 1, and --seed at least 0")
-
+    options = digits.parse_options(
+        argv, "a binary MLP", epochs=15, seed_help="of the weights and batches"
+    )
     seen, held_out = digits.load()
     rng = np.random.default_rng(options.seed)
     network = Network(rng)

@@ -4,7 +4,6 @@ pip install ".[examples]"
 python examples/digits_cnn.py
 """
 
-import argparse
 from functools import partial
 from itertools import pairwise
 
@@ -41,13 +40,9 @@ class Network:
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description="Train a CNN on scikit-learn's digits.")
-    parser.add_argument("--epochs", type=int, default=10)
-    parser.add_argument("--seed", type=int, default=0, help="of the weights, batches and dropout")
-    options = parser.parse_args(argv)
-    if options.epochs < 1 or options.seed < 0:
-        parser.error("--epochs must be at least 1, and --seed at least 0")
-
+    options = digits.parse_options(
+        argv, "a CNN", epochs=10, seed_help="of the weights, batches and dropout"
+    )
     seen, held_out = digits.load()
     rng = np.random.default_rng(options.seed)
     network = Network(rng)
