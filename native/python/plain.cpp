@@ -44,7 +44,12 @@ bool pack_builtin(PyObject* object, Subject subject, Storage& storage, Value& va
     if (PyUnicode_IS_COMPACT_ASCII(object)) {
       value.text = {static_cast<const char*>(PyUnicode_DATA(object)), PyUnicode_GET_LENGTH(object)};
     } else {
-      value.text.chars = checked(PyUnicode_AsUTF8AndSize(object, &value.text.length));
+      value.text.chars = PyUnicode_AsUTF8AndSize(object, &value.text.length);
+      if (!value.text.chars) {
+        PyErr_Clear();
+        raise(PyExc_ValueError, "%s: %s is not valid Unicode: %A", subject.function,
+              subject.parameter, object);
+      }
     }
   } else if (PyTuple_Check(object)) {
     return pack_dims(object, subject, storage, value);

@@ -14,6 +14,8 @@ from opsmith.devices._arrays import has_device_library, is_device_array
 
 _DLPACK_HOST_DEVICES = (1, 3)  # The CPU, and CUDA's pinned host memory.
 _MAX_RANK = 64
+# NumPy parses parts of a dtype's name as Python.
+DTYPE_ERRORS = (TypeError, ValueError, SyntaxError, OverflowError)
 
 
 def to_array(value: Any, operator: str, name: str) -> Array:
@@ -42,6 +44,8 @@ def to_array(value: Any, operator: str, name: str) -> Array:
         raise ValueError(f"{operator}: {name} is not an array: {error}") from error
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"{operator}: {name} is not an array: {error}") from error
+    except MemoryError as error:
+        raise MemoryError(f"{operator}: no memory to make an array of {name}") from error
 
 
 def to_out(value: Any, operator: str, name: str) -> Array:
@@ -76,7 +80,7 @@ def to_float_dtype(value: Any, operator: str, name: str) -> np.dtype[Any]:
     message = f"{operator}: {name} must be float16, float32 or float64, got {value!r}"
     try:
         dtype: np.dtype[Any] = np.dtype(value)
-    except (TypeError, ValueError) as error:
+    except DTYPE_ERRORS as error:
         raise TypeError(message) from error
     if dtype.char not in "efd":
         raise TypeError(message)
@@ -85,13 +89,14 @@ def to_float_dtype(value: Any, operator: str, name: str) -> np.dtype[Any]:
 
 def to_builtin(value: Any, operator: str, name: str) -> object:
     """Return an option as a built-in number or tuple of integers; anything else as it came."""
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-        value = value.tolist() if value.ndim <= 1 else value
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf" and value.ndim < 2:
+        # Data in an option's place may be far too long for a list.
+        value = np.asarray(value)[:_MAX_RANK].tolist() if value.ndim else value.tolist()
     if isinstance(value, list | tuple | range):
-        if not all(_is_integer(entry) for entry in value[:_MAX_RANK]):
+        if not all(is_integer(entry) for entry in value[:_MAX_RANK]):
             raise TypeError(f"{operator}: {name} cannot be {value!r}: the entries must be integers")
         return tuple(int(entry) for entry in value[:_MAX_RANK])
-    return int(value) if _is_integer(value) else value
+    return int(value) if is_integer(value) else value
 
 
 def may_overlap_itself(array: Any) -> bool:
@@ -110,8 +115,9 @@ def may_overlap_itself(array: Any) -> bool:
     return False
 
 
-def _is_integer(value: object) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+def is_integer(value: object) -> bool:
+    """Python counts a bool as an integer, and NumPy a time span."""
+    return isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64)
 
 
 def _holds_mask(value: object) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from opsmith._convert import to_array
+from opsmith._convert import is_integer, to_array
 from opsmith._typing import Array, Operand
 
 # From the first result's gradient, in its shape and dtype, to the wanted inputs' gradients by name.
@@ -95,7 +95,7 @@ def differentiable_names(op: object) -> tuple[str, ...]:
     """Return the parameters that have a gradient; none, for what has no rule."""
     try:
         return _RULES[op].differentiable  # type: ignore[index]
-    except (KeyError, TypeError):
+    except (KeyError, TypeError, ValueError):
         return ()
 
 
@@ -147,7 +147,10 @@ def differentiate(
             raise ValueError(
                 f"{operator}: grad must have the result's shape {shape}, got {array.shape}"
             )
-        gradients = backward(array.astype(dtype, "C", copy=False)) if wanted else {}
+        try:
+            gradients = backward(array.astype(dtype, "C", copy=False)) if wanted else {}
+        except MemoryError as error:  # It would name another operator, which the rule calls.
+            raise MemoryError(f"{operator}: no memory for the gradient ({error})") from error
         return tuple(
             [_cast(gradients[name], dtypes[name]) if name in wanted else None for name in listed]
         )
@@ -167,10 +170,10 @@ def _parameters(op: Callable[..., Any]) -> _Parameters:
     )
 
 
-def _chosen(argnums: object, positional: tuple[str, ...]) -> list[str]:
+def _chosen(argnums: Any, positional: tuple[str, ...]) -> list[str]:
     names = []
-    for number in argnums if isinstance(argnums, Iterable) else [argnums]:
-        if not isinstance(number, int | np.integer) or isinstance(number, bool):
+    for number in argnums if np.iterable(argnums) else [argnums]:
+        if not is_integer(number):
             raise TypeError(f"vjp: argnums must be an integer or integers, got {argnums!r}")
         if not 0 <= number < len(positional):
             raise ValueError(

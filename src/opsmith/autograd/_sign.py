@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith._convert import to_array
+from opsmith._convert import is_integer, to_array
 from opsmith._typing import Array, Operand
 from opsmith._vjp import Backward, gradient_of
 
@@ -24,7 +24,7 @@ def sign(data: Operand, clip: float | None = 1.0) -> Array:
     array = to_array(data, "sign", "data")
     if array.dtype.kind not in "if":
         raise TypeError(f"sign: data must hold floats or signed integers, got {array.dtype}")
-    if not isinstance(clip, int | float | np.integer | np.floating | None):
+    if not (isinstance(clip, int | float | np.floating | None) or is_integer(clip)):
         raise TypeError(f"sign: clip must be a number or None, got {clip!r}")
     if clip is not None and not clip > 0:
         raise ValueError(f"sign: clip must be positive, got {clip!r}")

@@ -69,7 +69,7 @@ def run(
     """
     if not callable(fn):
         raise TypeError(f"fn must be a function of (xp, *arrays), not {type(fn).__name__}")
-    if not 0 <= float(atol) < math.inf:
+    if not 0 <= _real_number("atol", atol) < math.inf:
         raise UsageError(f"atol must be finite and at least 0, not {atol}")
     arrays = _as_arrays(inputs)
     device = resolve_device(device)
@@ -78,7 +78,7 @@ def run(
         threads=_whole_number("threads", threads, 1, MAX_THREADS),
         warmup=_whole_number("warmup", warmup, 0),
         runs=None if runs is None else _whole_number("runs", runs, 1),
-        timeout_s=float(timeout),
+        timeout_s=_real_number("timeout", timeout),
         include_transfer=bool(include_transfer),
     )
     case = Case(
@@ -127,7 +127,7 @@ def _choose(names: Iterable[str] | str | None, device: str) -> list[Backend]:
     if names is None:
         available = choose_backends((), device)
         return [each for each in available if each.library not in _WITHOUT_NAMESPACE]
-    requests = [names] if isinstance(names, str) else list(names)
+    requests = [names] if isinstance(names, str) or not np.iterable(names) else list(names)
     if not requests:
         raise UsageError("backends is empty; leave it out to use every available library")
     for request in requests:
@@ -142,6 +142,15 @@ def _whole_number(name: str, value: object, least: int, most: int = 10**6) -> in
     if not least <= int(value) <= most:
         raise UsageError(f"{name} must be from {least} to {most}, not {value}")
     return int(value)
+
+
+def _real_number(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name} must be a number, not {value!r}") from None
 
 
 def _judge_by_numpy(fn: Callable[..., Any], arrays: list[Array], dtype: str, atol: float) -> Judge:

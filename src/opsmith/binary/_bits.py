@@ -6,8 +6,8 @@ import operator
 from typing import Any, NoReturn, final
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
+from opsmith._convert import to_array
 from opsmith._typing import Array, Operand
 from opsmith.devices._arrays import Stored, is_device_array
 from opsmith.devices._placement import errors_of, home_of, move, to_operand
@@ -50,7 +50,10 @@ class PackedBits(Stored):
         stored = to_operand(array, "from_bytes", "array")
         if stored.dtype != np.uint8:
             raise TypeError(f"from_bytes: array must be uint8, got {stored.dtype}")
-        axis = normalize_axis_index(_integer(axis, "axis"), stored.ndim, "from_bytes")
+        axis = _integer(axis, "axis")
+        if not -stored.ndim <= axis < stored.ndim:
+            raise np.exceptions.AxisError(axis, stored.ndim, "from_bytes")
+        axis %= stored.ndim
         width = stored.shape[axis]
         nbits = 8 * width if nbits is None else _integer(nbits, "nbits")
         if nbits < 0 or -(-nbits // 8) != width:
@@ -118,12 +121,17 @@ class PackedBits(Stored):
                 f"PackedBits: only rows can be selected, by an integer, a slice or a 1-D array of "
                 f"integers or bools, got {rows!r}"
             )
-        if isinstance(self._bytes, np.ndarray):
-            selected = self._bytes[rows]
-        else:
-            from opsmith.binary._device_rows import select
+        try:
+            if isinstance(self._bytes, np.ndarray):
+                selected = self._bytes[rows]
+            else:
+                from opsmith.binary._device_rows import select
 
-            selected = select(self._bytes, rows)
+                selected = select(self._bytes, rows)
+        except (IndexError, OverflowError) as error:
+            raise IndexError(f"PackedBits: {error}") from error
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"PackedBits: {error}") from error
         return wrap(selected, self._nbits, self._axis + len(selected.shape) - self.ndim)
 
     def __eq__(self, other: object) -> bool:
@@ -191,7 +199,7 @@ def _can_stay_mapped(array: object, rows: Array, nbits: int) -> bool:
 
 
 def _picks_rows(rows: Any) -> bool:
-    index = np.asarray(rows)
+    index = to_array(rows, "PackedBits", "the index")
     if index.ndim == 1:
         return index.dtype.kind in "biu" or index.size == 0
     return index.ndim == 0 and index.dtype.kind in "iu"

@@ -116,7 +116,8 @@ def per_channel(value: object, operator: str, name: str, weight: Any = None) -> 
         raise TypeError(f"{operator}: {name} must hold real numbers, got {array.dtype}")
     if array.ndim or weight is None:
         return array.astype(np.float32, copy=False)
-    shape = weight.shape if hasattr(weight, "shape") else to_array(weight, operator, "weight").shape
+    if not isinstance(shape := getattr(weight, "shape", None), tuple):
+        shape = to_array(weight, operator, "weight").shape
     return np.full(shape[:1], array, np.float32)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import prod
 from typing import Any, cast
 
 import numpy as np
@@ -66,7 +67,10 @@ def unpack(bits: PackedBits, *, device: str | None = None, out: Array | None = N
         return run(unpack, device, out, bits=bits)
     bits = require_packed(bits, "unpack", "bits")
     target = check_out(out, bits.shape, np.int8, "unpack")
-    ones = np.unpackbits(bits.to_bytes(), bits.axis, bits.nbits).view(np.int8)
+    stored, axis = bits.to_bytes(), bits.axis
+    # In three axes, since np.unpackbits takes only half as many as an array may have.
+    around = prod(stored.shape[:axis]), stored.shape[axis], prod(stored.shape[axis + 1 :])
+    ones = np.unpackbits(stored.reshape(around), 1, bits.nbits).view(np.int8).reshape(bits.shape)
     ones += ones
     return np.subtract(ones, 1, out=ones if out is None else target)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opsmith import npx
-from opsmith._convert import to_builtin
+from opsmith._convert import DTYPE_ERRORS, to_builtin
 from opsmith._typing import Array
 from opsmith.devices._arrays import DeviceArray
 from opsmith.devices._device import Device
@@ -141,7 +141,7 @@ def _to_index_dtype(value: Any, n: int) -> np.dtype[Any]:
     message = f"dtype must be an integer type, float16, float32 or float64, got {value!r}"
     try:
         dtype: np.dtype[Any] = np.dtype(np.int64 if value is None else value)
-    except (TypeError, ValueError) as error:
+    except DTYPE_ERRORS as error:
         raise TypeError(message) from error
     if dtype.char not in _NUMBER_CODES:
         raise TypeError(message)

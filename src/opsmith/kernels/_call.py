@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opsmith._convert import may_overlap_itself, to_out
+from opsmith._convert import is_integer, may_overlap_itself, to_out
 from opsmith.devices._arrays import is_device_array
 from opsmith.devices._placement import to_operand
 from opsmith.kernels._definition import NUMBER_CODES, Definition, DType, Parameter
@@ -224,7 +224,7 @@ def _shape_outputs(operands: list[Operand], shape: Shape, *, allocates_raw: bool
 
 
 def _to_integer(value: Any, name: str, wanted: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+    if not is_integer(value):
         raise TypeError(f"{name} must be {wanted}, got {value!r}")
     return operator.index(value)
 

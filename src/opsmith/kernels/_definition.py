@@ -71,8 +71,8 @@ class Definition:
         self.sections = sections
         self.is_reduction = "map_expr" in sections
         self.options = _to_options(name, options)
-        self.reduce_dims = bool(reduce_dims)
-        self.unchecked = bool(unchecked)
+        self.reduce_dims = to_flag(name, "reduce_dims", reduce_dims)
+        self.unchecked = to_flag(name, "unchecked", unchecked)
         self.returns = Returns.FIRST
 
     @functools.cached_property
@@ -122,6 +122,14 @@ def identity_text(name: str, identity: object) -> str:
             f"{name}: identity must be a string, a number or None, got {type(identity).__name__}"
         )
     return str(identity)
+
+
+def to_flag(kernel: str, label: str, value: object) -> bool:
+    """As in CuPy, anything that has a truth value will do."""
+    try:
+        return bool(value)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{kernel}: {label} must be True or False, got {value!r}") from error
 
 
 def _is_identifier(text: str) -> bool:

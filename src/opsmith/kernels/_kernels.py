@@ -8,7 +8,7 @@ from opsmith._native import repeat_kernel
 from opsmith.devices._placement import errors_of, resolve
 from opsmith.kernels._call import Call, bind_elementwise, bind_reduction, refuse_cuda_only
 from opsmith.kernels._cpu import CpuBackend
-from opsmith.kernels._definition import Definition, Returns, identity_text
+from opsmith.kernels._definition import Definition, Returns, identity_text, to_flag
 from opsmith.kernels._transfer import Backend, check_outputs, run_on
 
 if TYPE_CHECKING:
@@ -122,9 +122,9 @@ class ElementwiseKernel(_Kernel):
         }
         flags = {"reduce_dims": reduce_dims, "unchecked": unchecked}
         definition = Definition(name, in_params, out_params, sections, options=options, **flags)
-        if no_return:
+        if to_flag(name, "no_return", no_return):
             definition.returns = Returns.NOTHING
-        elif return_tuple or len(definition.outputs) != 1:
+        elif to_flag(name, "return_tuple", return_tuple) or len(definition.outputs) != 1:
             definition.returns = Returns.TUPLE
         head = {"name": name, "in_params": in_params, "out_params": out_params}
         rest = {"no_return": no_return, "return_tuple": return_tuple, "options": definition.options}
@@ -138,7 +138,7 @@ class ElementwiseKernel(_Kernel):
             size: The loop's length, if no argument is a non-raw array.
             device: Where to run. By default, where the arrays live.
         """
-        if device is None or device == "cpu":
+        if device is None or (isinstance(device, str) and device == "cpu"):
             result = repeat_kernel(self._plans, args, size)
             if result is not NotImplemented:
                 return result
@@ -226,7 +226,7 @@ class ReductionKernel(_Kernel):
         """
         if out is not None:
             args = self._append(args, out)
-        if device is None or device == "cpu":
+        if device is None or (isinstance(device, str) and device == "cpu"):
             result = repeat_kernel(self._plans, args, axis, keepdims)
             if result is not NotImplemented:
                 return result
@@ -293,7 +293,7 @@ def _memoised(kind: type[_K], args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     key: tuple[Any, ...] = (kind, args, tuple(sorted(kwargs.items())))
     try:
         hash(key)
-    except TypeError:
+    except (TypeError, ValueError):
         return kind(*args, **kwargs)  # Its own error names the argument.
     kernel: _K = _make(*key)
     return kernel

@@ -71,7 +71,9 @@ def _draw_key(mode: object, rng: Any, training: Any) -> int | None:
         return None
     if not isinstance(rng, np.random.Generator):
         message = f"dropout: rng must be a numpy.random.Generator or a seed, got {rng!r}"
-        if rng is None or isinstance(rng, bool):
+        # NumPy walks a nested seed without a bound, and crashes on a list that holds itself.
+        is_nested = np.iterable(rng) and to_array(rng, "dropout", "rng").ndim > 1
+        if rng is None or isinstance(rng, bool) or is_nested:
             raise TypeError(message)
         try:
             rng = np.random.default_rng(rng)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith._convert import DTYPE_ERRORS
 from opsmith._shortcut import shortcut
 from opsmith._typing import Array, DTypeLike, Operand
 from opsmith._vjp import Backward, gradient_of
@@ -88,12 +89,14 @@ def one_hot(
 def _cast_values(on_value: object, off_value: object, dtype: DTypeLike | None) -> Array:
     try:
         values = np.empty(2, "float32" if dtype is None else dtype)
-    except (TypeError, ValueError) as error:
+    except DTYPE_ERRORS as error:
         raise TypeError(f"one_hot: dtype must name a dtype, got {dtype!r}") from error
     if values.ndim != 1 or values.dtype.kind not in "biuf" or values.itemsize > 8:
         raise TypeError(f"one_hot: dtype must be bool, an integer or a float, got {dtype!r}")
     for at, (name, value) in enumerate([("on_value", on_value), ("off_value", off_value)]):
-        number = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        number = value
+        if isinstance(value, np.generic | np.ndarray) and not value.ndim:
+            number = value.tolist()
         if not isinstance(number, int | float):
             raise TypeError(f"one_hot: {name} must be a number, got {value!r}")
         try:

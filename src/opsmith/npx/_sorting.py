@@ -128,9 +128,10 @@ def _sort_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Ba
 def _topk_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Any, Backward]:
     _require_cpu("topk", given["device"])
     data, axis, ret_typ = given["data"], given["axis"], given["ret_typ"]
-    if ret_typ in ("indices", "mask"):
+    name = ret_typ if isinstance(ret_typ, str) else None
+    if name in ("indices", "mask"):
         raise TypeError(f"topk: ret_typ={ret_typ!r} has no gradient; only 'value' and 'both' do")
-    is_value = ret_typ == "value"
+    is_value = name == "value"
     asked, dtype = ("both", None) if is_value else (ret_typ, given["dtype"])
     values, order = _topk(data, axis, given["k"], asked, given["is_ascend"], dtype, None)
     order.flags.writeable = False  # The gradient reads it.
@@ -142,7 +143,7 @@ def _put_back(data: Array, order: Array, axis: int | None) -> Backward:
 
 
 def _require_cpu(operator: str, device: object) -> None:
-    if device not in (None, "cpu"):
+    if not (device is None or (isinstance(device, str) and device == "cpu")):
         raise RuntimeError(f"{operator}: gradients run only on the CPU, but device is {device!r}")
 
 

@@ -48,7 +48,8 @@ def find_backends(
     """Return backends by row key, with None and a warning for each that is not installed."""
     if names is None:
         return {row_key(b.name): b for b in choose_backends((), resolve_device(device))}
-    libraries = dict.fromkeys(map(library_of, [names] if isinstance(names, str) else names))
+    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
+    libraries = dict.fromkeys(map(library_of, listed))
     if not libraries:
         raise UsageError("backends is empty. Name some, or pass None for every available one.")
     return {row_key(library): _find(library) for library in libraries}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from opsmith._convert import DTYPE_ERRORS
 from opsmith.bench._errors import UsageError, unknown_name
 from opsmith.bench._selection import DTYPES
 
@@ -35,7 +36,7 @@ def dtype_names(dtypes: Dtypes) -> list[str]:
 def dtype_name(dtype: DTypeLike) -> str:
     try:
         name = "None" if dtype is None else np.dtype(dtype).name  # NumPy takes None for float64.
-    except (TypeError, ValueError):
+    except DTYPE_ERRORS:
         name = str(dtype)
     if name not in DTYPES:
         raise unknown_name("dtype", name, [*DTYPES, *_SETS])

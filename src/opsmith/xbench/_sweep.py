@@ -20,6 +20,7 @@ from .operators import CommonOp
 Stat = tuple[float, float] | tuple[None, None]
 
 NO_STAT = (None, None)
+_MOST_REPEATS = 10**6  # As for `opsmith.bench.run`.
 
 
 class Row(dict[str, Any]):
@@ -65,6 +66,8 @@ def make_settings(warmup: int, runs: int) -> Settings:
 def whole_number(name: str, value: object, least: int) -> int:
     if not isinstance(value, numbers.Integral) or int(value) < least:
         raise UsageError(f"{name} must be an integer of at least {least}, not {value!r}")
+    if int(value) > _MOST_REPEATS:
+        raise UsageError(f"{name} must be at most {_MOST_REPEATS}, not {value}")
     return int(value)
 
 

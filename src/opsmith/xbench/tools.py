@@ -52,7 +52,7 @@ def test_operators(
         if not isinstance(toolkit, Toolkit):
             raise TypeError(f"toolkit_list holds toolkits, such as add_toolkit, not {toolkit!r}")
         tools[toolkit.get_name()] = toolkit.get_tools(dtypes, is_random)
-    if backends is not None and not isinstance(backends, str):
+    if isinstance(backends, Iterable) and not isinstance(backends, str):
         backends = list(backends)
 
     results = {}

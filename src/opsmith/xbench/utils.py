@@ -105,6 +105,8 @@ def run_op_frameworks_benchmark(
     `config_func` returns a list of configs, or one config and is then called `times` times.
     With no `backends`, every available one runs.
     """
+    if not callable(benchmark_func):
+        raise TypeError(f"benchmark_func must be a function, not {benchmark_func!r}")
     settings = make_settings(warmup, runs)
     configs = _collect_configs(config_func, whole_number("times", times, 1))
     found = find_backends(backends, device)
