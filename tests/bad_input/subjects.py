@@ -1,0 +1,294 @@
+"""Valid calls of every public function and every packed one, for the tests to spoil."""
+
+import copy
+import inspect
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from helpers import normal, positive
+
+import opsmith
+from opsmith import binary, ffi, kernels, npx
+from opsmith._vjp import differentiable_names
+from opsmith.binary import PackedBits
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    function: Callable
+    # Every parameter, by name.
+    arguments: dict
+    # An error must hold one of these words. With none, opsmith itself must have raised it.
+    labels: tuple
+
+
+def subject(name, function, labels=None, /, **given):
+    """The parameters that are not given take their defaults, so that they are spoiled too."""
+    parameters = inspect.signature(function).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    labels = (name.rpartition(".")[2],) if labels is None else labels
+    return Subject(name, function, defaults | given, labels)
+
+
+def _of(module, name, /, **given):
+    """A function that can fill `out` is given one."""
+    prefix = module.__name__.removeprefix("opsmith.")
+    call = subject(f"{prefix}.{name}", getattr(module, name), **given)
+    if "out" in call.arguments:
+        result = call.function(**copy.deepcopy(call.arguments))
+        call.arguments["out"] = np.ones_like(result) if isinstance(result, np.ndarray) else None
+    return call
+
+
+# No two axes have the same size, so that one can be resized in all the arrays that share it.
+X, ROWS = normal(2, 4, 5, 6), normal(5, 6)
+MASK = normal(2, 1, 5, 6) > -0.5
+INDEX = np.arange(40).reshape(2, 4, 5) % 6
+AFFINE = {"gamma": normal(4), "beta": normal(4, seed=1)}
+NORM = {"x": X, **AFFINE, "running_mean": normal(4, seed=2), "running_var": positive(4)}
+CODES = np.arange(35, dtype="uint8").reshape(5, 7)
+
+
+def _npx():
+    last = {"data": normal(2, 5, 6, 4), "layout": "NHWC"}
+    calls = [
+        ("activation", {"data": X, "act_type": "tanh"}),
+        ("argsort", {"data": X}),
+        ("batch_dot", {"a": X, "b": normal(2, 4, 6, 3)}),
+        ("batch_norm", NORM),
+        ("batch_norm", {**NORM, "training": True}),
+        ("convolution", {"data": X, "weight": normal(8, 4, 3, 3), "bias": normal(8), "pad": 1}),
+        ("convolution", {"data": X, "weight": normal(4, 1, 3, 3), "num_group": 4}),
+        ("convolution", {**last, "weight": normal(8, 1, 1, 4), "stride": 2}),
+        ("deconvolution", {"data": X, "weight": normal(4, 8, 3, 3), "bias": normal(8)}),
+        ("deconvolution", {**last, "weight": normal(4, 3, 3, 8), "stride": 2}),
+        ("dropout", {"data": X}),
+        ("dropout", {"data": X, "axes": (1,), "rng": 0, "training": True}),
+        ("embedding", {"data": INDEX, "weight": normal(6, 3)}),
+        ("fully_connected", {"x": ROWS, "weight": normal(3, 6), "bias": normal(3)}),
+        ("group_norm", {"data": X, **AFFINE, "num_groups": 2}),
+        ("layer_norm", {"data": X, **AFFINE, "axis": 1}),
+        ("leaky_relu", {"data": X, "gamma": normal(4), "act_type": "prelu"}),
+        ("leaky_relu", {"data": X, "act_type": "rrelu"}),
+        ("log_softmax", {"data": X, "axis": 1}),
+        ("masked_log_softmax", {"data": X, "mask": MASK, "axis": 1}),
+        ("masked_softmax", {"data": X, "mask": MASK}),
+        ("one_hot", {"data": INDEX, "depth": 6}),
+        ("one_hot", {"data": INDEX, "depth": 6, "on_value": 5, "dtype": "int8"}),
+        ("pick", {"data": X, "index": INDEX, "mode": "wrap"}),
+        ("pooling", {"data": X, "kernel": 3, "pad": 1}),
+        ("pooling", {**last, "kernel": 2, "pool_type": "avg", "pooling_convention": "full"}),
+        ("pooling", {"data": X, "kernel": 2, "stride": 2, "pool_type": "lp", "p_value": 2}),
+        ("relu", {"data": X}),
+        ("set_np", {}),
+        ("sigmoid", {"data": X}),
+        ("softmax", {"data": X, "length": INDEX}),
+        ("sort", {"data": X, "axis": 1}),
+        ("topk", {"data": X, "k": 2, "ret_typ": "both"}),
+        ("topk", {"data": X, "k": 2, "ret_typ": "mask", "axis": 1}),
+        ("waitall", {}),
+    ]
+    return [_of(npx, name, **given) for name, given in calls]
+
+
+def _binary():
+    bits, weight, filters = binary.pack(ROWS), normal(3, 6), normal(8, 4, 3, 3)
+    calls = [
+        ("binarize", {"x": X}),
+        ("convolution", {"x": X, "weight": filters, "pad": 1, "scale": 0.5, "bias": normal(8)}),
+        ("convolution", {"x": binary.pack(X, 1), "weight": binary.pack(filters, 1)}),
+        ("dense", {"x": ROWS, "weight": weight, "scale": 0.5, "bias": normal(3)}),
+        ("dense", {"x": bits, "weight": binary.pack(weight)}),
+        ("hamming", {"a": CODES[:2].copy(), "b": CODES}),
+        ("hamming", {"a": bits, "b": bits}),
+        ("pack", {"x": X, "axis": 1}),
+        ("popcount", {"bits": bits}),
+        ("search", {"queries": CODES[:2].copy(), "codes": CODES, "k": 3, "mask": np.ones(5, bool)}),
+        ("unpack", {"bits": bits}),
+        ("xnor", {"a": bits, "b": bits[0]}),
+    ]
+    yield from (_of(binary, name, **given) for name, given in calls)
+
+    def member(name, function, **given):
+        return subject(f"binary.PackedBits{name}", function, ("PackedBits", "from_bytes"), **given)
+
+    def read_everything(array, nbits, axis):
+        made = PackedBits.from_bytes(array, nbits, axis=axis)
+        sizes = made.shape, made.ndim, made.axis, made.nbits, made.nbytes, made.device, len(made)
+        return sizes, repr(made), made.to_bytes(), pickle.loads(pickle.dumps(made))
+
+    yield member("", read_everything, array=CODES, nbits=None, axis=-1)
+    yield member(".from_bytes", PackedBits.from_bytes, array=CODES, nbits=50)
+    yield member(".to_bytes", bits.to_bytes)
+    yield member(".__getitem__", bits.__getitem__, rows=np.array([0, 4]))
+    yield member(".__eq__", bits.__eq__, other=bits)
+
+
+def _kernels():
+    head = {"in_params": "float32 x", "out_params": "float32 y", "name": "sample"}
+    body = {**head, "operation": "y = x"}
+    fold = {**head, "map_expr": "x", "reduce_expr": "a + b", "post_map_expr": "y = a"}
+    fold["identity"] = 0
+
+    def definition(name, given):
+        """Generating the source finds most of what compiling it would, in far less time."""
+        call = subject(f"kernels.{name}", getattr(kernels, name), (), **given)
+        return replace(call, function=lambda **arguments: call.function(**arguments).source(ROWS))
+
+    yield definition("ElementwiseKernel", body)
+    yield definition("ReductionKernel", fold)
+    yield definition("elementwise", {**body, "options": ()})
+    yield definition("reduce", {**fold, "options": ()})
+
+    # The dtypes are fixed, since each new one would be compiled.
+    add = kernels.ElementwiseKernel("float32 x, int8 n", "float32 y", "y = x + n", "sample")
+    take = kernels.ElementwiseKernel("raw float32 x", "float32 y", "y = x[i]", "sample")
+    total = kernels.ReductionKernel(**fold)
+
+    def methods(kernel, arrays, **options):
+        for method in ("__call__", "source"):
+
+            def call(method=method, **given):
+                return getattr(kernel, method)(*[given.pop(name) for name in arrays], **given)
+
+            name = f"kernels.{type(kernel).__name__}.{method}"
+            yield Subject(name, call, {**arrays, **options, "device": None}, ("sample",))
+
+    yield from methods(add, {"x": ROWS, "n": 2, "y": np.ones_like(ROWS)}, size=None)
+    yield from methods(take, {"x": ROWS}, size=30)
+    yield from methods(total, {"x": ROWS}, out=np.ones(5, "float32"), axis=1, keepdims=False)
+
+
+def _runtime():
+    for name in ("get_isa", "get_num_threads", "list_devices", "list_isas"):
+        yield _of(opsmith, name)
+    yield _of(opsmith, "set_num_threads", n=2)
+    yield _of(opsmith, "to_device", array=X, device="cpu")
+    yield _of(ffi, "get_function", name="npx.relu")
+    yield _of(ffi, "list_functions")
+
+
+class BrokenPullbackError(Exception):
+    """A forward pass succeeded, and its own result was then refused as the gradient."""
+
+
+def _pull(pullback, result):
+    try:
+        return pullback(result[0] if isinstance(result, tuple) else result)
+    except (TypeError, ValueError, IndexError) as error:
+        raise BrokenPullbackError(error) from error
+
+
+def _without_out(call):
+    return {name: None if name == "out" else value for name, value in call.arguments.items()}
+
+
+def _through_vjp(call):
+    op = call.function
+    names = list(inspect.signature(op).parameters)
+    leading = names[: 1 + max(map(names.index, differentiable_names(op)))]
+
+    def run(argnums, grad, **given):
+        args = [given.pop(name) for name in leading]
+        result, pullback = opsmith.vjp(op, *args, argnums=argnums, **given)
+        return _pull(pullback, result) if grad is None else pullback(grad)
+
+    arguments = {**_without_out(call), "argnums": None, "grad": None}
+    return Subject("opsmith.vjp", run, arguments, (*call.labels, "vjp"))
+
+
+def _has_gradient(call):
+    return differentiable_names(call.function) and call.arguments.get("ret_typ") != "mask"
+
+
+def _gradients():
+    yield from map(_through_vjp, filter(_has_gradient, NPX))
+    yield subject("opsmith.vjp", lambda op: opsmith.vjp(op, X), op=npx.relu)
+
+
+def _through_autograd(call, op):
+    from autograd import make_vjp
+
+    if not _has_gradient(call):
+        return replace(call, name=f"autograd.{call.name}", function=op)
+    traced = differentiable_names(op)[0]
+
+    def run(**given):
+        value = given.pop(traced)
+        if type(value) is not np.ndarray or value.dtype.kind != "f" or value.size > X.size**2:
+            return op(**given, **{traced: value})
+
+        def first_result(value):
+            result = op(**given, **{traced: value})
+            return result[0] if isinstance(result, tuple) else result
+
+        return _pull(*make_vjp(first_result)(value))
+
+    return Subject(f"autograd.{call.name}", run, _without_out(call), call.labels)
+
+
+def _autograd():
+    try:
+        from opsmith import autograd
+    except ImportError:
+        return
+    sign = subject("npx.sign", autograd.sign, data=X)
+    for call in {each.name: each for each in [*reversed(NPX), sign]}.values():
+        yield _through_autograd(call, getattr(autograd.npx, call.labels[0]))
+    yield replace(_through_vjp(sign), name="autograd.sign")
+
+
+# What the packed functions take beyond the arguments of the public function of the same name.
+PACKED_EXTRAS = {
+    "binary.convolution": {"x_bits": None, "weight_bits": None, "scale": normal(8)},
+    "binary.dense": {"x_bits": None, "weight_bits": None, "scale": normal(3)},
+    "binary.popcount": {"bits": CODES, "nbits": 56},
+    "npx.batch_norm": {"of_x": True, "of_parameters": True, "mean": normal(4)},
+    "npx.dropout": {"key": 1},
+    "npx.embedding": {"input_dim": 6},
+    "npx.group_norm": {"of_data": True, "of_parameters": True},
+    "npx.layer_norm": {"of_data": True, "of_parameters": True},
+    "npx.one_hot": {"values": normal(2)},
+    "npx.scatter": {
+        "values": normal(2, 4, 5),
+        "index": INDEX,
+        "like": X,
+        "axis": -1,
+        "mode": "clip",
+    },
+    "npx.softmax": {"mask": None, "logarithm": False},
+    "runtime.allow_vector_popcount": {"allowed": True},
+    "runtime.set_isa": {"isa": "baseline"},
+    "runtime.set_num_threads": {"n": 2},
+    "runtime.supports_isa": {"isa": "baseline"},
+}
+# Their operands are laid out as channels first, or unpacked, whatever the public call's are.
+_FIRST_CALL_ONLY = ("binary.", "npx.convolution.weight_gradient", "npx.leaky_relu.gamma_gradient")
+
+
+def _packed(name):
+    function, family = ffi.get_function(name), ".".join(name.split(".")[:2])
+    parameters = inspect.signature(function).parameters
+    public = [call for call in (*NPX, *BINARY) if call.name == family]
+    for call in (public[:1] if name.startswith(_FIRST_CALL_ONLY) else public) or [None]:
+        known = {}
+        if call:
+            result = call.function(**copy.deepcopy(call.arguments))
+            known = {**call.arguments, "grad": result, "result": result, "pooled": result}
+        known |= {"out": None, **PACKED_EXTRAS.get(family, {})}
+        # A new function with no sample is left out here, and a test then asks for one.
+        if known.keys() >= parameters.keys():
+            arguments = {parameter: known[parameter] for parameter in parameters}
+            label = family.partition(".")[2]
+            yield Subject(
+                f"packed.{name}", lambda **given: function(*given.values()), arguments, (label,)
+            )
+
+
+NPX, BINARY = _npx(), list(_binary())
+PACKED_NAMES = ffi.list_functions()
+SUBJECTS = [*NPX, *BINARY, *_kernels(), *_runtime(), *_gradients(), *_autograd()]
+SUBJECTS += [call for name in PACKED_NAMES for call in _packed(name)]
