@@ -6,6 +6,10 @@
 
 #include "ffi/error.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace opsmith {
 
 Buffer::Buffer(Index bytes, const char* purpose) {
@@ -15,6 +19,11 @@ Buffer::Buffer(Index bytes, const char* purpose) {
   if (!memory_) fail(ErrorKind::kMemory, "no memory for ", bytes, " bytes ", purpose);
   const Index address = reinterpret_cast<Index>(memory_);
   aligned_ = reinterpret_cast<void*>(round_up(address, kLine));
+#ifdef __SANITIZE_ADDRESS__
+  // The room for aligning would hide an overrun of up to a vector.
+  ASAN_POISON_MEMORY_REGION(memory_, bytes + kLine);
+  ASAN_UNPOISON_MEMORY_REGION(aligned_, bytes);
+#endif
 #ifdef MADV_HUGEPAGE
   // As NumPy does for its own arrays: fewer page faults, and fewer TLB misses.
   constexpr Index kPage = 4096;

@@ -11,7 +11,8 @@ namespace opsmith {
 namespace {
 
 constexpr Index kHugePage = 2 << 20;
-constexpr Index kMappedBytes = kScratchBytes + kHugePage;
+// The rest, on both sides, stays inaccessible: a kernel that overruns faults at once.
+constexpr Index kMappedBytes = kScratchBytes + 2 * kHugePage;
 
 }  // namespace
 
@@ -25,11 +26,15 @@ void Scratch::swap(Scratch& other) {
 }
 
 char* Scratch::reserve() {
-  void* mapping =
-      mmap(nullptr, kMappedBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* mapping = mmap(nullptr, kMappedBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
+  char* memory = reinterpret_cast<char*>(round_up(reinterpret_cast<Index>(mapping) + 1, kHugePage));
+  if (mprotect(memory, kScratchBytes, PROT_READ | PROT_WRITE) != 0) {
+    munmap(mapping, kMappedBytes);
+    throw std::bad_alloc();
+  }
   mapping_ = mapping;
-  memory_ = reinterpret_cast<char*>(round_up(reinterpret_cast<Index>(mapping), kHugePage));
+  memory_ = memory;
 #ifdef MADV_HUGEPAGE
   // Physically contiguous panels spread evenly over the L2 cache's sets.
   madvise(memory_, kScratchBytes, MADV_HUGEPAGE);
