@@ -54,15 +54,32 @@ bool bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* keyw
   return missing <= 0;
 }
 
+// A Dask array stops a call where it would be converted, with an error that offers a lazy form of
+// the operator. So other calls pay nothing for it, whichever argument it is.
+[[gnu::cold]] PyObject* retry_lazily(PyObject* self, PyObject* const* given, size_t flags,
+                                     PyObject* keywords) {
+  PyObject *type, *error, *traceback;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  if (!PyObject_HasAttrString(type, "_lazy_form")) {
+    PyErr_Restore(type, error, traceback);
+    return nullptr;
+  }
+  const Owned lazy(PyObject_CallMethod(error, "_lazy_form", "O", self));
+  for (PyObject* part : {type, error, traceback}) Py_XDECREF(part);
+  return lazy ? PyObject_Vectorcall(lazy.get(), given, flags, keywords) : nullptr;
+}
+
 PyObject* call_shortcut(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
   const Shortcut& s = shortcut_of(self);
   PyObject* packed[kMaxParameters];
   std::memcpy(packed, s.packed_defaults, sizeof packed);
   // Other first arguments may live on a device, which only the Python function handles.
-  return bind(s, given, PyVectorcall_NARGS(flags), keywords, packed) &&
-                 PyArray_CheckExact(packed[0])
-             ? call(*s.function, packed)
-             : PyObject_Vectorcall(s.fallback, given, flags, keywords);
+  PyObject* const result =
+      bind(s, given, PyVectorcall_NARGS(flags), keywords, packed) && PyArray_CheckExact(packed[0])
+          ? call(*s.function, packed)
+          : PyObject_Vectorcall(s.fallback, given, flags, keywords);
+  return result ? result : retry_lazily(self, given, flags, keywords);
 }
 
 // Shortcut(fallback, packed name, parameter names, defaults, targets, positional, required)

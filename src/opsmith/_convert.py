@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith._lazy import has_dask, is_dask_collection, refuse_dask
 from opsmith._typing import Array
 from opsmith.devices._arrays import has_device_library, is_device_array
 
@@ -36,6 +37,8 @@ def to_array(value: Any, operator: str, name: str) -> Array:
             f"{operator}: autograd is tracing {name}, and no gradient would flow; "
             "call the operators of opsmith.autograd.npx instead"
         )
+    if has_dask() and holds(value, is_dask_collection):
+        refuse_dask(value, operator, name)
     if _is_foreign_tensor(value):
         return _from_dlpack(value, operator, name)
     try:

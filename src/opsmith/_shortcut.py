@@ -20,6 +20,7 @@ def shortcut(
     Calls then go straight to `packed`. The function itself still runs for a call that does not
     fit its signature, so the errors are Python's own; for one whose first argument is not a plain
     NumPy array; and for one that sets any parameter that `packed` lacks and that is not `ignored`.
+    A call that meets a Dask array starts again in the operator's lazy form, if it has one.
     """
 
     def decorate(function: _Function) -> _Function:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from opsmith._convert import is_integer, to_array
+from opsmith._lazy import has_dask, is_dask_array
 from opsmith._typing import Array, Operand
 
 # From the first result's gradient, in its shape and dtype, to the wanted inputs' gradients by name.
@@ -120,6 +121,8 @@ def differentiate(
     operator = op.__name__
     if arguments.get("out") is not None:
         raise TypeError(f"{operator}: out cannot go with a gradient, which needs the inputs intact")
+    if has_dask():
+        _refuse_dask(operator, arguments)
     dtypes = {}
     for name in differentiable:
         if (array := arguments[name]) is None:
@@ -168,6 +171,15 @@ def _parameters(op: Callable[..., Any]) -> _Parameters:
         frozenset(parameters),
         {name: each.default for name, each in parameters.items() if each.default is not each.empty},
     )
+
+
+def _refuse_dask(operator: str, arguments: dict[str, Any]) -> None:
+    for name, value in arguments.items():
+        if value is not None and type(value) is not np.ndarray and is_dask_array(value):
+            raise TypeError(
+                f"{operator}: {name} is a Dask array, and gradients have no lazy form; "
+                f"pass {name}.compute(), or take them of one block at a time"
+            )
 
 
 def _chosen(argnums: Any, positional: tuple[str, ...]) -> list[str]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from opsmith._convert import to_array
+from opsmith._lazy import DaskArrayError, lazy_form
 from opsmith._typing import Array, Operand
 from opsmith.binary._bits import PackedBits
 from opsmith.binary._operands import code_rows, device_runner
@@ -38,7 +39,11 @@ def hamming(
             return _hamming(rows, columns, out)
     if run := device_runner(device, a, b):
         return run(hamming, device, out, a=a, b=b)
-    return _hamming(*code_rows("hamming", to_array, a=a, b=b), out)
+    try:
+        return _hamming(*code_rows("hamming", to_array, a=a, b=b), out)
+    except DaskArrayError:
+        pass
+    return lazy_form(hamming)(a, b, out=out)
 
 
 def search(
@@ -51,7 +56,8 @@ def search(
     """Return the int32 distances and int64 indices of each query's `k` nearest codes.
 
     The nearest come first, and ties go to the lower index. The codes are read in place, so they
-    may be a memory-mapped file larger than the memory.
+    may be a memory-mapped file larger than the memory. If any argument is a Dask array, so are the
+    results.
 
     Args:
         queries: PackedBits or uint8 rows. The results are `(len(queries), k)`, or `(k,)` for one
@@ -64,4 +70,8 @@ def search(
     >>> search(np.uint8([0]), np.uint8([[7], [1], [2], [0]]), 3)
     (array([0, 1, 1], dtype=int32), array([3, 1, 2]))
     """
-    return _search(*code_rows("search", to_array, queries=queries, codes=codes), k, mask, None)
+    try:
+        return _search(*code_rows("search", to_array, queries=queries, codes=codes), k, mask, None)
+    except DaskArrayError:
+        pass
+    return cast("tuple[Array, Array]", lazy_form(search)(queries, codes, k, mask=mask))

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from opsmith._lazy import has_dask, is_dask_array
 from opsmith._native import repeat_kernel
 from opsmith.devices._placement import errors_of, resolve
 from opsmith.kernels._call import Call, bind_elementwise, bind_reduction, refuse_cuda_only
@@ -134,7 +135,8 @@ class ElementwiseKernel(_Kernel):
         """Run on the inputs, or on the inputs and all the outputs, and return the outputs.
 
         Args:
-            args: Arrays and scalars, in the order of the parameters.
+            args: Arrays and scalars, in the order of the parameters. With a Dask array among
+                them, the outputs are lazy Dask arrays.
             size: The loop's length, if no argument is a non-raw array.
             device: Where to run. By default, where the arrays live.
         """
@@ -143,6 +145,10 @@ class ElementwiseKernel(_Kernel):
             if result is not NotImplemented:
                 return result
         with errors_of(self.name):
+            if has_dask() and any(map(is_dask_array, args)):
+                from opsmith._dask.kernels import run_elementwise
+
+                return run_elementwise(self, args, size, device)
             return self._run(bind_elementwise(self._definition, args, size), args, device, size)
 
     def source(self, *args: Any, size: int | None = None, device: str | None = None) -> str:

@@ -3,7 +3,7 @@
 Every operator takes any memory layout, lists and CPU DLPack tensors, and returns a NumPy array.
 float32 and float64 are native, float16 is computed in float32, and integers take the dtype of
 the float operands, or float64. `out=` must have the result's shape and dtype, and may overlap
-an input.
+an input. With a Dask array among the operands, the result is a lazy Dask array.
 """
 
 from opsmith.npx._activation import activation, leaky_relu, relu, sigmoid

@@ -32,7 +32,8 @@ def dropout(
 ) -> Array:
     """In training, multiply each element by 0 with probability `p`, and the rest by 1 / (1 - p).
 
-    Otherwise return a copy. Which elements are dropped depends only on `rng`, `p` and the shape.
+    Otherwise return a copy. Which elements are dropped depends only on `rng`, `p` and the shape,
+    and on the chunks of a Dask array.
 
     Args:
         data: The input.
@@ -50,7 +51,9 @@ def dropout(
     >>> dropout(np.ones(6), 0.5, rng=np.random.default_rng(0), training=True)
     array([0., 2., 0., 2., 0., 0.])
     """
-    return _drop(data, p, axes, _draw_key(mode, rng, training), out)
+    # Before the draw, since a call on a Dask array stops here and starts again.
+    array = data if type(data) is np.ndarray else to_array(data, "dropout", "data")
+    return _drop(array, p, axes, _draw_key(mode, rng, training), out)
 
 
 @gradient_of(dropout, "data")

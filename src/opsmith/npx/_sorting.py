@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith._lazy import is_dask_array, lazy_form
 from opsmith._shortcut import shortcut
 from opsmith._typing import Array, DTypeLike, Operand
 from opsmith._vjp import Backward, gradient_of
@@ -43,6 +44,8 @@ def sort(
     array([ 3.,  2.,  1., nan])
     """
     ascends = _ascends("sort", is_ascend, descending)
+    if type(data) is not np.ndarray and is_dask_array(data):
+        return lazy_form(sort)(data, axis, ascends, device=device, out=out)
     if rank := _device_rank(data, device):
         return rank("sort", data, axis, None, "value", ascends, None, device, out)
     is_large = type(data) is np.ndarray and data.size >= SMALLEST and out is None

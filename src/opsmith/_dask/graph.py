@@ -1,0 +1,172 @@
+"""Building the tasks of a lazy call."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+
+from opsmith._convert import to_array
+from opsmith._dask.arguments import AnyArray, DaskArray
+from opsmith._dask.chunks import Chunks, cut, share_chunks, starts_of
+from opsmith._dask.layout import Axes, Label, Layout, check_sizes, label_axes, try_out
+from opsmith._typing import Array
+
+_MERGED_AT_ONCE = 8
+
+
+class Parts(NamedTuple):
+    """What a function returns for each block of a grid: an array, or a tuple of values."""
+
+    operator: str
+    tasks: DaskArray  # With an axis for each of `labels`. Its blocks are those values.
+    labels: tuple[Label, ...]
+    chunks: Mapping[Label, Chunks]
+
+    def merge(self, label: Label, combine: Callable[[list[Any]], Any]) -> "Parts":
+        """Fold the parts along a label in a tree. `combine` gets neighbours, in their order."""
+        tasks, at = self.tasks, self.labels.index(label)
+        while (count := tasks.numblocks[at]) > 1:
+            name = f"{self.operator}-merge-{tokenize(tasks.name, at, combine)}"
+            groups = [
+                range(count)[i : i + _MERGED_AT_ONCE] for i in range(0, count, _MERGED_AT_ONCE)
+            ]
+            counts = (*tasks.numblocks[:at], len(groups), *tasks.numblocks[at + 1 :])
+            layer: dict[Any, Any] = {
+                (name, *place): (
+                    combine,
+                    [(tasks.name, *place[:at], i, *place[at + 1 :]) for i in groups[place[at]]],
+                )
+                for place in product(*map(range, counts))
+            }
+            graph = HighLevelGraph.from_collections(name, layer, [tasks])
+            tasks = da.Array(graph, name, [(1,) * n for n in counts], meta=tasks._meta)
+        return self._replace(tasks=tasks)
+
+    def assemble(
+        self,
+        select: Callable[[Any], Array],
+        axes: Axes,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+    ) -> DaskArray:
+        """Return the array whose blocks `select` makes of the parts.
+
+        `shape` is read only for the axes that have no label.
+        """
+        sizes = zip(axes, shape, strict=True)
+        chunks = [(size,) if label is None else self.chunks[label] for label, size in sizes]
+        indices = _indices(axes, "result")
+        given = _indices(self.labels, "parts")
+        by_index = dict(zip(indices, chunks, strict=True))
+        return da.blockwise(
+            partial(_select, select),
+            indices,
+            self.tasks,
+            given,
+            name=f"{self.operator}-{tokenize(self.tasks.name, select, indices)}",
+            new_axes={index: each for index, each in by_index.items() if index not in given},
+            adjust_chunks=by_index,
+            align_arrays=False,
+            meta=np.empty((0,) * len(axes), dtype),
+        )
+
+
+def map_grid(
+    operator: str,
+    function: Callable[..., Any],
+    operands: Mapping[str, AnyArray],
+    labelled: Mapping[str, Axes],
+    whole: Collection[Label] = (),
+    *,
+    locate: bool = False,
+) -> Parts:
+    """Call `function` with a dict of NumPy blocks, for each combination of the labels' chunks.
+
+    With `locate`, it also gets a dict of where the block starts along each chunked label.
+    """
+    check_sizes(operator, operands, labelled)
+    chunks = share_chunks(operands, labelled, whole)
+    labels = tuple(label for label in chunks if label not in whole)
+    grid = _indices(labels, "parts")
+    arrays = [cut(operands[name], axes, chunks) for name, axes in labelled.items()]
+    indices = [_indices(axes, name) for name, axes in labelled.items()]
+    if locate:
+        arrays += [da.from_array(np.array(starts_of(chunks[label])), 1) for label in labels]
+        indices += [(index,) for index in grid]
+    task = partial(_run, operator, function, labelled, labels if locate else None)
+    tasks = da.blockwise(
+        task,
+        grid,
+        *(each for pair in zip(arrays, indices, strict=True) for each in pair),
+        name=f"{operator}-blocks-{tokenize(task, grid, [array.name for array in arrays])}",
+        adjust_chunks=dict.fromkeys(grid, 1),
+        align_arrays=False,
+        meta=np.empty((0,) * len(grid), object),
+    )
+    return Parts(operator, tasks, labels, chunks)
+
+
+def apply(
+    operator: str,
+    function: Callable[[dict[str, Array]], Any],
+    operands: Mapping[str, AnyArray],
+    layout: Layout,
+) -> Any:
+    """Return the lazy result, or tuple of results, of a function that needs no merging."""
+    labelled = label_axes(operator, operands, layout)
+    trial = try_out(function, operands, labelled, layout.trial_size)
+    parts = map_grid(operator, function, operands, labelled, layout.whole)
+    if not isinstance(trial, tuple):
+        return parts.assemble(np.asarray, layout.outputs[0], trial.shape, trial.dtype)
+    return tuple(
+        parts.assemble(partial(entry, at), layout.outputs[at], each.shape, each.dtype)
+        for at, each in enumerate(trial)
+    )
+
+
+def call(op: Callable[..., Any], options: Mapping[str, Any], blocks: Mapping[str, Array]) -> Any:
+    return op(**blocks, **options)
+
+
+def entry(at: int, part: tuple[Array, ...]) -> Array:
+    return part[at]
+
+
+def _indices(axes: Axes, owner: str) -> tuple[str, ...]:
+    """Return Dask's index for each axis. One that has no label gets an index of its own."""
+    return tuple(
+        f"{owner}[{axis}]" if label is None else f"<{label}>" for axis, label in enumerate(axes)
+    )
+
+
+def _only(value: Any) -> Any:
+    """Dask wraps a block in a list for each of its axes that the task's result lacks."""
+    while type(value) is list:
+        (value,) = value
+    return value
+
+
+def _select(select: Callable[[Any], Array], part: Any) -> Array:
+    return select(_only(part))
+
+
+def _run(
+    operator: str,
+    function: Callable[..., Any],
+    labelled: Mapping[str, Axes],
+    located: tuple[Label, ...] | None,
+    *values: Any,
+) -> Any:
+    given = zip(labelled, map(_only, values), strict=False)
+    blocks = {name: to_array(value, operator, name) for name, value in given}
+    # Chunks of unknown size meet only here, where one of size 1 might be broadcast in silence.
+    check_sizes(operator, blocks, labelled)
+    if located is None:
+        return function(blocks)
+    starts = (int(start[0]) for start in values[len(labelled) :])
+    return function(blocks, dict(zip(located, starts, strict=True)))
