@@ -15,22 +15,29 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Fused multiply-adds are explicit, so that a value rounds the same in every loop that computes it.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno -fno-plt)
-include_directories(native)
+include_directories(native src/opsmith/include)
 
-file(GLOB core_sources CONFIGURE_DEPENDS native/ffi/*.cpp native/runtime/*.cpp native/ops/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS
+     native/c/*.cpp native/ffi/*.cpp native/runtime/*.cpp native/ops/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS native/python/*.cpp)
 
-# The core knows no Python.
+# The core knows no Python, so C programs link the same library as the binding does.
 add_library(core OBJECT ${core_sources})
+add_library(opsmith SHARED)
+target_link_libraries(opsmith PRIVATE core Threads::Threads ${CMAKE_DL_LIBS})
 python_add_library(_native MODULE WITH_SOABI ${binding_sources})
-target_link_libraries(_native PRIVATE core Python::NumPy Threads::Threads)
-install(TARGETS _native DESTINATION opsmith)
+target_link_libraries(_native PRIVATE opsmith Python::NumPy)
+set_target_properties(_native PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                      INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
+# Its threads run for as long as the process does, so its code must stay mapped.
+target_link_options(opsmith PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>")
+install(TARGETS opsmith _native DESTINATION opsmith)
 
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT ${kernel_sources})
   target_compile_options(kernels_${isa} PRIVATE -fno-exceptions ${ARGN})
-  target_link_libraries(_native PRIVATE kernels_${isa})
+  target_link_libraries(opsmith PRIVATE kernels_${isa})
 endfunction()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

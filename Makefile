@@ -10,7 +10,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet
 # Without isolation the paths stay the same from build to build, so only what changed is compiled.
 EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --editable
-CXX_FILES := $(shell find native src/opsmith/kernels tests -name '*.cpp' -o -name '*.h')
+CXX_FILES := $(shell find examples native src tests -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
 .PHONY: test bench lint format test-huge test-avx512 test-neon clean
 # Two pips must not write to one environment. Ninja still compiles in parallel.
@@ -58,7 +58,7 @@ $(BIN)/python:
 	@touch $@
 
 # Folders are listed too, since their time changes when a file is added or removed.
-.venv/.built: .venv/.tools CMakeLists.txt $(shell find native)
+.venv/.built: .venv/.tools CMakeLists.txt $(shell find native) src/opsmith/include/opsmith.h
 	@echo "Building opsmith; the first time takes a minute or two."
 	$(PIP_INSTALL) $(EDITABLE) .
 	@touch $@

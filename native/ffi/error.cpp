@@ -18,11 +18,6 @@ void append(std::string& message, Dims dims) {
   message += dims.count == 1 ? ",)" : ")";
 }
 
-void append(std::string& message, DType dtype) {
-  static constexpr const char* kNames[] = {"bool",   "int8",    "int16",   "int32",
-                                           "int64",  "uint8",   "uint16",  "uint32",
-                                           "uint64", "float16", "float32", "float64"};
-  message += kNames[static_cast<int>(dtype)];
-}
+void append(std::string& message, DType dtype) { message += kDTypeNames[static_cast<int>(dtype)]; }
 
 }  // namespace opsmith

@@ -1,25 +1,35 @@
 // Errors are thrown inside the core and leave it as values.
 #pragma once
 
+#include <exception>
+#include <memory>
+#include <new>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
 
 #include "ffi/value.h"
 
+// What the binding needs from the library. Unlike opsmith.h, none of it is a promise.
+#define OPSMITH_SHARED __attribute__((visibility("default")))
+
 namespace opsmith {
 
+// In the order of the statuses in opsmith.h.
 enum class ErrorKind { kType, kValue, kIndex, kAxis, kMemory, kRuntime, kInterrupted };
 
-struct Error {
+struct OPSMITH_SHARED Error {
   ErrorKind kind;
   std::string message;
+  // The exception of a Python callable, for a Python caller further up to raise again.
+  std::shared_ptr<void> cause = nullptr;
 };
 
-void append(std::string& message, std::string_view text);
-void append(std::string& message, double number);
-void append(std::string& message, Dims dims);
-void append(std::string& message, DType dtype);
+OPSMITH_SHARED void append(std::string& message, std::string_view text);
+OPSMITH_SHARED void append(std::string& message, double number);
+OPSMITH_SHARED void append(std::string& message, Dims dims);
+OPSMITH_SHARED void append(std::string& message, DType dtype);
 
 template <class Integer, std::enable_if_t<std::is_integral_v<Integer>, int> = 0>
 void append(std::string& message, Integer number) {
@@ -38,6 +48,21 @@ template <class... Parts>
 template <class... Parts>
 [[gnu::always_inline]] inline void require(bool condition, Parts... parts) {
   if (__builtin_expect(!condition, false)) fail(ErrorKind::kValue, parts...);
+}
+
+// Runs `work`, and returns what it threw.
+template <class Work>
+[[gnu::always_inline]] inline std::optional<Error> attempt(const Work& work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (Error& error) {
+    return std::move(error);
+  } catch (const std::bad_alloc&) {
+    return Error{ErrorKind::kMemory, "no memory for temporary values"};
+  } catch (const std::exception& error) {
+    return Error{ErrorKind::kRuntime, error.what()};
+  }
 }
 
 }  // namespace opsmith

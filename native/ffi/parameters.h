@@ -56,7 +56,7 @@ struct Out {
   Host& host;
 
   // Memory for the next result.
-  void* allocate(Dims shape, DType dtype) const;
+  OPSMITH_SHARED void* allocate(Dims shape, DType dtype) const;
 };
 
 struct InPlaceOut : Out {};
@@ -101,6 +101,14 @@ struct Unpacker<double> : PlainUnpacker {
     if (a.is(Value::Type::kFloat)) return a.value.real;
     if (!a.is(Value::Type::kInt)) a.reject("a number");
     return static_cast<double>(a.value.integer);
+  }
+};
+
+template <>
+struct Unpacker<std::string_view> : PlainUnpacker {
+  static std::string_view unpack(Argument a) {
+    if (!a.is(Value::Type::kText)) a.reject("a string");
+    return a.value.text.view();
   }
 };
 

@@ -1,40 +1,73 @@
 #include "ffi/registry.h"
 
-#include <exception>
-#include <new>
+#include <atomic>
+#include <memory>
 
 namespace opsmith {
 namespace {
 
-std::map<std::string, Function, std::less<>>& functions() {
-  // Never destroyed: a daemon thread may be inside a call while the process exits.
-  static auto* map = new std::map<std::string, Function, std::less<>>;
-  return *map;
+constexpr std::string_view kNameCharacters =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.";
+
+// A list that only grows needs no lock, and so none can be held across a fork. It is never freed:
+// a daemon thread may be inside a call while the process exits.
+std::atomic<const Function*> newest{nullptr};
+
+const Function* find_from(const Function* function, std::string_view name) {
+  while (function && function->name != name) function = function->older;
+  return function;
+}
+
+void add_all(std::vector<Function> functions) {
+  if (functions.empty()) return;
+  auto added = std::make_unique<Function[]>(functions.size());
+  for (std::size_t i = 0; i < functions.size(); ++i) {
+    Function& function = added[i] = std::move(functions[i]);
+    const std::size_t begin = function.name.find('.') + 1;
+    function.label = function.name.substr(begin, function.name.find('.', begin) - begin);
+    if (i) function.older = &added[i - 1];
+  }
+  const Function* expected = newest;
+  do {
+    added[0].older = expected;
+    for (std::size_t i = 0; i < functions.size(); ++i) {
+      const std::string_view name = added[i].name;
+      require(!find_from(added[i].older, name), "a function called '", name, "' already exists");
+    }
+  } while (!newest.compare_exchange_strong(expected, &added[functions.size() - 1]));
+  added.release();
 }
 
 }  // namespace
 
-const std::map<std::string, Function, std::less<>>& registry() { return functions(); }
+const Function* newest_function() { return newest; }
 
-Registration add_to_registry(Function function) {
-  const std::size_t begin = function.name.find('.') + 1;
-  function.label = function.name.substr(begin, function.name.find('.', begin) - begin);
-  functions().emplace(function.name, function);
+const Function* find_function(std::string_view name) { return find_from(newest, name); }
+
+Registration add_built_in(Function function) {
+  add_all({std::move(function)});
   return {};
 }
 
-std::optional<Error> Function::call(const Value* arguments, Host& host, Value& result) const {
-  result.type = Value::Type::kNone;
-  try {
-    body(*this, arguments, host, result);
-    return std::nullopt;
-  } catch (const Error& error) {
-    return Error{error.kind, label + ": " + error.message};
-  } catch (const std::bad_alloc&) {
-    return Error{ErrorKind::kMemory, label + ": no memory for temporary values"};
-  } catch (const std::exception& error) {
-    return Error{ErrorKind::kRuntime, label + ": " + error.what()};
+void add_user_functions(std::vector<Function> functions) {
+  for (const Function& function : functions) {
+    const std::string_view name = function.name;
+    require(!name.empty() && name.front() != '.' && name.back() != '.' &&
+                name.find_first_not_of(kNameCharacters) == name.npos,
+            "a name must be letters, digits, '_' and inner dots, as 'my.scale', got '", name, "'");
+    const std::string_view family = name.substr(0, name.find('.') + 1);
+    require(family != "npx." && family != "binary." && family != "runtime.", "'", name,
+            "' starts with '", family, "', which is kept for opsmith's own functions");
   }
+  add_all(std::move(functions));
+}
+
+std::optional<Error> Function::call(const Value* arguments, int count, Host& host,
+                                    Value& result) const {
+  result.type = Value::Type::kNone;
+  const auto error = attempt([&] { body(*this, arguments, count, host, result); });
+  if (error) return labelled(*error);
+  return std::nullopt;
 }
 
 }  // namespace opsmith

@@ -3,10 +3,10 @@
 //   const Registration kRelu = register_function<relu>("npx.relu", "data", "out");
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "ffi/error.h"
 #include "ffi/parameters.h"
@@ -15,9 +15,11 @@
 namespace opsmith {
 
 inline constexpr int kMaxParameters = 20;
+// The arity of a Python callable. Its arguments are plain values and contiguous tensors.
+inline constexpr int kAnyArity = -1;
 
 struct Function {
-  using Body = void (*)(const Function&, const Value* arguments, Host&, Value& result);
+  using Body = void (*)(const Function&, const Value* arguments, int count, Host&, Value& result);
 
   std::string name;
   // What errors start with: "batch_norm" for "npx.batch_norm" and "npx.batch_norm.training".
@@ -26,15 +28,30 @@ struct Function {
   Kind kinds[kMaxParameters];
   const char* parameter_names[kMaxParameters];
   Body body;
+  std::shared_ptr<const void> context = nullptr;  // What a user's function needs besides.
+  const Function* older = nullptr;
 
-  // Takes `arity` arguments. Arrays come back through the host, anything else in `result`.
-  std::optional<Error> call(const Value* arguments, Host& host, Value& result) const;
+  Error labelled(Error error) const {
+    error.message.insert(0, label + ": ");
+    return error;
+  }
+
+  // `count` must suit the arity. Arrays come back through the host, anything else in `result`.
+  OPSMITH_SHARED std::optional<Error> call(const Value* arguments, int count, Host& host,
+                                           Value& result) const;
 };
 
-const std::map<std::string, Function, std::less<>>& registry();
+// The others follow through `older`.
+OPSMITH_SHARED const Function* newest_function();
+
+// Null if there is none.
+OPSMITH_SHARED const Function* find_function(std::string_view name);
+
+// Adds all, or none if a name is taken or not allowed.
+OPSMITH_SHARED void add_user_functions(std::vector<Function> functions);
 
 struct Registration {};
-Registration add_to_registry(Function function);
+Registration add_built_in(Function function);
 
 inline void pack(Value& result, Index integer) {
   result.type = Value::Type::kInt;
@@ -46,7 +63,12 @@ inline void pack(Value& result, bool flag) {
   result.integer = flag;
 }
 
-// The text must outlive the call.
+inline void pack(Value& result, double real) {
+  result.type = Value::Type::kFloat;
+  result.real = real;
+}
+
+// The text must outlive the call, and end before a null.
 inline void pack(Value& result, std::string_view text) {
   result.type = Value::Type::kText;
   result.text = {text.data(), static_cast<Index>(text.size())};
@@ -73,7 +95,8 @@ struct Packed<kFunction, Result (*)(Parameters...)> {
     }
   }
 
-  static void body(const Function& function, const Value* arguments, Host& host, Value& result) {
+  static void body(const Function& function, const Value* arguments, int, Host& host,
+                   Value& result) {
     unpack_and_call(function, arguments, host, result, std::index_sequence_for<Parameters...>{});
   }
 
@@ -87,7 +110,7 @@ struct Packed<kFunction, Result (*)(Parameters...)> {
 
 template <auto kFunction, class... Names>
 Registration register_function(const char* name, Names... parameter_names) {
-  return add_to_registry(Packed<kFunction>::describe(name, parameter_names...));
+  return add_built_in(Packed<kFunction>::describe(name, parameter_names...));
 }
 
 }  // namespace opsmith

@@ -9,6 +9,7 @@
 namespace opsmith {
 
 inline constexpr int kMaxRank = 64;
+inline constexpr int kMaxResults = 8;
 
 enum class DType : std::uint8_t {
   kBool,
@@ -24,6 +25,10 @@ enum class DType : std::uint8_t {
   kFloat32,
   kFloat64,
 };
+
+inline constexpr const char* kDTypeNames[] = {"bool",   "int8",    "int16",   "int32",
+                                              "int64",  "uint8",   "uint16",  "uint32",
+                                              "uint64", "float16", "float32", "float64"};
 
 constexpr bool is_float(DType dtype) { return dtype >= DType::kFloat16; }
 
@@ -105,7 +110,8 @@ struct Value {
 // The caller's side of a call. It owns the results, which are the arrays allocated, in order.
 class Host {
  public:
-  // C-contiguous memory for the next result, or null if the host refuses or has none.
+  // C-contiguous memory for the next result, or null if the host refuses or has none. It is
+  // called at most kMaxResults times.
   virtual void* allocate(Dims shape, DType dtype) = 0;
 
   // The dtype that a result allocated with this one finally gets.

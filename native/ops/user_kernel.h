@@ -8,6 +8,6 @@ namespace opsmith {
 // The packed function `(schedule, layout, addresses, host)`, whose first three arguments are lists
 // of integers. It trusts the addresses in them, so it is kept out of the registry. Its label is
 // empty: the caller puts the kernel's name before an error.
-const Function& user_kernel_runner();
+OPSMITH_SHARED const Function& user_kernel_runner();
 
 }  // namespace opsmith

@@ -20,18 +20,6 @@ void* cast_small(const void* memory, DType from, Index count, Storage& storage) 
   return nullptr;
 }
 
-Range byte_span(const Tensor& tensor) {
-  const Index first = reinterpret_cast<Index>(tensor.memory);
-  Range span{first, first + item_size(tensor.dtype)};
-  if (!tensor.byte_strides) return {first, first + tensor.size() * item_size(tensor.dtype)};
-  for (int i = 0; i < tensor.rank(); ++i) {
-    if (tensor.shape[i] == 0) return {first, first};
-    const Index reach = (tensor.shape[i] - 1) * tensor.byte_strides[i];
-    (reach < 0 ? span.begin : span.end) += reach;
-  }
-  return span;
-}
-
 }  // namespace
 
 void reject_dtype(PyArray_Descr* descriptor, Subject subject) {
@@ -87,11 +75,6 @@ void view_cast(PyArrayObject* array, DType from, DType to, Subject subject, Stor
     }
   }
   view(copy_as(array, to, subject, storage), to, tensor);
-}
-
-bool may_overlap(const Tensor& a, const Tensor& b) {
-  const Range first = byte_span(a), second = byte_span(b);
-  return max(first.begin, second.begin) < min(first.end, second.end);
 }
 
 }  // namespace opsmith::python

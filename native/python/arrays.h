@@ -41,7 +41,4 @@ PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Stora
 void view_cast(PyArrayObject* array, DType from, DType to, Subject subject, Storage& storage,
                Tensor& tensor);
 
-// Whether the bytes that the two span meet. Elements that only interleave count as meeting.
-bool may_overlap(const Tensor& a, const Tensor& b);
-
 }  // namespace opsmith::python

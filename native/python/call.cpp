@@ -1,40 +1,17 @@
 #include "python/call.h"
 
-#include <algorithm>
 #include <string>
 
+#include "ffi/overlap.h"
+#include "ffi/promotion.h"
 #include "python/arrays.h"
+#include "python/errors.h"
 #include "python/host.h"
 #include "python/plain.h"
 
 namespace opsmith::python {
 
-void raise_error(const Error& error) {
-  // An exception that the host set, for a bad `out` or a signal, is the real cause.
-  if (PyErr_Occurred()) throw Raised{};
-  const char* message = error.message.c_str();
-  switch (error.kind) {
-    case ErrorKind::kType:
-      raise(PyExc_TypeError, "%s", message);
-    case ErrorKind::kValue:
-      raise(PyExc_ValueError, "%s", message);
-    case ErrorKind::kIndex:
-      raise(PyExc_IndexError, "%s", message);
-    case ErrorKind::kMemory:
-      raise(PyExc_MemoryError, "%s", message);
-    case ErrorKind::kAxis: {
-      const Owned module(checked(PyImport_ImportModule("numpy.exceptions")));
-      const Owned type(checked(PyObject_GetAttrString(module.get(), "AxisError")));
-      raise(type.get(), "%s", message);
-    }
-    default:
-      raise(PyExc_RuntimeError, "%s", message);
-  }
-}
-
 namespace {
-
-constexpr int kMaxResults = 8;
 
 template <class Part>
 std::string to_text(Part part) {
@@ -49,13 +26,12 @@ class Call final : public InterpreterHost {
 
   PyObject* run(PyObject* const* objects) {
     for (int i = 0; i < function_.arity; ++i) collect(i, objects);
-    if (!is_float(widest_)) widest_ = DType::kFloat64;
-    if (!is_float(result_dtype_)) result_dtype_ = widest_;
-    common_dtype_ = std::max({widest_, result_dtype_, DType::kFloat32});
+    promotion_.settle();
     for (int i = 0; i < input_count_; ++i) pack_array(inputs_[i]);
 
     Value plain;
-    if (const auto error = function_.call(values_, *this, plain)) raise_error(*error);
+    if (const auto error = function_.call(values_, function_.arity, *this, plain))
+      raise_error(*error);
     return result_count_ ? deliver() : unpack_plain(plain);
   }
 
@@ -77,9 +53,7 @@ class Call final : public InterpreterHost {
     return PyArray_DATA(result.array);
   }
 
-  DType delivered_as(DType dtype) const override {
-    return promotes_ && is_float(dtype) ? result_dtype_ : dtype;
-  }
+  DType delivered_as(DType dtype) const override { return promotion_.delivered_as(dtype); }
 
  private:
   struct Input {
@@ -144,14 +118,12 @@ class Call final : public InterpreterHost {
     input.dtype = dtype;
     input.array = array;
     input.updated = nullptr;
-    if (kind == Kind::kIndices || kind == Kind::kStrided || kind == Kind::kContiguous) return;
-    promotes_ = true;
-    widest_ = std::max(widest_, dtype);
+    promotion_.include(kind, dtype);
   }
 
   void collect_result_type(int position, PyObject* object) {
     PyObject* dtype = storage_.hold(convert_in_python("to_float_dtype", object, subject(position)));
-    result_dtype_ = dtype_of(reinterpret_cast<PyArray_Descr*>(dtype), subject(position));
+    promotion_.request_result(dtype_of(reinterpret_cast<PyArray_Descr*>(dtype), subject(position)));
   }
 
   void collect_out(int position, PyObject* object) {
@@ -166,16 +138,7 @@ class Call final : public InterpreterHost {
     Value& value = values_[input.position];
     value.type = Value::Type::kTensor;
 
-    DType dtype = common_dtype_;
-    if (kind == Kind::kStrided || kind == Kind::kContiguous ||
-        (kind == Kind::kNumbers && !is_float(input.dtype))) {
-      dtype = input.dtype;
-    } else if (kind == Kind::kIndices) {
-      dtype = is_float(input.dtype)           ? DType::kFloat64
-              : input.dtype == DType::kUInt64 ? DType::kUInt64
-                                              : DType::kInt64;
-    }
-
+    const DType dtype = promotion_.passed_as(kind, input.dtype);
     if (kind == Kind::kState) {
       refuse_shared_state(input);
       input.updated = copy_as(input.array, dtype, about, storage_);
@@ -237,13 +200,7 @@ class Call final : public InterpreterHost {
     if (!is_clean(out_)) return false;
     Tensor target;
     view(out_, dtype, target);
-    const bool in_place = function_.kinds[out_position_] == Kind::kInPlaceOut;
-    return std::all_of(inputs_, inputs_ + input_count_, [&](const Input& input) {
-      const Tensor& source = values_[input.position].tensor;
-      return (in_place && input.position == 0 && source.memory == target.memory &&
-              source.dtype == dtype) ||
-             !may_overlap(source, target);
-    });
+    return spares_inputs(function_, values_, out_position_, target);
   }
 
   // Everything that can fail comes before the first write to one of the caller's arrays.
@@ -280,9 +237,8 @@ class Call final : public InterpreterHost {
   Input inputs_[kMaxParameters];
   Result results_[kMaxResults];
   int input_count_ = 0, result_count_ = 0, out_position_ = 0;
-  bool promotes_ = false, has_state_ = false;
-  // kBool stands for "no float yet": DType lists the floats last, narrowest first.
-  DType widest_ = DType::kBool, result_dtype_ = DType::kBool, common_dtype_ = DType::kBool;
+  bool has_state_ = false;
+  Promotion promotion_;
   PyArrayObject* out_ = nullptr;
   Storage storage_;
 };

@@ -1,26 +1,51 @@
-// What every call from Python does for the core: it lets go of the GIL, and raises its errors.
+// What every call from Python does for the core: it lets go of the GIL, and looks for signals.
 #pragma once
 
 #include <unistd.h>
 
-#include "ffi/error.h"
+#include "ffi/value.h"
 #include "python/api.h"
 
 namespace opsmith::python {
 
-[[noreturn, gnu::cold, gnu::noinline]] void raise_error(const Error& error);
+inline bool interpreter_is_running() {
+#if PY_VERSION_HEX >= 0x030d0000
+  return Py_IsInitialized() && !Py_IsFinalizing();
+#else
+  return Py_IsInitialized() && !_Py_IsFinalizing();
+#endif
+}
+
+template <class Acquire>
+void acquire_gil(Acquire acquire) {
+  try {
+    acquire();
+  } catch (...) {
+    // An exiting interpreter unwinds its daemon threads here. Our destructors need the GIL.
+    for (;;) pause();
+  }
+}
+
+// Holds the GIL, on any thread.
+class InterpreterLock {
+ public:
+  InterpreterLock() {
+    acquire_gil([&] { state_ = PyGILState_Ensure(); });
+  }
+  InterpreterLock(const InterpreterLock&) = delete;
+  InterpreterLock& operator=(const InterpreterLock&) = delete;
+  ~InterpreterLock() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_;
+};
 
 class InterpreterHost : public Host {
  public:
   void begin_long_work() final { thread_state_ = PyEval_SaveThread(); }
 
   void end_long_work() final {
-    try {
-      PyEval_RestoreThread(thread_state_);
-    } catch (...) {
-      // An exiting interpreter unwinds its daemon threads here. Our destructors need the GIL.
-      for (;;) pause();
-    }
+    acquire_gil([&] { PyEval_RestoreThread(thread_state_); });
   }
 
   bool interrupted() final {

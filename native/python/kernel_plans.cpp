@@ -2,8 +2,10 @@
 // arguments have the same dtypes, shapes and strides, and those never leave this file.
 #include "python/kernel_plans.h"
 
+#include "ffi/overlap.h"
 #include "ops/user_kernel.h"
 #include "python/arrays.h"
+#include "python/errors.h"
 #include "python/host.h"
 
 namespace opsmith::python {
@@ -143,7 +145,7 @@ class KernelCall final : public InterpreterHost {
     values[1].dims = words_of(field(kLayout));
     values[2].dims = {addresses_, static_cast<int>(count_)};
     values[3].type = Value::Type::kNone;
-    if (const auto error = user_kernel_runner().call(values, *this, nothing)) {
+    if (const auto error = user_kernel_runner().call(values, std::size(values), *this, nothing)) {
       raise_error({error->kind, checked(PyUnicode_AsUTF8(field(kName))) + error->message});
     }
     return results();
@@ -223,21 +225,6 @@ PyObject* repeat_kernel(PyObject* const* given, Index count) {
   if (call.outputs_are_safe() && call.pack_arguments()) return call.run();
   PyErr_Clear();
   Py_RETURN_NOTIMPLEMENTED;
-}
-
-template <PyObject* (*kFunction)(PyObject* const*, Index)>
-PyMethodDef method(const char* name) {
-  const auto guarded = [](PyObject*, PyObject* const* given, Py_ssize_t count) -> PyObject* {
-    try {
-      return kFunction(given, count);
-    } catch (const Raised&) {
-      return nullptr;
-    } catch (const std::bad_alloc&) {
-      return PyErr_NoMemory();
-    }
-  };
-  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(+guarded)),
-          METH_FASTCALL, nullptr};
 }
 
 }  // namespace

@@ -1,9 +1,13 @@
 // The extension module `opsmith._native`: the registry's functions as Python callables.
 #define OPSMITH_IMPORTS_NUMPY
+#include "c/definition.h"
 #include "python/api.h"
 #include "python/call.h"
+#include "python/callable.h"
+#include "python/errors.h"
 #include "python/kernel_plans.h"
 #include "python/shortcut.h"
+#include "runtime/defaults.h"
 
 namespace opsmith::python {
 namespace {
@@ -39,28 +43,68 @@ PyObject* parameter_names(const Function& function) {
   return names.release();
 }
 
-// A dict with `describe(function)` under the name of each registered function.
-PyObject* by_name(PyObject* (*describe)(const Function&)) {
-  Owned dict(checked(PyDict_New()));
-  for (const auto& [name, function] : registry()) {
-    const Owned value(describe(function));
-    if (PyDict_SetItemString(dict.get(), name.c_str(), value.get()) < 0) throw Raised{};
+// Dicts by name. They last as long as the process, as the registry does.
+PyObject *functions, *parameters;
+
+void store(PyObject* dict, const Function& function, PyObject* value) {
+  if (PyDict_SetItemString(dict, function.name.c_str(), Owned(value).get()) < 0) throw Raised{};
+}
+
+PyObject* refresh(PyObject* const*, Index) {
+  for (const Function* function = newest_function(); function; function = function->older) {
+    if (function->arity == kAnyArity || PyDict_GetItemString(functions, function->name.c_str())) {
+      continue;
+    }
+    store(parameters, *function, parameter_names(*function));
+    store(functions, *function, make_callable(*function));
   }
-  return dict.release();
+  Py_RETURN_NONE;
+}
+
+template <class Work>
+void raise_errors(const char* prefix, const Work& work) {
+  if (auto error = attempt(work)) raise_error({error->kind, prefix + error->message});
+}
+
+PyObject* add_callable(PyObject* const* given, Index) {
+  const char* name = checked(PyBytes_AsString(given[0]));
+  raise_errors("register_function: ",
+               [&] { add_user_functions({describe_callable(name, functions)}); });
+  if (PyDict_SetItemString(functions, name, given[1]) < 0) throw Raised{};
+  Py_RETURN_NONE;
+}
+
+PyObject* load_library(PyObject* const* given, Index) {
+  const char* path = checked(PyBytes_AsString(given[0]));
+  const OpsmithDefinition* definition = nullptr;
+  raise_errors("load_library: ", [&] { definition = c::load_library(path); });
+  Owned names(checked(PyList_New(0)));
+  for (; definition; definition = definition->next) {
+    const Owned name(checked(PyUnicode_FromString(definition->name)));
+    if (PyList_Append(names.get(), name.get()) < 0) throw Raised{};
+  }
+  return names.release();
 }
 
 PyObject* make_module() {
+  raise_errors("", apply_defaults);
+  static PyMethodDef methods[] = {method<refresh>("refresh"),
+                                  method<add_callable>("add_callable"),
+                                  method<load_library>("load_library"),
+                                  {}};
   static PyModuleDef definition{};
   definition.m_base = PyModuleDef_HEAD_INIT;
   definition.m_name = "opsmith._native";
   definition.m_size = -1;
+  definition.m_methods = methods;
   Owned module(checked(PyModule_Create(&definition)));
   const auto add = [&](const char* name, PyObject* value) {
-    if (PyModule_AddObjectRef(module.get(), name, Owned(value).get()) < 0) throw Raised{};
+    if (PyModule_AddObjectRef(module.get(), name, value) < 0) throw Raised{};
   };
-  add("functions", by_name(make_callable));
-  add("parameters", by_name(parameter_names));
-  add("Shortcut", make_shortcut_type());
+  add("functions", functions = checked(PyDict_New()));
+  add("parameters", parameters = checked(PyDict_New()));
+  Py_DECREF(refresh(nullptr, 0));
+  add("Shortcut", Owned(make_shortcut_type()).get());
   add_kernel_functions(module.get());
   return module.release();
 }

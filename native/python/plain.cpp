@@ -80,8 +80,12 @@ PyObject* unpack_plain(const Value& value) {
       return PyBool_FromLong(value.integer);
     case Value::Type::kInt:
       return PyLong_FromSsize_t(value.integer);
+    case Value::Type::kFloat:
+      return PyFloat_FromDouble(value.real);
+    case Value::Type::kDims:
+      return PyArray_IntTupleFromIntp(value.dims.count, value.dims.values);
     case Value::Type::kText:
-      return PyUnicode_FromStringAndSize(value.text.chars, value.text.length);
+      return PyUnicode_DecodeUTF8(value.text.chars, value.text.length, nullptr);
     default:
       Py_RETURN_NONE;
   }

@@ -91,10 +91,11 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
                         &PyTuple_Type, &defaults, &targets, &positional, &required)) {
     return nullptr;
   }
-  const auto found = registry().find(name);
+  const Function* function = find_function(name);
   const Index count = PyTuple_GET_SIZE(names);
-  if (found == registry().end() || count > kMaxNames || PyTuple_GET_SIZE(defaults) != count ||
-      PyBytes_GET_SIZE(targets) != count || positional > count) {
+  if (!function || function->arity < 1 || count > kMaxNames ||
+      PyTuple_GET_SIZE(defaults) != count || PyBytes_GET_SIZE(targets) != count ||
+      positional > count) {
     return PyErr_Format(PyExc_ValueError, "no shortcut to %s can have these parameters", name);
   }
   PyObject* self = type->tp_alloc(type, 0);
@@ -104,7 +105,7 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
   s.fallback = Py_NewRef(fallback);
   s.names = Py_NewRef(names);
   s.defaults = Py_NewRef(defaults);
-  s.function = &found->second;
+  s.function = function;
   s.positional = positional;
   s.required = required;
   for (PyObject*& value : s.packed_defaults) value = Py_None;

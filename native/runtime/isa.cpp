@@ -1,16 +1,13 @@
-#include "runtime/isa.h"
-
 #include <array>
 
 #include "ffi/registry.h"
+#include "runtime/isa_choice.h"
 
 namespace opsmith {
 
 std::atomic<Isa> active_isa{Isa::kBaseline};
 
 constexpr std::array<std::string_view, 3> choices(Isa) { return {"baseline", "avx2", "avx512"}; }
-
-namespace {
 
 std::string_view name_of(Isa isa) { return choices(isa)[static_cast<int>(isa)]; }
 
@@ -32,6 +29,8 @@ bool supports_isa(Isa isa) {
 #endif
   return isa == Isa::kBaseline;
 }
+
+namespace {
 
 void set_isa(Isa isa) {
   require(supports_isa(isa), "this CPU cannot run ", name_of(isa));

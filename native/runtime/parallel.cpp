@@ -17,7 +17,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr Index kMaxThreads = 1024;
 // Pieces are small enough to even out the threads' ends and to answer Ctrl-C between them.
 constexpr double kMinPieceCost = 15e3;
 constexpr double kMaxPieceCost = 20e6;
@@ -77,6 +76,8 @@ class Loop final : public Job {
     // Rounding and flush-to-zero follow the caller, or results would depend on the split.
     std::fesetenv(&float_environment_);
     this_thread.loop = this;
+    // A user's operator may have started a loop of its own on this thread.
+    this_thread.is_caller = false;
     work(thread, scratch);
     this_thread.loop = nullptr;
   }
@@ -138,17 +139,17 @@ class Loop final : public Job {
   Clock::time_point next_poll_ = Clock::now() + kPollInterval;
 };
 
-void set_num_threads(Index n) {
-  require(n >= 1 && n <= kMaxThreads, "n must be from 1 to ", kMaxThreads, ", got ", n);
-  thread_limit = n;
-}
-
 Index get_num_threads() { return thread_limit; }
 
 const Registration kSet = register_function<set_num_threads>("runtime.set_num_threads", "n");
 const Registration kGet = register_function<get_num_threads>("runtime.get_num_threads");
 
 }  // namespace
+
+void set_num_threads(Index n) {
+  require(n >= 1 && n <= kMaxThreads, "n must be from 1 to ", kMaxThreads, ", got ", n);
+  thread_limit = n;
+}
 
 Index threads_for(double cost) {
   return static_cast<Index>(std::clamp<double>(cost / (kLongWork / 2), 1, thread_limit));

@@ -9,6 +9,10 @@ namespace opsmith {
 // Costs are rough CPU cycles. Below this a call keeps the GIL and never touches the pool.
 inline constexpr double kLongWork = 30e3;
 
+inline constexpr Index kMaxThreads = 1024;
+
+void set_num_threads(Index n);
+
 // How many threads are worth using on work of this cost.
 Index threads_for(double cost);
 

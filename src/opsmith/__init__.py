@@ -8,7 +8,8 @@ from types import ModuleType as _ModuleType
 
 import numpy as np
 
-from opsmith import binary, ffi, npx
+from opsmith import _threadpoolctl, binary, ffi, npx
+from opsmith._paths import get_include, get_library
 from opsmith._runtime import get_isa, get_num_threads, list_isas, set_num_threads
 from opsmith._vjp import vjp
 from opsmith.devices import list_devices, to_device
@@ -17,7 +18,9 @@ __version__ = "0.1.0"
 __all__ = [
     "binary",
     "ffi",
+    "get_include",
     "get_isa",
+    "get_library",
     "get_num_threads",
     "list_devices",
     "list_isas",
@@ -27,6 +30,8 @@ __all__ = [
     "to_device",
     "vjp",
 ]
+
+_threadpoolctl.register_when_imported(__version__)
 
 
 def __getattr__(name: str) -> _ModuleType:

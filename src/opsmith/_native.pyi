@@ -4,6 +4,15 @@ from typing import Any
 functions: dict[str, Callable[..., Any]]
 parameters: dict[str, tuple[str, ...]]
 
+def refresh() -> None:
+    """Add to the two dicts what native code has registered since."""
+
+def add_callable(name: bytes, function: Callable[..., Any], /) -> None:
+    """Register a new name, under which native code calls `functions[name]`."""
+
+def load_library(path: bytes, /) -> list[str]:
+    """Register a library's functions, and return their names."""
+
 class Shortcut:
     def __init__(
         self,

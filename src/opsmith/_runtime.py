@@ -1,12 +1,9 @@
-"""The thread count and the instruction set, and their defaults from the environment."""
+"""The thread count and the instruction set."""
 
-import os
-
-from opsmith._cpus import usable_cpus
 from opsmith.ffi import get_function
 
 _ISAS = ("baseline", "avx2", "avx512")  # Slowest first.
-_MAX_THREADS = 1024
+MAX_THREADS = 1024
 
 set_isa = get_function("runtime.set_isa")
 
@@ -33,28 +30,3 @@ def get_isa() -> str:
 def list_isas() -> list[str]:
     """Return the instruction sets that this CPU can run, slowest first."""
     return list(filter(get_function("runtime.supports_isa"), _ISAS))
-
-
-def _default_isa() -> str:
-    usable = list_isas()
-    name = os.environ.get("OPSMITH_ISA", "").strip().lower() or usable[-1]
-    if name not in usable:
-        raise ValueError(f"OPSMITH_ISA is {name!r}, but this CPU can run only {', '.join(usable)}")
-    return name
-
-
-def _default_threads() -> int:
-    if own := os.environ.get("OPSMITH_NUM_THREADS", "").strip():
-        if not (own.isdecimal() and 1 <= int(own) <= _MAX_THREADS):
-            raise ValueError(
-                f"OPSMITH_NUM_THREADS must be an integer from 1 to {_MAX_THREADS}, got {own!r}"
-            )
-        return int(own)
-    # OpenMP takes a count per nesting level. The variable is not ours, so a bad one is ignored.
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    requested = int(outermost) if outermost.isdecimal() else 0
-    return min(requested or usable_cpus(), _MAX_THREADS)
-
-
-set_isa(_default_isa())
-set_num_threads(_default_threads())

@@ -6,6 +6,7 @@ import hashlib
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 from opsmith._runtime import get_isa
@@ -36,21 +37,32 @@ _GPU_OPTIONS = (
 )
 _LONG_OPTIONS = {"--define-macro=": "-D", "--undefine-macro=": "-U", "--include-path=": "-I"}
 
+# Makes the exception from the compiler's name and its log.
+Explain = Callable[[str, str], Exception]
+
 _loaded: dict[str, ctypes.CDLL] = {}
 
 
 def load(definition: Definition, source: str) -> ctypes.CDLL:
-    """Return the library of a source, from memory, the disk or the compiler."""
-    compiler = _find_compiler()
+    """Return the library of a kernel's source."""
     flags = [*_FLAGS, *_target_flags(), *host_options(definition.options)]
+    explain = functools.partial(compile_error, definition)
     if reads_own_files(definition):
         # Their content is not in the key, so a stored library might be stale.
-        return _build(definition, compiler, flags, source, None)
-    parts = [*map(_identify, compiler), *flags, _describe_cpu(), _read_headers(), source]
+        return _build(source, flags, explain, (), None)
+    return load_source(source, flags, explain)
+
+
+def load_source(
+    source: str, flags: list[str], explain: Explain, libraries: tuple[str, ...] = ()
+) -> ctypes.CDLL:
+    """Return the library of a source, from memory, the disk or the compiler."""
+    compiler = map(_identify, _find_compiler())
+    parts = [*compiler, *flags, *libraries, _describe_cpu(), _read_headers(), source]
     key = hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
     if key not in _loaded:
         library = _open(_cache.find(key))
-        _loaded[key] = library or _build(definition, compiler, flags, source, key)
+        _loaded[key] = library or _build(source, flags, explain, libraries, key)
     return _loaded[key]
 
 
@@ -146,12 +158,14 @@ def _open(path: str | None) -> ctypes.CDLL | None:
 
 
 def _build(
-    definition: Definition, compiler: list[str], flags: list[str], source: str, key: str | None
+    source: str, flags: list[str], explain: Explain, libraries: tuple[str, ...], key: str | None
 ) -> ctypes.CDLL:
     # A warm start needs none of these.
     import subprocess
     import tempfile
     from pathlib import Path
+
+    compiler = _find_compiler()
 
     def run(*arguments: str | Path) -> str:
         try:
@@ -168,7 +182,7 @@ def _build(
             raise RuntimeError(f"the C++ compiler {compiler[0]} does not run: {error}") from error
         if process.returncode:
             log = process.stderr.replace(f"{_INCLUDE}{os.sep}", "")
-            raise compile_error(definition, compiler[0], log or f"status {process.returncode}")
+            raise explain(compiler[0], log or f"status {process.returncode}")
         return process.stdout
 
     with tempfile.TemporaryDirectory(prefix="opsmith-") as folder:
@@ -177,7 +191,7 @@ def _build(
         # The working folder comes last, so that none of its headers can stand in for ours.
         run(*flags, "-iquote", _INCLUDE, "-iquote", ".", "-c", "-o", code, text)
         # Apart, so that no option links a runtime or start-up code that changes the process.
-        run("-shared", "-o", library, code)
+        run("-shared", "-o", library, code, *libraries)
         try:
             stored = _cache.store(key, library.read_bytes()) if key else None
             return _open(stored) or ctypes.CDLL(str(library))

@@ -1,0 +1,11 @@
+// Casts and changes of layout for callers that have no NumPy to do them.
+#pragma once
+
+#include "ffi/value.h"
+
+namespace opsmith::c {
+
+// The two have one shape and do not overlap. `to` holds `from`'s dtype, a float or int64.
+void copy(const Tensor& from, const Tensor& to);
+
+}  // namespace opsmith::c

@@ -1,0 +1,95 @@
+// Operators that use, and misuse, each part of opsmith.hpp.
+#include <algorithm>
+#include <opsmith.hpp>
+
+using opsmith::Array;
+using opsmith::Floats;
+using opsmith::Function;
+using opsmith::Ints;
+using opsmith::Out;
+
+int64_t answer() noexcept { return 42; }
+OPSMITH_REGISTER("test.answer", answer);
+
+std::string describe(bool flag, int64_t integer, double real, std::string_view text, Ints integers,
+                     std::optional<Array> array) {
+  return std::to_string(flag) + " " + std::to_string(integer) + " " + std::to_string(real) + " " +
+         std::string(text) + " " + std::to_string(integers[-1]) + " " +
+         (array ? std::to_string(array->data<int16_t>()[array->size() - 1]) : "none");
+}
+OPSMITH_REGISTER("test.describe", describe, "flag", "integer", "real", "text", "integers", "array");
+
+// Reads all of `a` for each result, so an `out` that overlapped it would show.
+void reverse_add(const Floats& a, const Floats& b, Out out) {
+  opsmith::require(a.size() == b.size(), "a and b must be of one size");
+  a.with_type([&](auto zero) {
+    using T = decltype(zero);
+    T* y = out.allocate<T>(a.shape());
+    out.parallel_for(a.size(), 50, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) y[i] = a.data<T>()[a.size() - 1 - i] + b.data<T>()[i];
+    });
+  });
+}
+OPSMITH_REGISTER("test.reverse_add", reverse_add, "a", "b", "out");
+
+void zeros(int64_t count, Ints shape, Out out) {
+  for (int64_t i = 0; i < count; ++i) {
+    int32_t* data = out.allocate<int32_t>(shape);
+    int64_t size = 1;
+    for (const int64_t length : shape) size *= length;
+    std::fill_n(data, size, 0);
+  }
+}
+OPSMITH_REGISTER("test.zeros", zeros, "count", "shape", "out");
+
+double misbehave(std::string how, Out out) {
+  if (how == "axis") throw opsmith::Error(OPSMITH_AXIS_ERROR, "no such axis");
+  if (how == "standard") throw std::logic_error("it cannot be");
+  if (how == "memory") throw std::bad_alloc();
+  if (how == "integer") throw 3;
+  if (how == "both") *out.allocate<float>({1}) = 0;
+  if (how == "ignore") {
+    try {
+      out.allocate<float>({-1});
+    } catch (const opsmith::Error&) {
+    }
+  }
+  out.parallel_for(1000, 1e4, [&](int64_t, int64_t end) {
+    opsmith::require(how != "loop" || end < 1000, "the last range failed");
+    if (how == "allocate in loop") out.allocate<float>({1});
+  });
+  return 0.5;
+}
+OPSMITH_REGISTER("test.misbehave", misbehave, "how", "out");
+
+void forward(std::string name, Array data, Out out) {
+  const opsmith::Result result = Function(name)(data);
+  for (int32_t i = 0; i < std::max(result.count(), 1); ++i) out.copy(result.array(i));
+}
+OPSMITH_REGISTER("test.forward", forward, "name", "data", "out");
+
+std::string forward_plain(std::string name) {
+  const std::vector<int64_t> integers{4, 5};
+  return Function(name)(true, 2, 0.5, "text", integers, std::nullopt).text();
+}
+OPSMITH_REGISTER("test.forward_plain", forward_plain, "name");
+
+std::string catch_error(std::string name) {
+  try {
+    Function{name}();
+  } catch (const opsmith::Error& error) {
+    return std::to_string(error.status) + " " + error.what();
+  }
+  return "none";
+}
+OPSMITH_REGISTER("test.catch_error", catch_error, "name");
+
+// Calls `name(i)` from the pool's threads.
+void tabulate(std::string name, int64_t count, Out out) {
+  const Function function(name);
+  double* y = out.allocate<double>({count});
+  out.parallel_for(count, 1e6, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) y[i] = function(i).real();
+  });
+}
+OPSMITH_REGISTER("test.tabulate", tabulate, "name", "count", "out");
