@@ -161,6 +161,12 @@ def test_convolution_and_its_transpose(torch, dtype, x, weight, stride, pad, dil
         ((2, 3, 9001), 5, 1, 2),
         ((1, 2, 9, 30, 31), 3, 2, 1),
         ((1, 2, 300, 301), 290, 5, 0),
+        ((2, 83, 8, 6), 2, 2, 0),
+        ((2, 83, 7, 9), 2, 3, 1),
+        ((1, 70, 6, 7), 3, 1, 1),
+        ((3, 7, 7, 7), 7, 1, 0),
+        ((1, 3, 34, 51), 17, 17, 0),
+        ((2, 3, 1000), 19, 23, 4),
     ],
     ids=str,
 )
@@ -226,9 +232,12 @@ def test_any_pooling(data, rank, kind, is_last):
         ([0, 0, 0, 0], {"pool_type": "lp", "p_value": 2}, [0, 0, 0, 0]),
     ],
 )
-def test_special_windows(values, options, want):
-    _, pullback = opsmith.vjp(npx.pooling, np.float32([[values]]), kernel=4, **options)
-    assert pullback([[[1]]])[0].tolist() == [[want]]
+@pytest.mark.parametrize("repeats", [1, 9])
+@pytest.mark.usefixtures("every_isa")
+def test_special_windows(values, options, want, repeats):
+    x = np.float32([[values * repeats]])
+    _, pullback = opsmith.vjp(npx.pooling, x, kernel=x.size, **options)
+    assert pullback([[[1]]])[0].tolist() == [[want + [0] * (x.size - 4)]]
 
 
 def test_an_infinite_weight_reaches_only_the_pixels_that_it_saw():

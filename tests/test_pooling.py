@@ -39,6 +39,14 @@ WINDOWS = [
     ((1, 1, 70_001), {"kernel": 5, "stride": 3, "pooling_convention": "same"}),
     ((1, 9, 7, 8, 19), {"kernel": (2, 3, 4), "stride": (1, 2, 3), "pad": (1, 0, 2)}),
     ((2, 515, 7, 7), {"global_pool": True}),
+    ((1, 83, 6, 9), {"kernel": 3, "pad": 1}),
+    ((1, 19, 1001), {"kernel": 4, "stride": 3, "pad": 2, "pooling_convention": "full"}),
+    ((1, 19, 50, 23), {"kernel": (7, 2), "stride": (2, 3), "pad": (3, 0)}),
+    ((1, 9, 1, 5), {"kernel": 3, "stride": (1, 3), "pad": 2}),
+    ((3, 3, 1001), {"kernel": 85, "stride": 9}),
+    ((1, 2, 203), {"kernel": 3, "stride": 5}),
+    ((1, 3, 37, 41), {"global_pool": True}),
+    ((1, 3, 5, 700), {"kernel": (3, 101), "stride": (2, 150), "pad": (1, 30)}),
     ((1, 2, 150, 151), {"global_pool": True}),
 ]
 
@@ -81,6 +89,7 @@ class TestValues:
             check_layouts(x, kernel=3, stride=2, pad=1, **KINDS[kind])
             check_layouts(x, kernel=(1, (n + 1) // 2), **KINDS[kind])
             check_layouts(x, global_pool=True, **KINDS[kind])
+            check_layouts(x, kernel=2, stride=3, pad=1, **KINDS[kind])
 
     def test_maximum_of_minus_infinities(self, dtype):
         for shape, window in WINDOWS:

@@ -7,6 +7,10 @@ namespace opsmith {
 
 enum class Reduction { kMax, kSum, kMeanWithPadding, kMeanOfData, kNorm2, kNorm3 };
 
+static constexpr bool is_mean(Reduction reduction) {
+  return reduction == Reduction::kMeanWithPadding || reduction == Reduction::kMeanOfData;
+}
+
 // The windows have no dilation. They may overhang the padding, or miss the data altogether.
 template <class T>
 struct Pooling {
@@ -22,6 +26,38 @@ struct Pooling {
 // plane.
 template <class T>
 struct StencilPooling : Pooling<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Windows that are each one run of the data, channels first; no norms. A unit is an output element.
+template <class T>
+struct RunPooling : Pooling<T> {
+  // Longer sums need double.
+  static constexpr Index kLongest = 4096;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Small windows that all meet the data, channels last; no norms. A unit is an output pixel.
+template <class T>
+struct LanePooling : Pooling<T> {
+  static constexpr Index kMostTaps = 256;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// The same for channels first, by way of a transposed copy. A unit is a band of kTogether planes:
+// `band` windows along the outermost axis, and all of those along the others.
+template <class T>
+struct BandPooling : Pooling<T> {
+  static constexpr Index kTogether = 64 / sizeof(T), kMostPixels = 1 << 14;
+
+  WindowAxis outermost;
+  Index band;
+
   template <Isa>
   void run(const Share&) const;
 };

@@ -9,10 +9,6 @@ inline namespace OPSMITH_ISA {
 
 constexpr Index kTermsPerPoll = 1 << 20;
 
-inline bool is_mean(Reduction reduction) {
-  return reduction == Reduction::kMeanWithPadding || reduction == Reduction::kMeanOfData;
-}
-
 // Whether the gradient depends on the data.
 inline bool reads_values(Reduction reduction) {
   return reduction != Reduction::kSum && !is_mean(reduction);
@@ -41,6 +37,9 @@ struct Box {
   }
 
   bool is_empty() const { return size(d) == 0 || size(h) == 0 || size(w) == 0; }
+  Index first_pixel(const Window& g) const {
+    return (d.begin * g.h.image + h.begin) * g.w.image + w.begin;
+  }
 
   template <class V>
   V finish(V total, Lane<V> lowest) const {

@@ -44,22 +44,62 @@ Index taps_on_data(const Window& g) {
   return min(g.d.kernel, g.d.image) * min(g.h.kernel, g.h.image) * min(g.w.kernel, g.w.image);
 }
 
+// Whether each window is a run of consecutive elements, and all are of one length.
+bool are_runs(const Window& g) {
+  return image_size(g) == g.w.image && window_count(g) == g.w.windows && g.d.kernel == 1 &&
+         g.h.kernel == 1 && g.w.pad == 0 && position(g.w, g.w.windows - 1, g.w.kernel) <= g.w.image;
+}
+
+// Cuts the planes into bands that stay in the cache. Empty if even one window's would be too large.
+template <class T>
+std::optional<BandPooling<T>> plan_bands(const Pooling<T>& p) {
+  constexpr Index kPixelsInCache = 256;
+  const Window& g = p.window;
+  const WindowAxis& a = g.d.image > 1 ? g.d : g.h.image > 1 ? g.h : g.w;
+  // An axis of one pixel may still have several windows, in its padding.
+  if ((&a != &g.d && g.d.windows > 1) || (&a == &g.w && g.h.windows > 1)) return {};
+  const Index slice = image_size(g) / a.image, reach = min(a.kernel, a.image);
+  // Neighbouring bands both copy the slices that their windows share.
+  const Index slices =
+      min(max(kPixelsInCache / slice, a.kernel > a.stride ? 4 * reach : reach), a.image);
+  const Index band = slices == a.image ? a.windows : (slices - reach) / a.stride + 1;
+  if (max(slices * slice, window_count(g) / a.windows * band) > BandPooling<T>::kMostPixels)
+    return {};
+  return BandPooling<T>{p, a, band};
+}
+
 template <class T>
 void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last) {
   if (batch == 0 || p.channels == 0 || window_count(p.window) == 0) return;
   simplify(p.window);
   const Window& g = p.window;
-  const Index outputs = p.planes * window_count(g);
-  const double cost = 0.08 * sizeof(T) * outputs * (taps_on_data(g) + 4.0);
+  const Index outputs = p.planes * window_count(g), taps = taps_on_data(g);
+  const double cost = 0.08 * sizeof(T) * outputs * (taps + 4.0);
+  // Powers are left to the kernels that sum in double, where they do not overflow early.
+  const bool is_plain = p.reduction != Reduction::kNorm2 && p.reduction != Reduction::kNorm3 &&
+                        always_meets_data(g.d) && always_meets_data(g.h) && always_meets_data(g.w);
+  const bool fits_lanes =
+      is_plain && 1.0 * g.d.kernel * g.h.kernel * g.w.kernel <= LanePooling<T>::kMostTaps;
 
   if (channels_last && p.channels > 1) {
+    if (fits_lanes) return solve(out, LanePooling<T>{p}, batch * window_count(g), cost);
     const Index runs = ceil_div(p.channels, PixelPooling<T>::kChannelsTogether);
     return solve(out, PixelPooling<T>{p}, batch * window_count(g) * runs, cost);
   }
-  // Powers are left to the kernels that sum in double, where they do not overflow early.
-  const bool is_norm = p.reduction == Reduction::kNorm2 || p.reduction == Reduction::kNorm3;
-  if (!is_norm && always_meets_data(g.d) && always_meets_data(g.h) && always_meets_data(g.w) &&
-      g.w.windows > 1 && g.w.stride <= 8 && fits_stencil(g)) {
+  const bool fits_runs = is_plain && are_runs(g) && taps <= RunPooling<T>::kLongest;
+  const auto solve_runs = [&] { solve(out, RunPooling<T>{p}, outputs, cost + 4.0 * outputs, 16); };
+  if (fits_runs && (g.w.windows == 1 || min(taps, g.w.stride) >= 8)) return solve_runs();
+  // The stencil needs several vectors of windows at once, and is quick only at strides of 1 and 2.
+  const bool suits_stencil = g.w.stride <= 2 && g.w.windows > (is_mean(p.reduction) ? 16 : 8) &&
+                             (g.h.windows >= 4 || g.w.windows >= 256);
+  if (fits_lanes && !suits_stencil && p.planes >= 8) {
+    if (const auto bands = plan_bands(p)) {
+      const Index per_plane = ceil_div(bands->outermost.windows, bands->band);
+      return solve(out, *bands, ceil_div(p.planes, bands->kTogether) * per_plane, cost);
+    }
+  }
+  if (fits_runs && g.w.stride > 3) return solve_runs();
+  if (is_plain && g.w.windows > 1 && g.w.stride <= 8 && fits_stencil(g)) {
     return solve(out, StencilPooling<T>{p}, p.planes * stencil_units_per_plane(g), cost);
   }
   solve(out, WindowPooling<T>{p}, outputs, cost + 40.0 * outputs);
@@ -123,6 +163,7 @@ void pooling_gradient(const Floats& grad, const Floats& pooled, const Floats& da
   spatial.require_result_shape(grad.shape, batch, channels, sizes);
   require(pooled.shape == grad.shape, "pooled must have shape ", grad.shape, ", got ",
           pooled.shape);
+  simplify(window);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
     const PoolingGradient<T> p{data.data<T>(),
