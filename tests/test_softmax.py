@@ -53,6 +53,17 @@ class TestValues:
             check(op, 3 * normal(*shape, dtype=dtype), axis=axis)
 
     @both
+    def test_narrow_inner_axis(self, op, dtype):
+        for inner in [2, 3, 8, 15, 17, 27, 33, 63]:
+            for outer, count in [(8, 1), (37, 5), (9, 127), (2, 128), (1, 1001)]:
+                x = 3 * normal(outer, count, inner, dtype=dtype) - 200
+                check(op, x, axis=1, temperature=0.5)
+                for value in (1000, -inf, inf, nan):
+                    check(op, planted(x, (-1, -1, inner // 2), value), axis=1)
+                want = check(op, x, axis=1)
+                assert_same(op(x, axis=1, out=x), want)
+
+    @both
     def test_long_rows(self, op, dtype):
         for length in THREADED_LENGTHS:
             for position in (0, -1):

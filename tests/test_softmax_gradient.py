@@ -52,6 +52,16 @@ class TestValues:
             check_by_pytorch(getattr(npx, name), [x], options, plain)
             check_by_pytorch(getattr(npx, f"masked_{name}"), [x, mask], options, masked)
 
+    @every_plain
+    def test_narrow_inner_axis(self, op, dtype):
+        def function(scores):
+            return getattr(scores / 2, op.__name__)(1)
+
+        for inner in [1, 2, 3, 17, 27, 63]:
+            for outer, count in [(75, 5), (9, 127), (2, 131)]:
+                x = normal(outer, count, inner, dtype=dtype)
+                check_by_pytorch(op, [x], {"axis": 1, "temperature": 2}, function)
+
     @every_masked
     @every_path
     def test_masked_positions_neither_give_nor_get(self, op, shape, axis, dtype):

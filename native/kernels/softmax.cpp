@@ -9,7 +9,7 @@
 namespace opsmith {
 namespace {
 
-constexpr Index kShortRow = 48;
+constexpr Index kShortRow = 63;
 
 template <bool kLog, class T>
 constexpr T kLeftOut = kLog ? -kInfinity<T> : 0;
@@ -153,10 +153,11 @@ template <bool kLog, class T, class Scores, class Keep>
   };
 
   if (!sweep<T>(strip, keep, find_top, [] {})) return;
+  keep.join(top, [](T a, T b) { return a > b ? a : b; });
   if (!sweep<T>(strip, keep, add_power, set_sums_aside)) return;
-  for (Index v = 0; v < vectors; ++v) {
-    factor[v] = kLog ? log_from_one(totals[v].total) : 1 / totals[v].total;
-  }
+  for (Index v = 0; v < vectors; ++v) sum[v] = totals[v].total;
+  keep.join(sum, [](T a, T b) { return a + b; });
+  for (Index v = 0; v < vectors; ++v) factor[v] = kLog ? log_from_one(sum[v]) : 1 / sum[v];
   sweep<T>(strip, keep, scale, [] {});
 }
 
@@ -199,7 +200,7 @@ template <bool kLog, class T, class Scores>
     transpose(p.x + row * p.count, p.count, strip.width, p.count, columns, kWidth, true);
     if (p.mask) {
       gather_flags(*p.mask, row, strip, flags);
-      with(MaskedStrip<T>{flags, kWidth, false});
+      with(MaskedStrip<T>{{}, flags, kWidth, false});
     } else {
       p.lengths ? with(StripOfLengths<T>(p.lengths + row, strip.width)) : with(WholeStrip<T>{});
     }
@@ -208,7 +209,18 @@ template <bool kLog, class T, class Scores>
 }
 
 template <bool kLog, class T, class Scores>
-[[gnu::noinline]] void normalize_inner_axis(const Softmax<T>& p, Range rows, Scores scores) {
+[[gnu::noinline]] void normalize_inner_axis(const Softmax<T>& p, const Share& rows, Scores scores) {
+  if (p.slabs == Slabs::kTransposed) {
+    T* const columns = reinterpret_cast<T*>(rows.scratch);
+    const Index slab = p.count * p.inner;
+    return for_each_run_of_slabs<T>(p, rows, [&](Index offset, Index slabs, Index pitch) {
+      transpose(p.x + offset, slab, slabs, slab, columns, pitch, true);
+      for_each_transposed_strip(p, pitch, [&](Index at, Strip strip) {
+        normalize_strip<kLog>(columns + at, columns + at, strip, scores, WholeStrip<T>{});
+      });
+      transpose(columns, pitch, slab, slabs, p.y + offset, slab);
+    });
+  }
   for_each_strip<T>(p, rows, [&](Index offset, Strip strip, auto keep) {
     normalize_strip<kLog>(p.x + offset, p.y + offset, strip, scores, keep);
   });

@@ -12,10 +12,19 @@ struct SoftmaxMask {
   Rows rows;
 };
 
+// How the (count, inner) slabs fill the vectors if `inner` is too small to. Unless they are
+// kAsTheyLie, nothing is masked, inner is at most kNarrow, and each share holds whole slabs.
+enum class Slabs {
+  kAsTheyLie,
+  kTransposed,  // A lane for each slab.
+  kFolded,      // Several steps along the rows in one vector.
+};
+
 // Rows along the middle axis of (outer, count, inner). A unit is one of the outer * inner rows.
 struct SoftmaxRows {
   // Rows that lie side by side are best shared out in runs of this many.
   static constexpr Index kTogether = 64;
+  static constexpr Index kNarrow = 63;
 
   Index outer, count, inner;
   // At most one of these is not null.
@@ -23,6 +32,7 @@ struct SoftmaxRows {
   const SoftmaxMask* mask;
   double temperature;
   bool logarithm;
+  Slabs slabs = Slabs::kAsTheyLie;
 };
 
 // `y` may be `x`.

@@ -36,11 +36,15 @@ OPSMITH_INLINE void differentiate_row(Formula f, T* dx, Index count, Keep keep) 
 }
 
 template <class T, class Formula, class Keep>
-void differentiate_strip(Formula f, T* dx, Strip strip, Keep keep) {
+[[gnu::noinline, gnu::flatten]] void differentiate_strip(Formula f, T* dx, Strip strip, Keep keep) {
   constexpr Index kMaxVectors = kStripWidth / kLanes<T>;
   const Index vectors = ceil_div(strip.width, kLanes<T>);
-  Vec<T> sums[kMaxVectors] = {};
-  CompensatedSum<T> totals[kMaxVectors] = {};
+  Vec<T> sums[kMaxVectors];
+  CompensatedSum<T> totals[kMaxVectors];
+  for (Index v = 0; v < vectors; ++v) {
+    sums[v] = Vec<T>{};
+    totals[v] = CompensatedSum<T>{};
+  }
   const auto add_term = [&](Index v, Index at, Index lanes, auto or_masked) {
     sums[v] += or_masked(f.term(at, lanes), 0);
   };
@@ -51,19 +55,40 @@ void differentiate_strip(Formula f, T* dx, Strip strip, Keep keep) {
     }
   };
   const auto write = [&](Index v, Index at, Index lanes, auto or_masked) {
-    store_up_to(dx + at, or_masked(f.gradient(at, lanes, totals[v].total), 0), lanes);
+    store_up_to(dx + at, or_masked(f.gradient(at, lanes, sums[v]), 0), lanes);
   };
-  if (sweep<T>(strip, keep, add_term, set_sums_aside)) sweep<T>(strip, keep, write, [] {});
+  if (!sweep<T>(strip, keep, add_term, set_sums_aside)) return;
+  for (Index v = 0; v < vectors; ++v) sums[v] = totals[v].total;
+  keep.join(sums, [](T a, T b) { return a + b; });
+  sweep<T>(strip, keep, write, [] {});
 }
 
 template <bool kLog, class T>
-[[gnu::flatten]] void differentiate(const SoftmaxGradient<T>& p, Range rows) {
+[[gnu::noinline]] void differentiate_transposed(const SoftmaxGradient<T>& p, const Share& rows,
+                                                T inverse_temperature) {
+  const Index slab = p.count * p.inner;
+  for_each_run_of_slabs<T>(p, rows, [&](Index offset, Index slabs, Index pitch) {
+    Arena arena(rows.scratch);
+    T *y = arena.take<T>(slab * pitch), *dy = arena.take<T>(slab * pitch);
+    transpose(p.y + offset, slab, slabs, slab, y, pitch, true);
+    transpose(p.dy + offset, slab, slabs, slab, dy, pitch, true);
+    for_each_transposed_strip(p, pitch, [&](Index at, Strip strip) {
+      const Formula<kLog, T> formula{y + at, dy + at, inverse_temperature};
+      differentiate_strip(formula, dy + at, strip, WholeStrip<T>{});
+    });
+    transpose<T>(dy, pitch, slab, slabs, p.dx + offset, slab);
+  });
+}
+
+template <bool kLog, class T>
+[[gnu::flatten]] void differentiate(const SoftmaxGradient<T>& p, const Share& rows) {
   constexpr double kLargest = kIsSingle<T> ? __FLT_MAX__ : __DBL_MAX__;
   const double exact = 1 / p.temperature;
   const T inverse = __builtin_fabs(exact) > kLargest ? __builtin_copysign(kLargest, exact) : exact;
   const auto from = [&](Index offset) {
     return Formula<kLog, T>{p.y + offset, p.dy + offset, inverse};
   };
+  if (p.slabs == Slabs::kTransposed) return differentiate_transposed<kLog>(p, rows, inverse);
   if (p.inner > 1) {
     return for_each_strip<T>(p, rows, [&](Index offset, Strip strip, auto keep) {
       differentiate_strip(from(offset), p.dx + offset, strip, keep);

@@ -33,14 +33,42 @@ struct MaskedRow {
   }
 };
 
+// The base of a strip's `keep` if each lane is a row of its own.
+struct SeparateLanes {
+  template <class V, class Combine>
+  void join(V*, Combine) const {}
+};
+
+// A few rows side by side, each of which is dealt out over several lanes to fill the vectors.
 template <class T>
-struct WholeStrip {
+struct FoldedStrip {
+  Index rows, width;
+
+  void start_block(Index, Index) {}
+  Vec<T> operator()(Index, Index, Index lanes, Vec<T> value, T otherwise) const {
+    return lanes == kLanes<T> ? value : blend(first_lanes<T>(lanes), value, splat(otherwise));
+  }
+
+  // Combines the lanes of each row, and leaves the result in all of them.
+  template <class Combine>
+  void join(Vec<T>* vectors, Combine combine) const {
+    T* const lanes = reinterpret_cast<T*>(vectors);
+    for (Index row = 0; row < rows; ++row) {
+      T all = lanes[row];
+      for (Index i = row + rows; i < width; i += rows) all = combine(all, lanes[i]);
+      for (Index i = row; i < width; i += rows) lanes[i] = all;
+    }
+  }
+};
+
+template <class T>
+struct WholeStrip : SeparateLanes {
   void start_block(Index, Index) {}
   Vec<T> operator()(Index, Index, Index, Vec<T> value, T) const { return value; }
 };
 
 template <class T>
-struct StripOfLengths {
+struct StripOfLengths : SeparateLanes {
   const std::int64_t* lengths;
   Index width, first;
   // Counted from the block's start, so that it fits in a lane.
@@ -61,7 +89,7 @@ struct StripOfLengths {
 };
 
 template <class T>
-struct MaskedStrip {
+struct MaskedStrip : SeparateLanes {
   const std::uint8_t* flags;
   Index stride;
   bool is_shared;  // By all rows. If not, their flags lie side by side.
@@ -76,6 +104,7 @@ struct MaskedStrip {
 
 struct Strip {
   Index count, stride, width;
+  Index last_width = width;  // Of the last of the `count` steps along it.
 };
 
 // Calls `visit(v, offset, lanes, or_masked)` on every vector of a strip, where `v` counts the
@@ -90,8 +119,9 @@ OPSMITH_INLINE bool sweep(Strip strip, Keep& keep, Visit visit, AfterBlock after
               [&](Vec<T> value, T otherwise) { return keep(j, v, lanes, value, otherwise); });
       };
       Index v = 0;
-      for (; v < strip.width / kLanes<T>; ++v) step(v, kLanes<T>);
-      if (strip.width % kLanes<T>) step(v, strip.width % kLanes<T>);
+      const Index width = j + 1 < strip.count ? strip.width : strip.last_width;
+      for (; (v + 1) * kLanes<T> <= width; ++v) step(v, kLanes<T>);
+      if (const Index lanes = width & (kLanes<T> - 1)) step(v, lanes);
     }
     after_block();
   });
@@ -136,9 +166,38 @@ OPSMITH_INLINE void for_each_row(const SoftmaxRows& p, Range rows, Body body) {
   }
 }
 
+// For Slabs::kTransposed. Calls `body(offset, slabs, pitch)` on runs of slabs, which it is to
+// transpose into rows that are `pitch` apart.
+template <class T, class Body>
+OPSMITH_INLINE void for_each_run_of_slabs(const SoftmaxRows& p, Range rows, Body body) {
+  const Index together = kLanes<T> * clamp(4 / p.inner, 1, 4), end = rows.end / p.inner;
+  for (Index first = rows.begin / p.inner; first < end; first += together) {
+    const Index slabs = min(together, end - first);
+    body(first * p.count * p.inner, slabs, round_up(slabs, kLanes<T>));
+  }
+}
+
+// Calls `body(offset, strip)` on the strips of such a transposed run.
+template <class Body>
+OPSMITH_INLINE void for_each_transposed_strip(const SoftmaxRows& p, Index pitch, Body body) {
+  const Index stride = p.inner * pitch;
+  for (Index at = 0; at < stride; at += kStripWidth) {
+    body(at, Strip{p.count, stride, min(kStripWidth, stride - at)});
+  }
+}
+
 // For inner > 1. Calls `body(offset, strip, keep)`.
 template <class T, class Body>
 OPSMITH_INLINE void for_each_strip(const SoftmaxRows& p, Range rows, Body body) {
+  if (p.slabs == Slabs::kFolded) {
+    const Index slab = p.count * p.inner, width = p.inner * min(kStripWidth / p.inner, kLanes<T>);
+    const Index steps = ceil_div(slab, width);
+    for (Index row = rows.begin; row < rows.end; row += p.inner) {
+      body(row * p.count, Strip{steps, width, width, slab - (steps - 1) * width},
+           FoldedStrip<T>{p.inner, width});
+    }
+    return;
+  }
   for (Index row = rows.begin, width; row < rows.end; row += width) {
     width = min(min(kStripWidth, rows.end - row), p.inner - row % p.inner);
     const Index offset = row / p.inner * p.count * p.inner + row % p.inner;
@@ -146,8 +205,8 @@ OPSMITH_INLINE void for_each_strip(const SoftmaxRows& p, Range rows, Body body) 
       const Rows& flags = p.mask->rows;
       width = min(width, flags.sizes[0] - row % flags.sizes[0]);
       body(offset, Strip{p.count, p.inner, width},
-           MaskedStrip<T>{p.mask->flags + row_offset(flags, row), p.mask->stride,
-                          flags.strides[0] == 0});
+           MaskedStrip<T>{
+               {}, p.mask->flags + row_offset(flags, row), p.mask->stride, flags.strides[0] == 0});
     } else if (p.lengths) {
       body(offset, Strip{p.count, p.inner, width}, StripOfLengths<T>(p.lengths + row, width));
     } else {

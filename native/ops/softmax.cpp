@@ -74,12 +74,25 @@ class Plan {
  private:
   static constexpr Index kOne = 1;
 
+  static Slabs plan_slabs(const SoftmaxRows& p) {
+    if (p.inner > p.kNarrow || p.mask || p.lengths) return Slabs::kAsTheyLie;
+    if (p.inner > 1 && p.count >= 128) return Slabs::kFolded;
+    // Beyond these, partial vectors cost less than two transpositions.
+    const bool is_short = p.inner == 1 ? p.count <= 12 : p.inner < 28 && p.inner != 16;
+    return is_short && p.outer >= 8 ? Slabs::kTransposed : Slabs::kAsTheyLie;
+  }
+
   template <class Problem>
-  static void run(const Out& out, const Problem& p, double element_cost) {
-    if (p.count == 0) return;
+  static void run(const Out& out, Problem p, double element_cost) {
+    if (p.count == 0 || p.inner == 0) return;
     const Index rows = p.outer * p.inner;
     const double cost = element_cost * rows * p.count;
-    p.inner > 1 || p.count < 64 ? solve(out, p, rows, cost, SoftmaxRows::kTogether)
+    p.slabs = plan_slabs(p);
+    if (p.slabs == Slabs::kFolded) return solve(out, p, rows, cost, p.inner);
+    if (p.slabs == Slabs::kTransposed) {
+      return solve(out, p, rows, cost, p.inner > 2 ? 16 * p.inner : p.kTogether);
+    }
+    p.inner > 1 || p.count < 64 ? solve(out, p, rows, cost, p.kTogether)
                                 : solve(out, p, rows, cost);
   }
 

@@ -9,7 +9,11 @@ inline namespace OPSMITH_ISA {
 // Set in the lanes whose byte is zero. Reads a byte for each lane.
 template <class T>
 OPSMITH_INLINE Bits<T> false_lanes(const std::uint8_t* flags) {
-#if defined(OPSMITH_AVX2)
+#if defined(OPSMITH_AVX512)
+  const __m128i bytes = kIsSingle<T> ? _mm_loadu_si128(reinterpret_cast<const __m128i*>(flags))
+                                     : _mm_loadu_si64(flags);
+  return (Bits<T>)(kIsSingle<T> ? _mm512_cvtepu8_epi32(bytes) : _mm512_cvtepu8_epi64(bytes)) == 0;
+#elif defined(OPSMITH_AVX2)
   if constexpr (kIsSingle<T>) {
     return (Bits<T>)_mm256_cvtepu8_epi32(_mm_loadu_si64(flags)) == 0;
   } else {

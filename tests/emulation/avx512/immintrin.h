@@ -47,12 +47,25 @@
 
 // SIMDe 0.7 lacks the rest. Like the hardware, the masked ones touch only the selected lanes.
 #define _mm512_cvtps_pd(floats) __builtin_convertvector(floats, simde__m512d)
+#define _mm512_cvtepu8_epi32 emulated::widen_bytes<unsigned>
+#define _mm512_cvtepu8_epi64 emulated::widen_bytes<unsigned long long>
 #define _mm512_maskz_loadu_ps emulated::masked_load<simde__m512, __mmask16>
 #define _mm512_maskz_loadu_pd emulated::masked_load<simde__m512d, __mmask8>
 #define _mm512_mask_storeu_ps emulated::masked_store<simde__m512, __mmask16>
 #define _mm512_mask_storeu_pd emulated::masked_store<simde__m512d, __mmask8>
 
 namespace emulated {
+
+template <class Lane>
+static simde__m512i widen_bytes(__m128i packed) {
+  unsigned char bytes[sizeof packed];
+  __builtin_memcpy(bytes, &packed, sizeof packed);
+  Lane lanes[64 / sizeof(Lane)];
+  for (unsigned i = 0; i < 64 / sizeof(Lane); ++i) lanes[i] = bytes[i];
+  simde__m512i wide;
+  __builtin_memcpy(&wide, lanes, sizeof wide);
+  return wide;
+}
 
 template <class V, class Mask>
 static V masked_load(Mask mask, const void* source) {
