@@ -80,6 +80,13 @@ class TestValues:
         ]:
             assert_close(npx.activation(np.array(x, dtype), act_type), want, rtol=2e-6)
 
+    def test_tanh_is_odd_bounded_and_within_three_ulp(self, dtype):
+        x = np.append(np.linspace(0, 22, 20_001), np.geomspace(1e-44, 1, 2001)).astype(dtype)
+        y, want = npx.activation(x, "tanh"), np.tanh(x.astype(np.longdouble))
+        assert (np.abs(y - want) <= 3 * np.spacing(want.astype(dtype))).all()
+        assert y.max() == 1
+        assert npx.activation(-x, "tanh").tobytes() == (-y).tobytes()
+
     def test_relu_of_negative_zero_is_positive(self, dtype):
         for length in LENGTHS:
             assert not np.signbit(npx.activation(np.full(length, -0.0, dtype))).any()
