@@ -49,6 +49,14 @@ class TestValues:
                 check_norm(normal(*shape, dtype=dtype), training=training)
 
     @both_modes
+    def test_few_channels_and_small_feature_maps(self, dtype, training):
+        for shape in [(1001, 1), (333, 5), (67, 63), (131, 3, 2), (19, 70, 3, 3), (33, 5, 16)]:
+            x = normal(*shape, dtype=dtype)
+            check_norm(x, training=training)
+            x[-1, -1] = nan
+            check(npx.batch_norm, x, *parameters(shape[1], dtype=dtype), training=training)
+
+    @both_modes
     @pytest.mark.parametrize("axis", [0, 1, -1])
     def test_threaded_shapes(self, dtype, training, axis):
         for shape in [(4, 17, 31, 33), (1, 1, 70_001), (9001, 7), (65, 257, 3)]:

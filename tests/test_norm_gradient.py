@@ -14,6 +14,7 @@ SHAPES = array_shapes(min_dims=2, max_dims=4, max_side=9)
 # Each kernel's way to normalise, on data whose parameters run along axis 1.
 PATHS = {
     "batch-columns": (npx.batch_norm, (40, 6), {"training": True}),
+    "batch-long-rows": (npx.batch_norm, (131, 6, 2), {"training": True}),
     "batch-runs": (npx.batch_norm, (3, 6, 13), {"training": True}),
     "layer-rows": (npx.layer_norm, (11, 37), {}),
     "layer-strips": (npx.layer_norm, (2, 9, 7), {"axis": 1}),
@@ -54,6 +55,7 @@ class TestValues:
     def test_against_pytorch(self, dtype, torch):
         f = torch.nn.functional
         shapes = [shape for n in LENGTHS for shape in [(19, 2 * n + 2), (3, 6, n)]]
+        shapes += [(333, 6), (131, 4, 3), (19, 70, 9)]
         for shape in [*shapes, (1100, 70), (1, 4, 30_001), (37, 8, 301), (9, 4500)]:
 
             def layer(x, gamma, beta):

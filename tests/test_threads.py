@@ -20,6 +20,8 @@ SPLITS = {
     "softmax-one-row": (npx.softmax, [(300_001,)], {}),
     "softmax-short-rows": (npx.softmax, [(20_001, 7)], {}),
     "softmax-few-columns": (npx.softmax, [(50_001, 3)], {"axis": 0}),
+    "softmax-small-slabs": (npx.softmax, [(2001, 20, 3)], {"axis": 1}),
+    "softmax-long-slabs": (npx.softmax, [(33, 301, 19)], {"axis": 1}),
     "mish": (npx.activation, [(100_003,)], {"act_type": "mish"}),
     "dense-one-output": (npx.fully_connected, [(1, 1_000_003), (1, 1_000_003)], {}),
     "dense-one-row": (npx.fully_connected, [(1, 1500), (1001, 1500)], {}),
@@ -33,6 +35,8 @@ SPLITS = {
     "deconv": (npx.deconvolution, [(1, 65, 17, 19), (65, 3, 4, 4)], {"stride": 2}),
     "deconv-last": (npx.deconvolution, [(1, 17, 19, 65), (65, 4, 4, 9)], {"stride": 2, **NHWC}),
     "pool-one-plane": (npx.pooling, [(1, 1, 401, 403)], {"global_pool": True, "pool_type": "avg"}),
+    "pool-planes": (npx.pooling, [(9, 501, 7, 7)], {"global_pool": True, "pool_type": "avg"}),
+    "pool-bands": (npx.pooling, [(3, 13, 61, 59)], {"kernel": 5, "stride": 3, "pool_type": "avg"}),
     "pool-last": (npx.pooling, [(1, 99, 97, 19)], {"kernel": 3, "pool_type": "sum", **NHWC}),
 }
 
@@ -57,7 +61,7 @@ class TestSameBits:
         args = [normal(*shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes)]
         assert_same_bits_at_any_thread_count(lambda: op(*args, **options))
 
-    @pytest.mark.parametrize("shape", [(1, 1, 200_001), (50_001, 3), (7, 5, 3001)], ids=str)
+    @pytest.mark.parametrize("shape", [(1, 1, 200_001), (50_001, 3), (7, 5, 3001), (601, 99, 4)], ids=str)
     def test_training(self, shape, dtype):
         x = normal(*shape, dtype=dtype)
 

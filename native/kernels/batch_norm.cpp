@@ -1,89 +1,10 @@
 #include "kernels/batch_norm.h"
 
 #include "kernels/copy.h"
+#include "kernels/loops.h"
 
 namespace opsmith {
 namespace {
-
-using Wide = Vec<double>;
-constexpr Index kWideLanes = kLanes<double>;
-constexpr Index kTermsPerBlock = 1 << 14;
-constexpr Index kChannelsPerBlock = 1024;
-
-template <bool kSquared>
-OPSMITH_INLINE Wide add_term(Wide sum, Wide deviation) {
-  return kSquared ? fma(deviation, deviation, sum) : sum + deviation;
-}
-
-template <bool kSquared, class T>
-Wide sum_run(const T* x, Index count, double centre) {
-  Wide sums[4] = {};
-  Index i = 0;
-  for (; i + 4 * kWideLanes <= count; i += 4 * kWideLanes) {
-    OPSMITH_UNROLL
-    for (int j = 0; j < 4; ++j) {
-      const Wide values = load_as<double>(x + i + j * kWideLanes, kWideLanes);
-      sums[j] = add_term<kSquared>(sums[j], values - centre);
-    }
-  }
-  for (; i < count; i += kWideLanes) {
-    const Index lanes = min(kWideLanes, count - i);
-    const Wide deviation = load_as<double>(x + i, lanes) - centre;
-    sums[0] = add_term<kSquared>(sums[0], first_lanes<double>(lanes) ? deviation : Wide{});
-  }
-  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-}
-
-template <bool kSquared, class T>
-void sum_channels(const ChannelSums<T>& p, const Share& share) {
-  for (Index unit = share.begin, width; unit < share.end; unit += width) {
-    const Index first = unit % p.channels;
-    const Range rows = split(p.outer, p.slices, unit / p.channels);
-    width = min(min(share.end - unit, p.channels - first), kChannelsPerBlock);
-    // Side by side with inner == 1, and otherwise a vector per channel.
-    Wide* sums = reinterpret_cast<Wide*>(share.scratch);
-    for (Index i = 0; i < width; ++i) sums[i] = Wide{};
-
-    Index unpolled = 0;
-    const auto keep_going = [&](Index terms) {
-      if ((unpolled += terms) < 64 * kTermsPerBlock) return true;
-      unpolled = 0;
-      return !cancelled();
-    };
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const T* x = p.x + (row * p.channels + first) * p.inner;
-      if (p.inner == 1) {
-        const double* centres = p.centres + first;
-        const auto add = [&](Index v, Index lanes) {
-          const Wide values = load_as<double>(x + v * kWideLanes, lanes);
-          sums[v] =
-              add_term<kSquared>(sums[v], values - load_up_to(centres + v * kWideLanes, lanes));
-        };
-        const Index whole = width / kWideLanes;
-        for (Index v = 0; v < whole; ++v) add(v, kWideLanes);
-        if (width % kWideLanes) add(whole, width % kWideLanes);
-        if (!keep_going(width)) return;
-        continue;
-      }
-      for (Index c = 0; c < width; ++c) {
-        for (Index i = 0; i < p.inner; i += kTermsPerBlock) {
-          const Index count = min(kTermsPerBlock, p.inner - i);
-          sums[c] += sum_run<kSquared>(x + c * p.inner + i, count, p.centres[first + c]);
-          if (!keep_going(count)) return;
-        }
-      }
-    }
-    for (Index c = 0; c < width; ++c) {
-      p.sums[unit + c] =
-          p.inner == 1 ? sums[c / kWideLanes][c % kWideLanes] : sum_of_lanes(sums[c])[0];
-    }
-  }
-}
-
-template <class T>
-void channel_sums(const ChannelSums<T>& p, const Share& share) {
-  p.squared ? sum_channels<true>(p, share) : sum_channels<false>(p, share);
-}
 
 // The mean is subtracted first: folding it into the shift would lose the digits of x - mean.
 template <class T>
@@ -118,6 +39,38 @@ void channel_affine(const ChannelAffine<T>& p, const Share& share) {
 }
 
 template <class T>
+[[gnu::flatten]] void batch_norm_gradient(const BatchNormGradient<T>& p, const Share& share) {
+  using Problem = BatchNormGradient<T>;
+  using V = Vec<T>;
+  const Index channels = p.channels, run = p.inner == 1 ? channels : p.inner;
+  Index first = share.begin % run, channel = share.begin / p.inner % channels;
+  for (Index begin = share.begin, count; begin < share.end; begin += count, first = 0) {
+    count = min(run - first, share.end - begin);
+    const T *x = p.x + begin, *dy = p.dy + begin, *parameters = p.parameters + channel;
+    const auto formula = [=](Index at, Index lanes, auto get) {
+      const V standard = (load_up_to(x + at, lanes) - get(Problem::kMean)) * get(Problem::kInverse);
+      const V through_batch = fma(standard, get(Problem::kSlope), get(Problem::kShift));
+      return (load_up_to(dy + at, lanes) - through_batch) * get(Problem::kScale);
+    };
+    if (p.inner == 1) {
+      generate(p.dx + begin, count, [=](Index at, Index lanes) {
+        return formula(at, lanes,
+                       [=](int k) { return load_up_to(parameters + k * channels + at, lanes); });
+      });
+      channel = 0;
+      continue;
+    }
+    V values[Problem::kParameters];
+    OPSMITH_UNROLL
+    for (int k = 0; k < Problem::kParameters; ++k) values[k] = splat(parameters[k * channels]);
+    generate(p.dx + begin, count, [&](Index at, Index lanes) {
+      return formula(at, lanes, [&](int k) { return values[k]; });
+    });
+    if (++channel == channels) channel = 0;
+  }
+}
+
+template <class T>
 void broadcast_norm(const BroadcastNorm<T>& p, const Share& share) {
   using Norm = BroadcastNorm<T>;
   const auto& last = p.axes[p.rank - 1];
@@ -143,8 +96,8 @@ void broadcast_norm(const BroadcastNorm<T>& p, const Share& share) {
 
 }  // namespace
 
-OPSMITH_KERNEL(ChannelSums, channel_sums);
 OPSMITH_KERNEL(ChannelAffine, channel_affine);
+OPSMITH_KERNEL(BatchNormGradient, batch_norm_gradient);
 OPSMITH_KERNEL(BroadcastNorm, broadcast_norm);
 
 }  // namespace opsmith

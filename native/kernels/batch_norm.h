@@ -5,25 +5,25 @@
 
 namespace opsmith {
 
-// Sums x - centre, or its square, in double. The outer axis is cut into a fixed number of slices,
-// which threads can share without changing the order of any sum. A unit is a channel of a slice.
-template <class T>
-struct ChannelSums {
-  const T* x;
-  const double* centres;  // (channels)
-  double* sums;           // (slices, channels)
-  Index outer, channels, inner, slices;
-  bool squared;
-
-  template <Isa>
-  void run(const Share&) const;
-};
-
 // y = (x - mean) * scale + shift, per channel. A unit is an element. `y` may be `x`.
 template <class T>
 struct ChannelAffine {
   const T *x, *mean, *scale, *shift;
   T* y;
+  Index channels, inner;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// dx = (dy - shift - (x - mean) * inverse * slope) * scale, per channel. A unit is an element.
+template <class T>
+struct BatchNormGradient {
+  enum Parameter { kMean, kInverse, kSlope, kShift, kScale, kParameters };
+
+  const T *x, *dy;
+  const T* parameters;  // (kParameters, channels)
+  T* dx;
   Index channels, inner;
 
   template <Isa>

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ops/broadcast.h"
-#include "ops/common.h"
+#include "ops/channels.h"
 
 namespace opsmith {
 namespace {
@@ -59,9 +59,8 @@ bool check(const Arguments& a, bool training) {
 template <class T>
 void apply_per_channel(const Arguments& a, const T* mean, const T* scale, const T* shift, T* y) {
   const AroundAxis view(a.x.shape, a.axis);
-  const Index count = view.outer * view.count * view.inner;
-  solve(a.out, ChannelAffine<T>{a.x.data<T>(), mean, scale, shift, y, view.count, view.inner},
-        count, 0.1 * sizeof(T) * count, kElementsTogether);
+  solve_affine<T>(a.out, {a.x.data<T>(), mean, scale, shift, y, view.count, view.inner},
+                  view.outer);
 }
 
 template <class T>
@@ -115,23 +114,33 @@ void infer(const Arguments& a) {
   apply_per_channel(a, a.mean.data<T>(), scale, a.beta.data<T>(), y);
 }
 
-// The mean over each channel of x - centre, or of its square.
+struct Moments {
+  std::vector<double> mean, variance;
+};
+
+// Sums are of the distance from a centre, in double. For float any sample is a good enough centre,
+// so one pass will do; for double, a first pass finds the mean. A constant channel's mean is exact.
 template <class T>
-std::vector<double> channel_means(const Arguments& a, const std::vector<double>& centres,
-                                  bool squared) {
-  const AroundAxis view(a.x.shape, a.axis);
-  const Index terms = view.outer * view.inner;
-  const Index slices =
-      clamp(min(terms / 1024, (1 << 16) / max(view.count, 1)), 1, max(min(view.outer, 64), 1));
-  std::vector<double> sums(slices * view.count);
-  const ChannelSums<T> problem{a.x.data<T>(), centres.data(), sums.data(), view.outer,
-                               view.count,    view.inner,     slices,      squared};
-  const Index units = terms ? sums.size() : 0, together = view.inner == 1 ? min(view.count, 64) : 1;
-  solve(a.out, problem, units, 0.5 * a.x.size(), together);
-  for (std::size_t i = view.count; i < sums.size(); ++i) sums[i % view.count] += sums[i];
-  sums.resize(view.count);
-  for (double& sum : sums) sum /= terms;
-  return sums;
+Moments moments_of(const Arguments& a, AroundAxis view) {
+  const Index channels = view.count, terms = view.outer * view.inner;
+  const T* x = a.x.data<T>();
+  std::vector<T> centres(channels);
+  for (Index c = 0; terms && c < channels; ++c) {
+    if (std::isfinite(x[c * view.inner])) centres[c] = x[c * view.inner];
+  }
+  Moments moments{std::vector<double>(channels), std::vector<double>(channels)};
+  for (int passes = std::is_same_v<T, float> ? 1 : 2; passes > 0; --passes) {
+    const ChannelTotals totals(
+        a.out, ChannelSums<T>{x, nullptr, centres.data(), nullptr, nullptr, nullptr, view.outer,
+                              channels, view.inner, 0, ChannelTerms::kDeviations});
+    for (Index c = 0; c < channels; ++c) {
+      const double offset = totals.of_term(0)[c] / terms;
+      moments.mean[c] = centres[c] + offset;
+      moments.variance[c] = std::max(totals.of_term(1)[c] / terms - offset * offset, 0.0);
+      if (std::isfinite(offset)) centres[c] = moments.mean[c];
+    }
+  }
+  return moments;
 }
 
 template <class T>
@@ -145,16 +154,7 @@ void train(const Arguments& a) {
   if (channels == 0) return;
   const bool has_samples = a.x.size() > 0;
 
-  // Summing deviations from a sample makes the mean of a constant channel exact.
-  std::vector<double> mean(channels);
-  for (Index c = 0; has_samples && c < channels; ++c) {
-    const T sample = a.x.data<T>()[c * view.inner];
-    mean[c] = std::isfinite(sample) ? sample : 0;
-  }
-  const std::vector<double> offsets = channel_means<T>(a, mean, false);
-  for (Index c = 0; c < channels; ++c) mean[c] += offsets[c];
-  const std::vector<double> variance = channel_means<T>(a, mean, true);
-
+  const auto [mean, variance] = moments_of<T>(a, view);
   std::vector<T> rounded_mean(mean.begin(), mean.end()), scale(channels), shift(channels);
   const auto update = [&](const Tensor& running, Index c, double batch) {
     T& value = static_cast<T*>(running.memory)[c];

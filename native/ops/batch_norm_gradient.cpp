@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "kernels/batch_norm.h"
-#include "ops/gradients.h"
+#include "ops/channels.h"
 
 namespace opsmith {
 namespace {
@@ -20,8 +20,8 @@ AroundAxis checked_view(const Tensor& x, const Tensor& grad, Index axis,
 }
 
 template <class T>
-ChannelGradientSums<T> sums_of(const Tensor& x, const Tensor& grad, const Tensor& mean,
-                               AroundAxis view, ChannelTerms terms) {
+ChannelSums<T> sums_of(const Tensor& x, const Tensor& grad, const Tensor& mean, AroundAxis view,
+                       ChannelTerms terms) {
   return {x.data<T>(), grad.data<T>(), mean.data<T>(), nullptr, nullptr, nullptr,
           view.outer,  view.count,     view.inner,     0,       terms};
 }
@@ -43,7 +43,7 @@ void inference_gradient(const Floats& x, const Floats& grad, const Floats& gamma
       const std::vector<T> zeros(channels);
       const ChannelAffine<T> problem{grad.data<T>(), zeros.data(), scales.data(), zeros.data(), dx,
                                      channels,       view.inner};
-      if (dx) solve(out, problem, x.size(), 0.1 * sizeof(T) * x.size(), kElementsTogether);
+      if (dx) solve_affine(out, problem, view.outer);
       return;
     }
     auto problem = sums_of<T>(x, grad, mean, view, ChannelTerms::kAffine);
@@ -89,8 +89,13 @@ void training_gradient(const Floats& x, const Floats& grad, const Floats& gamma,
       deliver<T>(out, {&channels, 1}, dgamma.data());
       deliver<T>(out, {&channels, 1}, totals.of_term(0));
     }
-    const Problem problem{x.data<T>(), grad.data<T>(), parameters.data(), dx, channels, view.inner};
-    if (dx) solve(out, problem, x.size(), 0.15 * sizeof(T) * x.size(), kElementsTogether);
+    if (!dx) return;
+    Problem problem{x.data<T>(), grad.data<T>(), parameters.data(), dx, channels, view.inner};
+    if (const LongRows rows(view.outer, channels, view.inner); rows.are_used()) {
+      parameters = rows.spread(parameters.data(), Problem::kParameters);
+      problem = {problem.x, problem.dy, parameters.data(), dx, rows.width(), 1};
+    }
+    solve(out, problem, x.size(), 0.15 * sizeof(T) * x.size(), kElementsTogether);
   });
 }
 

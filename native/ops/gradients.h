@@ -1,7 +1,6 @@
 // What the gradients of the element-wise and normalising operators share.
 #pragma once
 
-#include "kernels/channel_gradient.h"
 #include "ops/common.h"
 #include "runtime/buffer.h"
 
@@ -44,29 +43,5 @@ template <class T>
 void deliver(const Out& out, Dims shape, const double* sums) {
   std::copy_n(sums, shape.product(), allocate<T>(out, shape));
 }
-
-// Runs a ChannelGradientSums, whose `sums` and `slices` it fills in.
-class ChannelTotals {
- public:
-  template <class T>
-  ChannelTotals(const Out& out, ChannelGradientSums<T> p)
-      : channels_(p.channels),
-        sums_(count_of(p.terms) * p.channels, p.outer * p.inner / (p.inner == 1 ? 256 : 8192)) {
-    p.sums = sums_.data();
-    p.slices = sums_.slices();
-    const Index elements = p.outer * p.channels * p.inner;
-    // Threads that took a few columns each would share every cache line.
-    const Index together = p.inner > 1 ? 1 : p.slices > 1 ? p.channels : 64;
-    if (elements) solve(out, p, p.slices * p.channels, 0.8 * elements, together);
-    sums_.fold();
-  }
-
-  // For each channel.
-  const double* of_term(int term) const { return sums_.data() + term * channels_; }
-
- private:
-  Index channels_;
-  SlicedSums sums_;
-};
 
 }  // namespace opsmith

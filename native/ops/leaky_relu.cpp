@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "ops/broadcast.h"
-#include "ops/gradients.h"
+#include "ops/channels.h"
 
 namespace opsmith {
 
@@ -106,7 +106,7 @@ void gamma_gradient(const Floats& data, const Floats& grad, const Floats& gamma,
 
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    ChannelGradientSums<T> problem{};
+    ChannelSums<T> problem{};
     problem.x = data.data<T>();
     problem.dy = grad.data<T>();
     problem.outer = data.shape.slice(0, begin).product();

@@ -1,4 +1,4 @@
-#include "kernels/channel_gradient.h"
+#include "kernels/channel_sums.h"
 
 #include "kernels/loops.h"
 
@@ -15,8 +15,13 @@ struct Adder {
   T* dx;
 
   void operator()(Index at, Index lanes, Wide centre, Wide scale, Wide* sums) const {
-    const Wide value = load_as<double>(x + at, lanes), grad = load_as<double>(dy + at, lanes);
-    if constexpr (kTerms == ChannelTerms::kRectified) {
+    const Wide value = load_as<double>(x + at, lanes);
+    const Wide grad =
+        kTerms == ChannelTerms::kDeviations ? Wide{} : load_as<double>(dy + at, lanes);
+    if constexpr (kTerms == ChannelTerms::kDeviations) {
+      sums[0] += value - centre;
+      sums[1] = fma(value - centre, value - centre, sums[1]);
+    } else if constexpr (kTerms == ChannelTerms::kRectified) {
       sums[0] += value > 0 ? Wide{} : grad * value;
     } else {
       const Wide deviation = value - centre;
@@ -33,9 +38,9 @@ struct Adder {
 
 // For inner == 1, vectorised across the channels.
 template <ChannelTerms kTerms, bool kWrites, class T>
-void sum_side_by_side(const ChannelGradientSums<T>& p, Range rows, Range channels, double* totals) {
+void sum_side_by_side(const ChannelSums<T>& p, Range rows, Range channels, double* totals) {
   constexpr int kCount = count_of(kTerms);
-  constexpr Index kRowsTogether = 4;
+  constexpr Index kRowsTogether = kTerms == ChannelTerms::kDeviations ? 8 : 4;
   const Adder<kTerms, kWrites, T> add{p.x, p.dy, p.dx};
   const Index stride = p.channels;
   in_blocks(size(rows), kRowsTogether, [&](Index begin, Index end) {
@@ -58,8 +63,7 @@ void sum_side_by_side(const ChannelGradientSums<T>& p, Range rows, Range channel
 
 // For inner > 1, vectorised along each channel. The channels take turns, in the order of memory.
 template <ChannelTerms kTerms, bool kWrites, class T>
-void sum_runs(const ChannelGradientSums<T>& p, Range terms, Range channels, double* totals,
-              char* scratch) {
+void sum_runs(const ChannelSums<T>& p, Range terms, Range channels, double* totals, char* scratch) {
   constexpr int kCount = count_of(kTerms);
   const Adder<kTerms, kWrites, T> add{p.x, p.dy, p.dx};
   auto* sums = reinterpret_cast<Sums<double, kCount>*>(scratch);
@@ -87,7 +91,7 @@ void sum_runs(const ChannelGradientSums<T>& p, Range terms, Range channels, doub
 }
 
 template <ChannelTerms kTerms, bool kWrites, class T>
-[[gnu::flatten]] void sum_channels(const ChannelGradientSums<T>& p, const Share& share) {
+[[gnu::flatten]] void sum_channels(const ChannelSums<T>& p, const Share& share) {
   constexpr Index kChannelsPerBlock = 256 * kWideLanes;
   for (Index unit = share.begin, width; unit < share.end; unit += width) {
     const Index slice = unit / p.channels, first = unit % p.channels;
@@ -103,8 +107,10 @@ template <ChannelTerms kTerms, bool kWrites, class T>
 }
 
 template <class T>
-void channel_gradient_sums(const ChannelGradientSums<T>& p, const Share& share) {
+void channel_sums(const ChannelSums<T>& p, const Share& share) {
   switch (p.terms) {
+    case ChannelTerms::kDeviations:
+      return sum_channels<ChannelTerms::kDeviations, false>(p, share);
     case ChannelTerms::kRectified:
       return sum_channels<ChannelTerms::kRectified, false>(p, share);
     case ChannelTerms::kAffine:
@@ -115,41 +121,8 @@ void channel_gradient_sums(const ChannelGradientSums<T>& p, const Share& share) 
   }
 }
 
-template <class T>
-[[gnu::flatten]] void batch_norm_gradient(const BatchNormGradient<T>& p, const Share& share) {
-  using Problem = BatchNormGradient<T>;
-  using V = Vec<T>;
-  const Index channels = p.channels, run = p.inner == 1 ? channels : p.inner;
-  Index first = share.begin % run, channel = share.begin / p.inner % channels;
-  for (Index begin = share.begin, count; begin < share.end; begin += count, first = 0) {
-    count = min(run - first, share.end - begin);
-    const T *x = p.x + begin, *dy = p.dy + begin, *parameters = p.parameters + channel;
-    const auto formula = [=](Index at, Index lanes, auto get) {
-      const V standard = (load_up_to(x + at, lanes) - get(Problem::kMean)) * get(Problem::kInverse);
-      const V through_batch = fma(standard, get(Problem::kSlope), get(Problem::kShift));
-      return (load_up_to(dy + at, lanes) - through_batch) * get(Problem::kScale);
-    };
-    if (p.inner == 1) {
-      generate(p.dx + begin, count, [=](Index at, Index lanes) {
-        return formula(at, lanes,
-                       [=](int k) { return load_up_to(parameters + k * channels + at, lanes); });
-      });
-      channel = 0;
-      continue;
-    }
-    V values[Problem::kParameters];
-    OPSMITH_UNROLL
-    for (int k = 0; k < Problem::kParameters; ++k) values[k] = splat(parameters[k * channels]);
-    generate(p.dx + begin, count, [&](Index at, Index lanes) {
-      return formula(at, lanes, [&](int k) { return values[k]; });
-    });
-    if (++channel == channels) channel = 0;
-  }
-}
-
 }  // namespace
 
-OPSMITH_KERNEL(ChannelGradientSums, channel_gradient_sums);
-OPSMITH_KERNEL(BatchNormGradient, batch_norm_gradient);
+OPSMITH_KERNEL(ChannelSums, channel_sums);
 
 }  // namespace opsmith
