@@ -61,7 +61,9 @@ class TestSameBits:
         args = [normal(*shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes)]
         assert_same_bits_at_any_thread_count(lambda: op(*args, **options))
 
-    @pytest.mark.parametrize("shape", [(1, 1, 200_001), (50_001, 3), (7, 5, 3001), (601, 99, 4)], ids=str)
+    @pytest.mark.parametrize(
+        "shape", [(1, 1, 200_001), (50_001, 3), (7, 5, 3001), (601, 99, 4)], ids=str
+    )
     def test_training(self, shape, dtype):
         x = normal(*shape, dtype=dtype)
 
