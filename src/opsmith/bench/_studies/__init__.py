@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 from .argsort import ArgsortStudy
 from .binary import BinaryStudy
+from .ffi import FfiStudy
 from .study import Choice, Study
 
 __all__ = ["STUDIES", "Choice", "Study", "find_study"]
 
-STUDIES: dict[str, Study] = {study.name: study for study in (ArgsortStudy(), BinaryStudy())}
+STUDIES: dict[str, Study] = {
+    study.name: study for study in (ArgsortStudy(), BinaryStudy(), FfiStudy())
+}
 
 
 def find_study(names: Sequence[str]) -> Study | None:

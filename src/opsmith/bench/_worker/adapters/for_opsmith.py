@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -16,7 +16,7 @@ from ..call import Call
 from ..formulas import Formula
 from ..templates import look_up
 from ..wire import Array
-from . import opsmith_binary
+from . import opsmith_binary, opsmith_routes
 from .base import Adapter, MissingOperatorError
 
 if TYPE_CHECKING:
@@ -33,6 +33,12 @@ class OpsmithAdapter(Adapter):
         self.has_own_arrays = device != "cpu"
         if self.has_own_arrays and f"{device}:0" not in opsmith.list_devices():
             self.refusal = f"finds no {device} device"
+
+    def prepare(
+        self, call: Mapping[str, Any], inputs: Sequence[Array], mode: str
+    ) -> tuple[Call, list[Any]]:
+        bound, arrays = super().prepare(call, inputs, mode)
+        return opsmith_routes.reroute(bound, call["route"]) if "route" in call else bound, arrays
 
     def find_by_name(self, name: str) -> Binder:
         if name not in ("sort", "argsort"):

@@ -1,0 +1,57 @@
+"""The study of what an FFI costs: the same tiny calls, through each way into the same kernels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from .._backends import Backend
+from .._cases import Case
+from .._engine import Workload, catalogue_workload
+from .._errors import UsageError
+from .._results import Results, Settings
+from .._selection import Selection, select
+from .columns import Column, choose_columns
+from .study import Choice, Study
+
+_OPERATORS = (
+    *("softmax", "log_softmax", "activation", "batch_norm"),
+    *("fully_connected", "pick", "convolution", "deconvolution"),
+)
+_ROUTES = ("packed", "ctypes", "ctypes-bare", "tvm-ffi")
+_COLUMNS = {
+    "opsmith": Column("opsmith"),
+    **dict.fromkeys(_ROUTES, Column("opsmith")),
+    "numpy": Column("numpy"),
+    "mxnet": Column("mxnet"),
+}
+
+
+class FfiStudy(Study):
+    name = "ffi"
+    files = ()
+    warmup = Settings.warmup
+
+    def hasten(self, settings: Settings) -> Settings:
+        """There are few cases, so each gets an ordinary run's care."""
+        return settings
+
+    def choose_backends(self, requests: Sequence[str], device: str) -> list[Backend]:
+        return choose_columns(_COLUMNS, requests, device)
+
+    def require_memory(self, cases: Sequence[Case], backend_count: int) -> None:
+        """No array has more than a few hundred bytes."""
+
+    def workload(self, case: Case, seed: int) -> Workload:
+        workload = catalogue_workload(case, seed)
+        variants = {route: {**workload.call, "route": route} for route in _ROUTES}
+        return replace(workload, variants=variants)
+
+    def write_files(self, results: Results, folder: Path) -> list[Path]:
+        return []
+
+    def _select(self, choice: Choice) -> Selection:
+        if choice.shapes or choice.axes or choice.device != "cpu":
+            raise UsageError("ffi times fixed calls on the CPU: no --shape, --axis or --device")
+        calls = select(["calls"], dtypes=choice.dtypes, max_elements=choice.max_elements)
+        cases = [case for case in calls.cases if case.is_yardstick or case.operator in _OPERATORS]
+        return Selection([replace(case, suite=self.name) for case in cases], calls.skipped)
