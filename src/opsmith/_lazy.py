@@ -37,9 +37,11 @@ def refuse_dask(value: object, operator: str, name: str) -> NoReturn:
             f"{operator}: {name} is a Dask array, and this call has no lazy form; "
             f"pass {name}.compute(), or make the call on each block with dask.array.map_blocks"
         )
+    is_list = isinstance(value, list | tuple)
+    way = "dask.array.stack" if is_list else "xarray's .data or a DataFrame's .to_dask_array()"
     raise TypeError(
         f"{operator}: {name} is a {type(value).__name__} of Dask data, which would be computed "
-        "whole; compute it first, or make one Dask array of it, as dask.array.stack does of a list"
+        f"whole; compute it first, or pass one Dask array, such as {way} gives"
     )
 
 

@@ -36,7 +36,7 @@ def cut(array: AnyArray, axes: Axes, shared: Mapping[Label, Chunks]) -> DaskArra
     """Return a Dask array in the shared chunks, and in one along each axis with no label."""
     wanted = _wanted(array, axes, shared)
     if not is_dask_array(array):
-        return da.from_array(array, wanted)
+        return da.from_array(array.copy(), wanted)  # Older Dask would see later changes.
     if array.size == 0:  # Dask declines to rechunk some of these.
         return da.zeros(array.shape, dtype=array.dtype, chunks=wanted)
     changes = {
@@ -82,7 +82,7 @@ def _limit_blocks(
     """Cut the other axes finer, if making one whole would give blocks that are too large."""
     if math.isnan(array.size):
         return
-    configured = parse_bytes(dask.config.get("array.chunk-size")) // max(array.itemsize, 1)
+    configured = parse_bytes(dask.config.get("array.chunk-size")) // max(array.dtype.itemsize, 1)
     limit = max(configured, math.prod(array.chunksize), 1)
     for label in axes:
         largest = math.prod(map(max, _wanted(array, axes, shared)))

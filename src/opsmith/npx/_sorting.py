@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from opsmith._lazy import is_dask_array, lazy_form
 from opsmith._shortcut import shortcut
@@ -44,11 +45,11 @@ def sort(
     array([ 3.,  2.,  1., nan])
     """
     ascends = _ascends("sort", is_ascend, descending)
-    if type(data) is not np.ndarray and is_dask_array(data):
+    if type(data) is not ndarray and is_dask_array(data):
         return lazy_form(sort)(data, axis, ascends, device=device, out=out)
     if rank := _device_rank(data, device):
         return rank("sort", data, axis, None, "value", ascends, None, device, out)
-    is_large = type(data) is np.ndarray and data.size >= SMALLEST and out is None
+    is_large = type(data) is ndarray and data.size >= SMALLEST and out is None
     if is_large and (result := sort_in_numpy(np.asarray(data), axis, ascends)) is not None:
         return result
     return _sort(data, axis, ascends, out)
