@@ -165,7 +165,7 @@ def _ascends(operator: str, is_ascend: bool, descending: bool | None) -> bool:
 def _device_rank(data: object, device: str | None) -> Callable[..., Any] | None:
     """Return the devices' sort, unless this is work for the CPU on the host's memory."""
     wants_cpu = device is None or (isinstance(device, str) and device == "cpu")
-    if wants_cpu and isinstance(data, np.ndarray | list):
+    if wants_cpu and isinstance(data, (ndarray, list)):
         return None
     from opsmith.devices._arrays import is_device_array
 
