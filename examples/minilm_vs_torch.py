@@ -73,12 +73,7 @@ class TorchMiniLM:
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Compare MiniLM on opsmith and on PyTorch.")
     parser.add_argument("sentence", nargs="?", default=minilm.SENTENCES[0])
-    parser.add_argument("--threads", type=int, default=opsmith.get_num_threads())
-    parser.add_argument("--rounds", type=int, default=7, help=f"of {CALLS_PER_ROUND} calls each")
-    options = parser.parse_args(argv)
-    if min(options.threads, options.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
-    opsmith.set_num_threads(options.threads)
+    options = timing.parse_options(parser, argv, CALLS_PER_ROUND)
     torch.set_num_threads(options.threads)
     try:
         weights, config = minilm.load_weights(), minilm.load_config()
@@ -91,10 +86,8 @@ def main(argv: list[str] | None = None) -> None:
         "opsmith": partial(minilm.MiniLM(weights, config, tokenize), ids, mask),
         "PyTorch": partial(TorchMiniLM(weights, config), ids, mask),
     }
-    difference = np.abs(runs["opsmith"]() - runs["PyTorch"]()).max()
-    if not difference <= TOLERANCE:  # NaN fails too.
-        sys.exit(f"error: the embeddings differ by {difference:.1e}, more than {TOLERANCE}")
-    print(f"The embeddings agree within {difference:.1e}.")
+    ours, theirs = (run() for run in runs.values())
+    timing.require_agreement("embeddings", np.abs(ours - theirs).max(), TOLERANCE)
 
     print(
         f"{ids.size} tokens, {options.threads} thread(s), {opsmith.get_isa()}, "

@@ -76,12 +76,7 @@ Model = Callable[[resnet18.Array], resnet18.Array]
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Compare ResNet-18 on opsmith and on PyTorch.")
-    parser.add_argument("--threads", type=int, default=opsmith.get_num_threads())
-    parser.add_argument("--rounds", type=int, default=7, help=f"of {CALLS_PER_ROUND} calls each")
-    options = parser.parse_args(argv)
-    if min(options.threads, options.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
-    opsmith.set_num_threads(options.threads)
+    options = timing.parse_options(parser, argv, CALLS_PER_ROUND)
     torch.set_num_threads(options.threads)
     try:
         batch, weights = resnet18.preprocess(resnet18.load_photo()), resnet18.load_weights()
@@ -94,10 +89,7 @@ def main(argv: list[str] | None = None) -> None:
         "PyTorch, folded": TorchResNet18(weights, fold=True),
     }
     ours, *theirs = (model(batch) for model in models.values())
-    difference = np.abs(ours - np.array(theirs)).max()
-    if not difference <= TOLERANCE:  # NaN fails too.
-        sys.exit(f"error: the logits differ by {difference:.1e}, more than {TOLERANCE}")
-    print(f"The logits agree within {difference:.1e}.")
+    timing.require_agreement("logits", np.abs(ours - np.array(theirs)).max(), TOLERANCE)
 
     print(f"Batch 1, {options.threads} thread(s), {opsmith.get_isa()}, torch {torch.__version__}")
     runs = {name: partial(model, batch) for name, model in models.items()}

@@ -1,10 +1,33 @@
-"""Timing several libraries in one process."""
+"""Comparing several libraries in one process."""
 
+import argparse
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
 
+import opsmith
+
 SETTLE_SECONDS = 0.1
+
+
+def parse_options(
+    parser: argparse.ArgumentParser, argv: list[str] | None, calls: int
+) -> argparse.Namespace:
+    """Add --threads and --rounds, parse, and set opsmith's threads."""
+    parser.add_argument("--threads", type=int, default=opsmith.get_num_threads())
+    parser.add_argument("--rounds", type=int, default=7, help=f"of {calls} calls each")
+    options = parser.parse_args(argv)
+    if min(options.threads, options.rounds) < 1:
+        parser.error("--threads and --rounds must be at least 1")
+    opsmith.set_num_threads(options.threads)
+    return options
+
+
+def require_agreement(what: str, difference: float, tolerance: float) -> None:
+    if not difference <= tolerance:  # NaN fails too.
+        sys.exit(f"error: the {what} differ by {difference:.1e}, more than {tolerance}")
+    print(f"The {what} agree within {difference:.1e}.")
 
 
 def print_times(runs: Mapping[str, Callable[[], object]], rounds: int, calls: int) -> None:

@@ -61,6 +61,14 @@ def to_out(value: Any, operator: str, name: str) -> Array:
     return value
 
 
+def check_fit(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], operator: str) -> None:
+    """Require that a NumPy or device array can take a result that Python code computes."""
+    if tuple(out.shape) != shape:
+        raise ValueError(f"{operator}: out has shape {out.shape}, but the result has shape {shape}")
+    if out.dtype.newbyteorder("=") != dtype:
+        raise TypeError(f"{operator}: out has dtype {out.dtype}, but the result has dtype {dtype}")
+
+
 def to_state(value: Any, operator: str, name: str) -> Array:
     """Return a view through which the caller's own floats can be updated."""
     # Only a tensor with an in-place method promises that writing to it is allowed.

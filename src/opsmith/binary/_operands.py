@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith._convert import to_array, to_out
+from opsmith._convert import check_fit, to_array, to_out
 from opsmith._typing import Array
 from opsmith.binary._bits import PackedBits
 from opsmith.devices._arrays import is_device_array
@@ -126,12 +126,5 @@ def check_out(out: object, shape: tuple[int, ...], dtype: type, operator: str) -
     if out is None:
         return None
     array = to_out(out, operator, "out")
-    if array.shape != shape:
-        raise ValueError(
-            f"{operator}: out has shape {array.shape}, but the result has shape {shape}"
-        )
-    if array.dtype != dtype:
-        raise TypeError(
-            f"{operator}: out has dtype {array.dtype}, but the result has dtype {np.dtype(dtype)}"
-        )
+    check_fit(array, shape, np.dtype(dtype), operator)
     return array

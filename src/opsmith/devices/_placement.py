@@ -123,10 +123,7 @@ def check_out(
         raise ValueError(f"out must be on {home.name} and in the same context as the input")
     elif _convert.may_overlap_itself(out):
         raise ValueError("out is written to, but its elements overlap")
-    if tuple(out.shape) != shape:
-        raise ValueError(f"out must have shape {shape}, got {out.shape}")
-    if out.dtype.newbyteorder("=") != dtype:
-        raise TypeError(f"out must have dtype {dtype}, got {out.dtype}")
+    _convert.check_fit(out, shape, dtype, operator)
 
 
 def fill_out(out: Any, result: Any, home: Device | None) -> None:

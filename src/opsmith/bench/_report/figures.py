@@ -76,7 +76,7 @@ def _save(figure: "Figure", path: Path) -> None:
         raise UsageError(f"cannot write the plot to {path}: {error.strerror}") from error
 
 
-def printable(text: str) -> str:
+def drawable(text: str) -> str:
     """Fonts refuse the surrogates that stand for undecodable bytes in an argument."""
     return text.encode(errors="backslashreplace").decode()
 
@@ -108,7 +108,7 @@ def _draw_heat_map(axes: "Axes", rows: Sequence[Row], backends: list[str]) -> No
             axes.text(x, y, _cell_text(cell, row), ha="center", va="center", color=colour)
     scale = LinearSegmentedColormap.from_list("speed-up", SLOWER_TO_FASTER)
     axes.imshow(doublings, cmap=scale, vmin=-FULL_COLOUR, vmax=FULL_COLOUR, aspect="auto")
-    axes.set_xticks(range(len(backends)), [printable(name) for name in backends])
+    axes.set_xticks(range(len(backends)), [drawable(name) for name in backends])
     axes.set_yticks(range(len(rows)), [_row_label(row) for row in rows])
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.set_frame_on(False)
@@ -124,7 +124,7 @@ def _cell_text(cell: Cell, row: Row) -> str:
 def _row_label(row: Row) -> str:
     mode = "" if row.mode == "forward" else f" {row.mode}"
     over = "" if row.baseline in ("numpy", None) else f" (over {row.baseline})"
-    return printable(f"{row.operator} {row.dtype}{mode}{over}")
+    return drawable(f"{row.operator} {row.dtype}{mode}{over}")
 
 
 def _draw_operator(figure: "Figure", rows: Sequence[Row], backends: list[str]) -> None:
@@ -137,7 +137,7 @@ def _draw_operator(figure: "Figure", rows: Sequence[Row], backends: list[str]) -
     colours = {name: COLOURS[i % len(COLOURS)] for i, name in enumerate(backends)}
     for (row, sweep), (left, right) in zip(panels, grid, strict=True):
         title = f"{row.operator} {row.dtype} {row.mode}: {sweep.label}"
-        left.set_title(printable(title), loc="left", fontsize=10)
+        left.set_title(drawable(title), loc="left", fontsize=10)
         _draw_times(left, sweep, colours)
         _draw_speedups(right, sweep, row.baseline, colours)
         for axes in (left, right):
@@ -145,7 +145,7 @@ def _draw_operator(figure: "Figure", rows: Sequence[Row], backends: list[str]) -
             axes.set_axisbelow(True)
     figure.legend(
         [Patch(color=colour) for colour in colours.values()],
-        [printable(name) for name in backends],
+        [drawable(name) for name in backends],
         loc="outside upper center",
         ncols=min(len(backends), 8),
         frameon=False,
@@ -190,7 +190,7 @@ def _draw_times_by_case(axes: "Axes", sweep: Sweep, colours: dict[str, str]) -> 
 
 
 def _label_cases(axes: "Axes", sweep: Sweep) -> None:
-    labels = [printable(case_label(result)).replace(" ", "\n", 1) for result in sweep.cases]
+    labels = [drawable(case_label(result)).replace(" ", "\n", 1) for result in sweep.cases]
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
 
@@ -211,10 +211,10 @@ def _draw_speedups(
                 if interval := result.speedup_interval(name, baseline):
                     axes.hlines(y, *interval, color="black", linewidth=1)
             elif name in result.measurements and not result.median_s(name):
-                note = f" {printable(name)}: {result.measurements[name].status}"
+                note = f" {drawable(name)}: {result.measurements[name].status}"
                 axes.text(1, y, note, va="center", fontsize=7, color=colours[name])
     axes.axvline(1, color="#667085", linewidth=1)
-    axes.set(xscale="log", xlabel=printable(f"Speed-up over {baseline}") if baseline else "")
+    axes.set(xscale="log", xlabel=drawable(f"Speed-up over {baseline}") if baseline else "")
     _label_cases(axes, sweep)
     low, high = axes.get_xlim()
     axes.set_xlim(min(low, 0.48), max(high, 2.1))

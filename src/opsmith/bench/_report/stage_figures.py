@@ -14,7 +14,7 @@ import numpy as np
 from .._errors import UsageError
 from .._results import Results
 from .._stages import BLAS, FUSED, LINES, STAGES, Grid, Line, Size, find_grids
-from .figures import COLOURS, FULL_COLOUR, SLOWER_TO_FASTER, format_time, label_log_axis, printable
+from .figures import COLOURS, FULL_COLOUR, SLOWER_TO_FASTER, drawable, format_time, label_log_axis
 from .site import write_atomically
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def write_stage_pictures(runs: Sequence[Results], out: Path) -> list[Path]:
         facts += [f"{threads} thread{'s' * (threads > 1)}"]
         facts += ["transfers included"] * results.settings.include_transfer
         facts += ["BLAS on the CPU"] * (grid.device != "cpu")
-        for name, content in _render_all(grid, printable(", ".join(facts))):
+        for name, content in _render_all(grid, drawable(", ".join(facts))):
             paths.append(out / f"binary-{name}{f'-{number}' * (number > 1)}.png")
             _save(paths[-1], content)
     return paths

@@ -2,21 +2,10 @@
 
 import binary_kernels
 import pytest
-from devices.conftest import opencl  # noqa: F401
 from helpers import assert_same
 from signs import numbers, product
 
 from opsmith import binary
-
-
-@pytest.fixture(autouse=True)
-def _private_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("OPSMITH_CACHE_DIR", str(tmp_path))
-
-
-@pytest.fixture(params=["cpu", "opencl"])
-def device(request):
-    return "cpu" if request.param == "cpu" else request.getfixturevalue("opencl")
 
 
 def test_equals_dense_at_any_length(device):
