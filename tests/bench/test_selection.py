@@ -35,11 +35,13 @@ def test_an_operator_selects_its_cases_from_every_suite():
     assert {(case.suite, case.operator) for case in cases} == {
         ("calls", "softmax"),
         ("nn", "softmax"),
+        ("shapes", "softmax"),
     }
 
 
 def test_overlapping_names_select_a_case_once():
-    assert select(["nn", "calls", "softmax"]).cases == select(["nn", "calls"]).cases
+    suites = ["nn", "calls", "shapes"]
+    assert select([*suites, "softmax"]).cases == select(suites).cases
 
 
 def test_shapes_axes_and_dtypes_multiply():
@@ -129,7 +131,7 @@ def test_other_spellings_find_their_operator(name, operator):
         ({"names": ["sofmax"]}, "Did you mean softmax"),
         ({"names": ["cholesy"]}, "Did you mean linalg.cholesky"),
         ({"names": ["linalgg"]}, "Did you mean linalg"),
-        ({"names": ["qqqqqq"]}, "The suites are calls, nn, layers, kernels, common"),
+        ({"names": ["qqqqqq"]}, "The suites are calls, nn, layers, kernels, shapes, common"),
         ({"names": ["trapz"]}, "no longer has 'trapz'. Did you mean trapezoid"),
         ({"dtypes": ["flot32"]}, "Did you mean float32"),
         ({"mode": "backwards"}, "Did you mean backward"),

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from . import _shapes_suite
 from ._cases import Case, Shape
 
 
@@ -95,6 +96,7 @@ CASES = (
     _kernels("sum_squares", (1024, 1024), axis=1),
     _kernels("sum_squares", (1024, 1024), axis=0),
     _kernels("sum_squares", (65536, 16), axis=1),
+    *_shapes_suite.CASES,
 )
 
 # What runs when nothing is named. It must stay within a minute.

@@ -53,8 +53,18 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 def batch_norm(
-    data: Array, gamma: Array, beta: Array, mean: Array, variance: Array, eps: float, axis: int
+    data: Array,
+    gamma: Array,
+    beta: Array,
+    mean: Array,
+    variance: Array,
+    eps: float,
+    axis: int,
+    training: bool = False,
 ) -> Array:
+    if training:
+        others = tuple(each for each in range(data.ndim) if each != axis % data.ndim)
+        mean, variance = (f(data, others, np.float64).astype(data.dtype) for f in (np.mean, np.var))
     per_channel = [1] * data.ndim
     per_channel[axis] = -1
     scale = gamma / np.sqrt(variance + eps)
@@ -75,13 +85,15 @@ def pick(data: Array, index: Array, axis: int, keepdims: bool) -> Array:
 
 
 def convolution(
-    data: Array, weight: Array, stride: int = 1, pad: int = 0, num_group: int = 1
+    data: Array, weight: Array, stride: int = 1, pad: int = 0, num_group: int = 1, dilate: int = 1
 ) -> Array:
     """Gather the patches into a matrix, and multiply."""
     rank = data.ndim - 2
     spatial = tuple(range(2, 2 + rank))
-    windows = sliding_window_view(_pad(data, pad, 0), weight.shape[2:], spatial)
-    windows = windows[(slice(None), slice(None), *[slice(None, None, stride)] * rank)]
+    spans = tuple(dilate * (size - 1) + 1 for size in weight.shape[2:])
+    windows = sliding_window_view(_pad(data, pad, 0), spans, spatial)
+    steps = [1, 1, *[stride] * rank, *[dilate] * rank]
+    windows = windows[tuple(slice(None, None, step) for step in steps)]
     sizes = windows.shape[2 : 2 + rank]
     filters = weight.reshape(num_group, len(weight) // num_group, -1)
     patches = windows.transpose(0, 1, *(axis + rank for axis in spatial), *spatial)
@@ -103,9 +115,17 @@ def deconvolution(data: Array, weight: Array, stride: int = 1, pad: int = 0) -> 
 
 
 def pooling(
-    data: Array, kernel: Sequence[int], pool_type: str, stride: int = 1, pad: int = 0
+    data: Array,
+    pool_type: str,
+    kernel: Sequence[int] = (),
+    stride: int = 1,
+    pad: int = 0,
+    global_pool: bool = False,
 ) -> Array:
     """Combine a strided view per tap: many times faster than reducing over a window view."""
+    if global_pool:
+        reduce = data.max if pool_type == "max" else data.mean
+        return np.asarray(reduce(tuple(range(2, data.ndim)), keepdims=True))
     combine, padding = {"max": (np.maximum, -np.inf), "avg": (np.add, 0.0)}[pool_type]
     first, *others = _tap_views(_pad(data, pad, padding), kernel, stride)
     result = first.copy()
@@ -114,6 +134,15 @@ def pooling(
     if pool_type == "avg":
         result /= 1 + len(others)
     return result
+
+
+def _in_any_layout(function: Callable[..., Array]) -> Callable[..., Array]:
+    def run(*arrays: Array, layout: str | None = None, **options: Any) -> Array:
+        if layout is None:
+            return function(*arrays, **options)
+        return np.moveaxis(function(*(np.moveaxis(a, -1, 1) for a in arrays), **options), 1, -1)
+
+    return run
 
 
 def sort(data: Array, axis: int, descending: bool = False) -> Array:
@@ -163,8 +192,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "activation": activation,
     "add": np.add,
     "batch_norm": batch_norm,
-    "convolution": convolution,
-    "deconvolution": deconvolution,
+    "convolution": _in_any_layout(convolution),
+    "deconvolution": _in_any_layout(deconvolution),
     "fully_connected": fully_connected,
     "log_softmax": log_softmax,
     "masked_log_softmax": _masked(log_softmax),
@@ -172,7 +201,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "npx.argsort": argsort,
     "npx.sort": sort,
     "pick": pick,
-    "pooling": pooling,
+    "pooling": _in_any_layout(pooling),
     "relu": ACTIVATIONS["relu"],
     "sigmoid": _sigmoid,
     "softmax": softmax,

@@ -29,16 +29,29 @@ def _is_image(data: Shape, weight: Shape | None = None) -> bool:
     return 3 <= len(data) <= 5 and len(weight or data) == len(data)
 
 
+def _shapes(case: Case) -> tuple[Shape, ...]:
+    """Return the operands' shapes with their channels first."""
+    if "layout" not in case.options:
+        return case.shapes
+    rank = len(case.shapes[0])
+    require(len(case.options["layout"]) == rank, f"the layout must name {rank} axes")
+    return tuple((shape[0], shape[-1], *shape[1:-1]) for shape in case.shapes)
+
+
+def _spans(case: Case) -> Shape:
+    return tuple(case.options.get("dilate", 1) * (size - 1) + 1 for size in _shapes(case)[1][2:])
+
+
 def _check_window(case: Case, kernel: Shape) -> None:
-    data, pad = case.shapes[0], case.options.get("pad", 0)
+    data, pad = _shapes(case)[0], case.options.get("pad", 0)
     require(len(kernel) == len(data) - 2, f"the kernel must have {len(data) - 2} sizes")
     fits = all(span <= size + 2 * pad for size, span in zip(data[2:], kernel, strict=True))
     require(fits, "the kernel is larger than the data")
 
 
 def _check_convolution(case: Case) -> None:
-    data, weight = case.shapes
-    _check_window(case, weight[2:])
+    data, weight = _shapes(case)
+    _check_window(case, _spans(case))
     groups = case.options.get("num_group", 1)
     fits = data[1] == groups * weight[1] and weight[0] % groups == 0
     require(fits, "the weight must be FILTERSx(CHANNELS/GROUPS)xKERNEL")
@@ -50,42 +63,43 @@ def _convolution_presets(data: Shape, weight: Shape) -> list[Options]:
 
 
 def _convolution_scratch(case: Case) -> int:
-    data, weight = case.shapes
+    data, weight = _shapes(case)
     stride = case.options.get("stride", 1)
     places = math.prod(
-        (size - span) // stride + 1 for size, span in zip(_padded(case), weight[2:], strict=True)
+        (size - span) // stride + 1 for size, span in zip(_padded(case), _spans(case), strict=True)
     )
     patches = data[0] * places * max(weight[0], data[1] * math.prod(weight[2:]))
     return max(patches, _padded_size(case))
 
 
 def _padded(case: Case) -> list[int]:
-    return [size + 2 * case.options.get("pad", 0) for size in case.shapes[0][2:]]
+    return [size + 2 * case.options.get("pad", 0) for size in _shapes(case)[0][2:]]
 
 
 def _padded_size(case: Case) -> int:
-    return math.prod([*case.shapes[0][:2], *_padded(case)])
+    return math.prod([*_shapes(case)[0][:2], *_padded(case)])
 
 
 def _spread(case: Case) -> list[int]:
     """Return a deconvolution's sizes, before its padding is cut off."""
-    (data, weight), stride = case.shapes, case.options.get("stride", 1)
+    (data, weight), stride = _shapes(case), case.options.get("stride", 1)
     return [stride * (size - 1) + span for size, span in zip(data[2:], weight[2:], strict=True)]
 
 
 def _check_deconvolution(case: Case) -> None:
-    data, weight = case.shapes
+    data, weight = _shapes(case)
     require(data[1] == weight[0], "the weight must be CHANNELSxFILTERSxKERNEL")
     require(min(_spread(case)) > 2 * case.options.get("pad", 0), "the padding leaves no result")
 
 
 def _deconvolution_scratch(case: Case) -> int:
-    data, weight = case.shapes
+    data, weight = _shapes(case)
     return data[0] * weight[1] * max(math.prod(data[2:] + weight[2:]), math.prod(_spread(case)))
 
 
 def _check_pooling(case: Case) -> None:
-    kernel = case.options["kernel"]
+    is_global = case.options.get("global_pool")
+    kernel = _shapes(case)[0][2:] if is_global else case.options["kernel"]
     _check_window(case, kernel)
     require(2 * case.options.get("pad", 0) <= min(kernel), "the padding is over half the kernel")
 
@@ -109,7 +123,11 @@ _FILTERED_IMAGE = Family(
 )
 _PER_CHANNEL = X.shaped(lambda case: (axis_length(case),))
 _VARIANCE = uniform(0.5, 2).shaped(_PER_CHANNEL.shape).constant
-_WINDOW = {"stride": whole(least=1), "pad": whole(least=0)}
+_WINDOW = {
+    "stride": whole(least=1),
+    "pad": whole(least=0),
+    "layout": one_of(None, "NWC", "NHWC", "NDHWC"),
+}
 _ACTIVATIONS = ("relu", "sigmoid", "tanh")
 
 OPERATORS = [
@@ -125,7 +143,7 @@ OPERATORS = [
     *_npx(
         "batch_norm",
         *(X, _PER_CHANNEL, _PER_CHANNEL, _PER_CHANNEL.constant, _VARIANCE),
-        options={"axis": axis(1), "eps": number(1e-5, 0, 1)},
+        options={"axis": axis(1), "eps": number(1e-5, 0, 1), "training": flag()},
     ),
     *_npx(
         "fully_connected",
@@ -142,7 +160,7 @@ OPERATORS = [
         "convolution",
         *(X, _weight(lambda shape: math.prod(shape[1:]))),
         family=_FILTERED_IMAGE,
-        options={**_WINDOW, "num_group": whole(least=1)},
+        options={**_WINDOW, "num_group": whole(least=1), "dilate": whole(least=1)},
         check=_check_convolution,
         presets=_convolution_presets,
         scratch=_convolution_scratch,
@@ -159,7 +177,12 @@ OPERATORS = [
         "pooling",
         X,
         family=_IMAGE,
-        options={**_WINDOW, "kernel": sizes(), "pool_type": one_of("max", "avg")},
+        options={
+            **_WINDOW,
+            "kernel": sizes(),
+            "pool_type": one_of("max", "avg"),
+            "global_pool": flag(),
+        },
         check=_check_pooling,
         presets=_pooling_presets,
         scratch=_padded_size,

@@ -69,7 +69,14 @@ class MxnetAdapter(Adapter):
         if function is None:
             raise MissingOperatorError(operator)
         explicit = _NPX_OPTIONS.get(operator, lambda *arrays, **options: options)
-        return lambda *arrays, **options: Call(function, *arrays, **explicit(*arrays, **options))
+
+        def bind(*arrays: Any, **options: Any) -> Call:
+            for name in ("dilate", "global_pool", "layout", "training"):
+                if name in options:
+                    raise NotImplementedError(f"is not timed with {name}")
+            return Call(function, *arrays, **explicit(*arrays, **options))
+
+        return bind
 
     def function(self, name: str) -> Callable[..., Any]:
         # What falls back to NumPy hands NumPy's arrays to a function that it is given.

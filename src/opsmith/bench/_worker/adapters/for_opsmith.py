@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 _ON_DEVICES = ("sort", "argsort", "topk")
 
 
+def _bind_batch_norm(function: Any, /, *arrays: Array, **options: Any) -> Call:
+    if options.get("training"):
+        options["momentum"] = 1  # So the running statistics, which are inputs, keep their values.
+    return Call(function, *arrays, **options)
+
+
 class OpsmithAdapter(Adapter):
     def __init__(self, threads: int, device: str) -> None:
         super().__init__(threads, device)
@@ -54,6 +60,8 @@ class OpsmithAdapter(Adapter):
             return self._refuse_device
         if operator == "dropout":
             return partial(Call, function, rng=np.random.default_rng(0), training=True)
+        if operator == "batch_norm":
+            return partial(_bind_batch_norm, function)
         return partial(Call, function)
 
     def backward(self, forward: Call, arrays: Sequence[Any], indices: Sequence[int]) -> Call:

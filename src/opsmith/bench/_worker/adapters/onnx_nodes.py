@@ -153,9 +153,10 @@ def _pick(data: Array, index: Array, axis: int, keepdims: bool) -> Node:
 
 
 def _convolution(
-    data: Array, weight: Array, stride: int = 1, pad: int = 0, num_group: int = 1
+    data: Array, weight: Array, stride: int = 1, pad: int = 0, num_group: int = 1, dilate: int = 1
 ) -> Node:
-    return Node("Conv", data, constants=[weight], group=num_group, **_window(data, stride, pad))
+    attributes = {**_window(data, stride, pad), "dilations": per_axis(dilate, data)}
+    return Node("Conv", data, constants=[weight], group=num_group, **attributes)
 
 
 def _deconvolution(data: Array, weight: Array, stride: int = 1, pad: int = 0) -> Node:
@@ -163,8 +164,15 @@ def _deconvolution(data: Array, weight: Array, stride: int = 1, pad: int = 0) ->
 
 
 def _pooling(
-    data: Array, kernel: Sequence[int], pool_type: str, stride: int = 1, pad: int = 0
+    data: Array,
+    pool_type: str,
+    kernel: Sequence[int] = (),
+    stride: int = 1,
+    pad: int = 0,
+    global_pool: bool = False,
 ) -> Node:
+    if global_pool:
+        return Node("GlobalMaxPool" if pool_type == "max" else "GlobalAveragePool", data)
     attributes = {**_window(data, stride, pad), "kernel_shape": kernel}
     if pool_type == "max":
         return Node("MaxPool", data, **attributes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,12 +13,36 @@ from torch.nn import functional
 from ..call import Call
 
 
-def _batch_norm(
-    data: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, variance: Tensor, eps: float, axis: int
+def _with_channels_last(
+    bind: Callable[..., Call], images: Sequence[Tensor], *rest: Any, **options: Any
 ) -> Call:
-    if axis % data.ndim != 1:
-        raise NotImplementedError("normalises only along axis 1")
-    return Call(torch.batch_norm, data, gamma, beta, mean, variance, False, 0.1, eps, False)
+    """PyTorch takes such images as views with the channels first, and keeps their memory format."""
+    inner = bind(*(image.movedim(-1, 1) for image in images), *rest, **options)
+    count = len(images)
+
+    def run(*args: Any) -> Any:
+        views = [image.movedim(-1, 1) for image in args[:count]]
+        return inner.function(*views, *args[count:], **inner.kwargs)
+
+    return Call(run, *images, *inner.args[count:]).then(lambda result: result.movedim(1, -1))
+
+
+def _in_any_layout(bind: Callable[..., Call]) -> Callable[..., Call]:
+    return lambda *images, layout=None, **options: (
+        _with_channels_last(bind, images, **options) if layout else bind(*images, **options)
+    )
+
+
+def _batch_norm(
+    data: Tensor, *parameters: Tensor, eps: float, axis: int, training: bool = False
+) -> Call:
+    if axis % data.ndim == 1:
+        # With no momentum the running statistics, which are inputs, keep their values.
+        return Call(torch.batch_norm, data, *parameters, training, 0.0, eps, False)
+    if axis % data.ndim == data.ndim - 1:
+        options = {"eps": eps, "axis": 1, "training": training}
+        return _with_channels_last(_batch_norm, [data], *parameters, **options)
+    raise NotImplementedError("normalises only along axis 1 or the last")
 
 
 def _pick(data: Tensor, index: Tensor, axis: int, keepdims: bool) -> Call:
@@ -27,10 +52,10 @@ def _pick(data: Tensor, index: Tensor, axis: int, keepdims: bool) -> Call:
 
 
 def _convolution(
-    data: Tensor, weight: Tensor, stride: int = 1, pad: int = 0, num_group: int = 1
+    data: Tensor, weight: Tensor, stride: int = 1, pad: int = 0, num_group: int = 1, dilate: int = 1
 ) -> Call:
     function = getattr(torch, f"conv{data.ndim - 2}d")
-    return Call(function, data, weight, None, stride, pad, 1, num_group)
+    return Call(function, data, weight, None, stride, pad, dilate, num_group)
 
 
 def _deconvolution(data: Tensor, weight: Tensor, stride: int = 1, pad: int = 0) -> Call:
@@ -38,8 +63,16 @@ def _deconvolution(data: Tensor, weight: Tensor, stride: int = 1, pad: int = 0) 
 
 
 def _pooling(
-    data: Tensor, kernel: Sequence[int], pool_type: str, stride: int = 1, pad: int = 0
+    data: Tensor,
+    pool_type: str,
+    kernel: Sequence[int] = (),
+    stride: int = 1,
+    pad: int = 0,
+    global_pool: bool = False,
 ) -> Call:
+    if global_pool:
+        reduce = torch.amax if pool_type == "max" else torch.mean
+        return Call(reduce, data, tuple(range(2, data.ndim)), True)
     namespace = torch if pool_type == "max" else functional
     return Call(getattr(namespace, f"{pool_type}_pool{len(kernel)}d"), data, kernel, stride, pad)
 
@@ -83,8 +116,8 @@ BINDERS: dict[str, Callable[..., Call]] = {
     "sigmoid": partial(Call, torch.sigmoid),
     "activation": lambda data, act_type: Call(getattr(torch, act_type), data),
     "batch_norm": _batch_norm,
-    "convolution": _convolution,
-    "deconvolution": _deconvolution,
+    "convolution": _in_any_layout(_convolution),
+    "deconvolution": _in_any_layout(_deconvolution),
     "fully_connected": lambda *tensors: Call(functional.linear, *tensors),
     "log_softmax": lambda data, axis: Call(torch.log_softmax, data, axis),
     "npx.argsort": lambda data, axis, descending=False: Call(
@@ -94,7 +127,7 @@ BINDERS: dict[str, Callable[..., Call]] = {
         torch.sort, data, dim=axis, descending=descending, stable=True
     ).then(lambda result: result.values),
     "pick": _pick,
-    "pooling": _pooling,
+    "pooling": _in_any_layout(_pooling),
     "softmax": lambda data, axis: Call(torch.softmax, data, axis),
     "topk": lambda data, axis, k, ret_typ: Call(torch.topk, data, k, axis),
 }
