@@ -24,7 +24,9 @@ def along_last_axis(rows, **options):
 
 def along_first_axis(rows, **options):
     ones = np.ones(rows.shape[1], rows.dtype)
-    return npx.layer_norm(rows.T, ones, 0 * ones, axis=0, **options).T
+    # Enough of them that they are not copied back into rows.
+    columns = np.tile(rows.T, 12)
+    return npx.layer_norm(columns, ones, 0 * ones, axis=0, **options).T[: len(rows)]
 
 
 def in_groups(rows, **options):
@@ -43,6 +45,18 @@ class TestValues:
             check(npx.layer_norm, *operands((length, 19), 0, dtype), axis=0)
             check(npx.layer_norm, *operands((2, 7, length), 1, dtype), axis=1)
             check(npx.group_norm, *operands((3, 6, length), 1, dtype), num_groups=2)
+
+    @pytest.mark.parametrize(
+        "shape", [(8, 1, 2), (37, 19, 3), (1001, 40, 7), (2, 3001, 11)], ids=str
+    )
+    def test_narrow_inner_axis(self, dtype, shape):
+        x, gamma, beta = operands(shape, 1, dtype)
+        x[-1, -1, -1] = nan
+        want = check(npx.layer_norm, x, gamma, beta, axis=1)
+        _, mean, deviation = npx.layer_norm(x, gamma, beta, axis=1, output_mean_var=True)
+        assert_close(mean, x.mean(1, "float64", keepdims=True), atol=1e-6)
+        assert_close(deviation, np.sqrt(x.var(1, "float64", keepdims=True) + 1e-5), rtol=1e-6)
+        assert_same(npx.layer_norm(x, gamma, beta, axis=1, out=x), want)
 
     @given(data=st.data(), shape=array_shapes(min_dims=2, max_dims=4, max_side=12))
     def test_any_shape(self, dtype, data, shape):

@@ -17,7 +17,8 @@ PATHS = {
     "batch-long-rows": (npx.batch_norm, (131, 6, 2), {"training": True}),
     "batch-runs": (npx.batch_norm, (3, 6, 13), {"training": True}),
     "layer-rows": (npx.layer_norm, (11, 37), {}),
-    "layer-strips": (npx.layer_norm, (2, 9, 7), {"axis": 1}),
+    "layer-strips": (npx.layer_norm, (2, 9, 13), {"axis": 1}),
+    "layer-narrow": (npx.layer_norm, (21, 9, 3), {"axis": 1}),
     "group": (npx.group_norm, (3, 6, 13), {"num_groups": 2}),
 }
 every_path = pytest.mark.parametrize(("op", "shape", "options"), PATHS.values(), ids=PATHS)

@@ -36,7 +36,7 @@ struct NormGradientArrays {
   double eps;
 };
 
-// A unit is a row.
+// A unit is a row. This and its gradient use no scratch memory.
 template <class T>
 struct GroupNorm : GroupLayout, NormArrays<T> {
   template <Isa>

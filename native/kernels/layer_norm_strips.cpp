@@ -1,4 +1,5 @@
 // layer_norm on an inner axis: the formulas of layer_norm.cpp, vectorised across rows, in double.
+#include "kernels/copy.h"
 #include "kernels/layer_norm.h"
 #include "kernels/loops.h"
 
@@ -92,8 +93,83 @@ class Strip {
   const T* x_;
 };
 
+// Strips too narrow to fill the vectors are copied into contiguous rows, several at a time.
+class NarrowStrips {
+ public:
+  explicit NarrowStrips(const StripLayout& layout)
+      : count_(layout.count), inner_(layout.inner), slab_(count_ * inner_) {}
+
+  bool are_used() const { return inner_ < 12 && slab_ > 0 && slab_ <= kScratchBytes / 32; }
+  Index together() const { return max(2048 / slab_, 1); }
+  GroupLayout as_rows(Range strips) const { return {size(strips) * inner_, 1, count_, 1}; }
+
+  template <class T>
+  T* room(Arena& arena) const {
+    return arena.take<T>(together() * slab_);
+  }
+  template <class T>
+  void gather(const T* array, Range strips, T* rows) const {
+    for_each(strips, [=](Index in_array, Index in_rows) { rows[in_rows] = array[in_array]; });
+  }
+  template <class T>
+  void scatter(const T* rows, Range strips, T* array) const {
+    for_each(strips, [=](Index in_array, Index in_rows) { array[in_array] = rows[in_rows]; });
+  }
+
+ private:
+  template <class Move>
+  void for_each(Range strips, Move move) const {
+    const Index count = count_, inner = inner_;
+    for (Index strip = strips.begin, row = 0; strip < strips.end; ++strip) {
+      for (Index i = 0; i < inner; ++i, row += count) {
+#pragma GCC unroll 4
+        for (Index j = 0; j < count; ++j) move((strip * count + j) * inner + i, row + j);
+      }
+    }
+  }
+
+  Index count_, inner_, slab_;
+};
+
+template <class T>
+[[gnu::noinline]] void normalize_as_rows(const StripNorm<T>& p, const Share& share) {
+  const NarrowStrips narrow(p);
+  T* const rows = reinterpret_cast<T*>(share.scratch);
+  for (Index first = share.begin; first < share.end; first += narrow.together()) {
+    const Range strips{first, min(first + narrow.together(), share.end)};
+    const auto from_here = [&](T* values) { return values ? values + first * p.inner : nullptr; };
+    const GroupNorm<T> problem{
+        narrow.as_rows(strips),
+        {rows, p.gamma, p.beta, rows, from_here(p.means), from_here(p.deviations), p.eps}};
+    narrow.gather(p.x, strips, rows);
+    problem.template run<kIsa>({{0, problem.samples}, nullptr});
+    narrow.scatter(rows, strips, p.y);
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void differentiate_as_rows(const StripNormGradient<T>& p, Index slice,
+                                             char* scratch) {
+  const NarrowStrips narrow(p);
+  const Range all = split(p.outer, p.slices, slice);
+  Arena arena(scratch);
+  T *x = narrow.room<T>(arena), *dy = narrow.room<T>(arena);
+  T* dx = p.dx ? narrow.room<T>(arena) : nullptr;
+  double* sums = p.sums ? p.sums + 2 * slice * p.count : nullptr;
+  in_blocks(size(all), narrow.together(), [&](Index begin, Index end) {
+    const Range strips{all.begin + begin, all.begin + end};
+    const GroupNormGradient<T> problem{narrow.as_rows(strips),
+                                       {x, dy, p.gamma, dx, sums, 1, p.eps}};
+    narrow.gather(p.x, strips, x);
+    narrow.gather(p.dy, strips, dy);
+    problem.template run<kIsa>({{0, 1}, nullptr});
+    if (dx) narrow.scatter(dx, strips, p.dx);
+  });
+}
+
 template <class T>
 [[gnu::flatten]] void strip_norm(const StripNorm<T>& p, const Share& share) {
+  if (NarrowStrips(p).are_used()) return normalize_as_rows(p, share);
   T* const y = p.y;
   for (Index number = share.begin; number < share.end; ++number) {
     const Strip<T> strip(p, number, p.x, p.eps);
@@ -150,6 +226,10 @@ template <class T>
 [[gnu::flatten]] void strip_norm_gradient(const StripNormGradient<T>& p, const Share& share) {
   const Index strips = p.outer * ceil_div(p.inner, p.kWidth);
   for (Index slice = share.begin; slice < share.end; ++slice) {
+    if (NarrowStrips(p).are_used()) {
+      differentiate_as_rows(p, slice, share.scratch);
+      continue;
+    }
     const Range numbers = split(strips, p.slices, slice);
     in_blocks(size(numbers), 1, [&](Index i, Index) {
       const Strip<T> strip(p, numbers.begin + i, p.x, p.eps);
