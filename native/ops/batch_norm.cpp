@@ -123,6 +123,7 @@ struct Moments {
 template <class T>
 Moments moments_of(const Arguments& a, AroundAxis view) {
   const Index channels = view.count, terms = view.outer * view.inner;
+  const double share = 1.0 / terms;
   const T* x = a.x.data<T>();
   std::vector<T> centres(channels);
   for (Index c = 0; terms && c < channels; ++c) {
@@ -134,9 +135,9 @@ Moments moments_of(const Arguments& a, AroundAxis view) {
         a.out, ChannelSums<T>{x, nullptr, centres.data(), nullptr, nullptr, nullptr, view.outer,
                               channels, view.inner, 0, ChannelTerms::kDeviations});
     for (Index c = 0; c < channels; ++c) {
-      const double offset = totals.of_term(0)[c] / terms;
+      const double offset = totals.of_term(0)[c] * share;
       moments.mean[c] = centres[c] + offset;
-      moments.variance[c] = std::max(totals.of_term(1)[c] / terms - offset * offset, 0.0);
+      moments.variance[c] = std::max(totals.of_term(1)[c] * share - offset * offset, 0.0);
       if (std::isfinite(offset)) centres[c] = moments.mean[c];
     }
   }

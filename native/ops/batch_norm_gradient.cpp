@@ -72,17 +72,18 @@ void training_gradient(const Floats& x, const Floats& grad, const Floats& gamma,
     const ChannelTotals totals(out, sums_of<T>(x, grad, mean, view, ChannelTerms::kMoments));
     std::vector<double> dgamma(channels);
     std::vector<T> parameters(Problem::kParameters * channels);
+    const double share = 1.0 / terms;
     for (Index c = 0; terms && c < channels; ++c) {
-      const double dbeta = totals.of_term(0)[c], offset = totals.of_term(2)[c] / terms;
-      const double variance = std::max(totals.of_term(3)[c] / terms - offset * offset, 0.0);
+      const double dbeta = totals.of_term(0)[c], offset = totals.of_term(2)[c] * share;
+      const double variance = std::max(totals.of_term(3)[c] * share - offset * offset, 0.0);
       const double inverse = 1 / std::sqrt(variance + eps);
       const double along_x = (totals.of_term(1)[c] - offset * dbeta) * inverse;
       if (!fix_gamma) dgamma[c] = along_x;
       const auto set = [&](int k, double value) { parameters[k * channels + c] = value; };
       set(Problem::kMean, mean.data<T>()[c]);
       set(Problem::kInverse, inverse);
-      set(Problem::kSlope, along_x / terms);
-      set(Problem::kShift, (dbeta - offset * inverse * along_x) / terms);
+      set(Problem::kSlope, along_x * share);
+      set(Problem::kShift, (dbeta - offset * inverse * along_x) * share);
       set(Problem::kScale, fix_gamma ? inverse : inverse * gamma.data<T>()[c]);
     }
     if (of_parameters) {
