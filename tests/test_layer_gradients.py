@@ -160,6 +160,8 @@ def test_convolution_and_its_transpose(torch, dtype, x, weight, stride, pad, dil
         ((1, 9, 90, 101), 2, 2, 0),
         ((2, 3, 9001), 5, 1, 2),
         ((1, 2, 9, 30, 31), 3, 2, 1),
+        ((1, 5, 9, 30, 31), 3, 2, 1),
+        ((1, 3, 31, 30), 3, 3, 1),
         ((1, 2, 300, 301), 290, 5, 0),
         ((2, 83, 8, 6), 2, 2, 0),
         ((2, 83, 7, 9), 2, 3, 1),
@@ -232,12 +234,12 @@ def test_any_pooling(data, rank, kind, is_last):
         ([0, 0, 0, 0], {"pool_type": "lp", "p_value": 2}, [0, 0, 0, 0]),
     ],
 )
-@pytest.mark.parametrize("repeats", [1, 9])
+@pytest.mark.parametrize(("planes", "repeats"), [(1, 1), (9, 1), (9, 9)])
 @pytest.mark.usefixtures("every_isa")
-def test_special_windows(values, options, want, repeats):
-    x = np.float32([[values * repeats]])
-    _, pullback = opsmith.vjp(npx.pooling, x, kernel=x.size, **options)
-    assert pullback([[[1]]])[0].tolist() == [[want + [0] * (x.size - 4)]]
+def test_special_windows(values, options, want, planes, repeats):
+    x = np.float32([[values * repeats] * planes])
+    _, pullback = opsmith.vjp(npx.pooling, x, kernel=4 * repeats, **options)
+    assert pullback([[[1]] * planes])[0].tolist() == [[want + [0] * 4 * (repeats - 1)] * planes]
 
 
 def test_an_infinite_weight_reaches_only_the_pixels_that_it_saw():

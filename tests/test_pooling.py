@@ -44,6 +44,10 @@ WINDOWS = [
     ((1, 19, 50, 23), {"kernel": (7, 2), "stride": (2, 3), "pad": (3, 0)}),
     ((1, 9, 1, 5), {"kernel": 3, "stride": (1, 3), "pad": 2}),
     ((3, 3, 1001), {"kernel": 85, "stride": 9}),
+    ((1, 2, 11, 1201), {"kernel": (3, 4), "stride": (2, 4), "pad": (1, 3)}),
+    ((1, 1, 5, 6, 99), {"kernel": (2, 3, 7), "stride": (2, 1, 6), "pooling_convention": "full"}),
+    ((1, 2, 2001), {"kernel": 2, "stride": 19}),
+    ((1, 2, 3, 2001), {"kernel": (2, 600), "stride": (1, 700)}),
     ((1, 2, 203), {"kernel": 3, "stride": 5}),
     ((1, 3, 37, 41), {"global_pool": True}),
     ((1, 3, 5, 700), {"kernel": (3, 101), "stride": (2, 150), "pad": (1, 30)}),
@@ -90,6 +94,7 @@ class TestValues:
             check_layouts(x, kernel=(1, (n + 1) // 2), **KINDS[kind])
             check_layouts(x, global_pool=True, **KINDS[kind])
             check_layouts(x, kernel=2, stride=3, pad=1, **KINDS[kind])
+            check_layouts(x[:, ::4], kernel=2, stride=3, pad=1, **KINDS[kind])
 
     def test_maximum_of_minus_infinities(self, dtype):
         for shape, window in WINDOWS:

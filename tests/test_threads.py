@@ -37,6 +37,7 @@ SPLITS = {
     "pool-one-plane": (npx.pooling, [(1, 1, 401, 403)], {"global_pool": True, "pool_type": "avg"}),
     "pool-planes": (npx.pooling, [(9, 501, 7, 7)], {"global_pool": True, "pool_type": "avg"}),
     "pool-bands": (npx.pooling, [(3, 13, 61, 59)], {"kernel": 5, "stride": 3, "pool_type": "avg"}),
+    "pool-rows": (npx.pooling, [(1, 2, 301, 999)], {"kernel": 4, "stride": 3, "pool_type": "avg"}),
     "pool-last": (npx.pooling, [(1, 99, 97, 19)], {"kernel": 3, "pool_type": "sum", **NHWC}),
 }
 

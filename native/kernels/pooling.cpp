@@ -71,60 +71,6 @@ void stencil_pooling(const StencilPooling<T>& p, const Share& share) {
   with_max_or_sum<T>(p.reduction, pool);
 }
 
-// A vector whose lanes together hold the total of a run.
-template <class Fold, class T>
-OPSMITH_INLINE Vec<T> fold_run(const T* x, Index count) {
-  constexpr Index kW = kLanes<T>;
-  const Index whole = count & -kW;
-  Vec<T> total = load_first(x + whole, count - whole, Fold::kStart);
-  Index i = 0;
-  if (whole >= 4 * kW) {
-    Vec<T> chains[4] = {load(x), load(x + kW), load(x + 2 * kW), load(x + 3 * kW)};
-    for (i = 4 * kW; i + 4 * kW <= whole; i += 4 * kW) {
-      OPSMITH_UNROLL
-      for (int j = 0; j < 4; ++j) chains[j] = Fold::add(chains[j], load(x + i + j * kW));
-    }
-    total = Fold::join(
-        total, Fold::join(Fold::join(chains[0], chains[1]), Fold::join(chains[2], chains[3])));
-  }
-  for (; i < whole; i += kW) total = Fold::add(total, load(x + i));
-  return total;
-}
-
-// Leaves the total of the i-th vector's lanes in lane i, for a fraction of the shuffles that each
-// would take alone.
-template <class Fold, int kCount, class V>
-OPSMITH_INLINE V join_lanes_of_each(const V* totals) {
-  if constexpr (kCount == 1) {
-    return *totals;
-  } else {
-    const V a = join_lanes_of_each<Fold, kCount / 2>(totals);
-    const V b = join_lanes_of_each<Fold, kCount / 2>(totals + kCount / 2);
-    return Fold::join(every_other<0>(a, b), every_other<1>(a, b));
-  }
-}
-
-template <class T>
-void run_pooling(const RunPooling<T>& p, const Share& share) {
-  constexpr Index kW = kLanes<T>;
-  const WindowAxis a = p.window.w;
-  const Divisor<T> divisor(is_mean(p.reduction) ? a.kernel : 1);
-  with_max_or_sum<T>(p.reduction, [&](auto fold) {
-    using Fold = decltype(fold);
-    const T* plane = p.x + share.begin / a.windows * a.image;
-    Index window = share.begin % a.windows;
-    Vec<T> totals[kW] = {};
-    for (Index unit = share.begin; unit < share.end; unit += kW) {
-      const Index count = min(kW, share.end - unit);
-      for (Index i = 0; i < count; ++i) {
-        totals[i] = fold_run<Fold>(plane + window * a.stride, a.kernel);
-        if (++window == a.windows) window = 0, plane += a.image;
-      }
-      store_up_to(p.y + unit, divisor.divide(join_lanes_of_each<Fold, kW>(totals)), count);
-    }
-  });
-}
-
 template <class T>
 [[gnu::flatten]] void window_pooling(const WindowPooling<T>& p, const Share& share) {
   const Window& g = p.window;
@@ -170,6 +116,7 @@ void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
   with_fold<T>(p.reduction, [&](auto fold) {
     using Fold = decltype(fold);
     using Total = typename Fold::Total;
+    using Part = typename Fold::Part;
     constexpr Index kW = kLanes<Total>;
     for (Index unit = share.begin; unit < share.end; ++unit) {
       const Index pixel = unit / runs, first = unit % runs * kTogether;
@@ -178,40 +125,42 @@ void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
       const Box box(g, nth_window(g, pixel % window_count(g)), p.reduction);
       // In long rows, pixels with few channels are taken several abreast.
       const Index abreast = clamp(min(size(box.w) / 16, kTogether / pitch), 1, 32);
-      const Index width = abreast * channels, vectors = ceil_div(width, kW);
+      const Index width = abreast * channels, padded = round_up(width, kLanes<T>);
       // Pixels are totalled in parts, so that a long sum does not drift.
-      Vec<Total> totals[kTogether / kW], parts[kTogether / kW];
-      const Vec<Total> start = splat<Total>(Fold::kStart);
-      for (Index v = 0; v < vectors; ++v) totals[v] = parts[v] = start;
+      alignas(64) Total totals[kTogether];
+      alignas(64) Part parts[kTogether];
+      fill<Total>(totals, padded, Fold::kStart);
+      fill<Part>(parts, padded, Fold::kStart);
       Index pending = 0;
       const auto settle = [&] {
-        for (Index v = 0; v < vectors; ++v) {
-          totals[v] = Fold::join(totals[v], parts[v]);
-          parts[v] = start;
+        for (Index i = 0; i < width; i += kW) {
+          store(totals + i, Fold::join(load(totals + i), load_as<Total>(parts + i, kW)));
         }
+        fill<Part>(parts, padded, Fold::kStart);
         pending = 0;
       };
       box.for_each_run(g, kTogether, [&](Range run) {
         for (Index at = run.begin; at < run.end; at += abreast) {
           const T* row = x + at * pitch;
-          const Index count = min(abreast, run.end - at) * channels, whole = count / kW;
-          for (Index v = 0; v < whole; ++v) {
-            parts[v] = Fold::add(parts[v], load_as<Total>(row + v * kW, kW));
+          const Index count = min(abreast, run.end - at) * channels, whole = count & -kLanes<Part>;
+          const auto add = [&](Index i, Vec<Part> values) {
+            store(parts + i, Fold::add(load(parts + i), values));
+          };
+          for (Index i = 0; i < whole; i += kLanes<Part>)
+            add(i, load_as<Part>(row + i, kLanes<Part>));
+          if (const Index lanes = count - whole) {
+            add(whole, blend(first_lanes<Part>(lanes), load_as<Part>(row + whole, lanes),
+                             splat<Part>(Fold::kStart)));
           }
-          if (const Index lanes = count - whole * kW) {
-            const Vec<Total> values = load_as<Total>(row + whole * kW, lanes);
-            parts[whole] = Fold::add(parts[whole], blend(first_lanes<Total>(lanes), values, start));
-          }
-          if (++pending == 256) settle();
+          if (++pending == 64) settle();
         }
       });
       settle();
-      const Total* lanes = reinterpret_cast<const Total*>(totals);
       T* y = p.y + pixel * pitch + first;
       for (Index c = 0; c < channels; c += kW) {
-        Vec<Total> total = totals[c / kW];
+        Vec<Total> total = load(totals + c);
         for (Index at = channels + c; at < width; at += channels) {
-          total = Fold::join(total, load_up_to(lanes + at, channels - c));
+          total = Fold::join(total, load_up_to(totals + at, channels - c));
         }
         store_as(y + c, box.finish(total, p.lowest), channels - c);
       }
@@ -222,7 +171,6 @@ void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
 }  // namespace
 
 OPSMITH_KERNEL(StencilPooling, stencil_pooling);
-OPSMITH_KERNEL(RunPooling, run_pooling);
 OPSMITH_KERNEL(WindowPooling, window_pooling);
 OPSMITH_KERNEL(PixelPooling, pixel_pooling);
 

@@ -11,6 +11,15 @@ static constexpr bool is_mean(Reduction reduction) {
   return reduction == Reduction::kMeanWithPadding || reduction == Reduction::kMeanOfData;
 }
 
+static constexpr bool is_norm(Reduction reduction) {
+  return reduction == Reduction::kNorm2 || reduction == Reduction::kNorm3;
+}
+
+static constexpr bool overlaps(const WindowAxis& a) { return a.windows > 1 && a.kernel > a.stride; }
+static constexpr bool windows_overlap(const Window& g) {
+  return overlaps(g.d) || overlaps(g.h) || overlaps(g.w);
+}
+
 // The windows have no dilation. They may overhang the padding, or miss the data altogether.
 template <class T>
 struct Pooling {
@@ -35,6 +44,17 @@ template <class T>
 struct RunPooling : Pooling<T> {
   // Longer sums need double.
   static constexpr Index kLongest = 4096;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Windows that all meet the data, channels first; no norms. Their rows are folded first, and then
+// their columns. A unit is a piece of a row of windows.
+template <class T>
+struct SeparablePooling : Pooling<T> {
+  // kLongest bounds the stride, the width of a window and the number of its rows.
+  static constexpr Index kPiece = 256, kLongest = 512;
 
   template <Isa>
   void run(const Share&) const;
@@ -78,7 +98,8 @@ struct PixelPooling : Pooling<T> {
   void run(const Share&) const;
 };
 
-// A unit is a run of kTogether planes, or for channels last, of an image's channels.
+// A unit is a run of kTogether planes, or for channels last, of an image's channels. With
+// `by_plane`, which is for channels first and no norms, it is one plane.
 template <class T>
 struct PoolingGradient {
   const T *x, *y, *grad;
@@ -86,7 +107,7 @@ struct PoolingGradient {
   Index planes, channels;
   Window window;
   Reduction reduction;
-  bool channels_last;
+  bool channels_last, by_plane;
 
   static constexpr Index kTogether = 16;
 

@@ -8,9 +8,11 @@ namespace opsmith {
 inline namespace OPSMITH_ISA {
 
 // A fold has a neutral `kStart`, `add` for a value and `join` for two totals. Windows of any size
-// are totalled in `Total`: double for sums, which would otherwise stall.
+// are totalled in `Total`: double for sums, which would otherwise stall. A few dozen values
+// may first be totalled in `Part`.
 template <class T>
 struct Max {
+  using Part = T;
   using Total = T;
   static constexpr T kStart = -kInfinity<T>;
 
@@ -27,6 +29,7 @@ struct Max {
 
 template <class T, int kPower>
 struct Sum {
+  using Part = std::conditional_t<kPower == 1, T, double>;
   using Total = double;
   static constexpr T kStart = 0;
 

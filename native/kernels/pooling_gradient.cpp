@@ -1,5 +1,5 @@
 // A lane is a channel, so that every window shape and stride vectorises alike. Channels-first
-// planes are transposed for that, a band at a time, unless their windows are wide.
+// planes are transposed for that, a band at a time, unless they are few or their windows wide.
 #include "kernels/copy.h"
 #include "kernels/pooling_box.h"
 
@@ -57,11 +57,6 @@ struct Evenly {
   }
   Vec<T> part(const T*, Index) const { return each; }
 };
-
-bool windows_overlap(const Window& g) {
-  const auto overlap = [](const WindowAxis& a) { return a.windows > 1 && a.kernel > a.stride; };
-  return overlap(g.d) || overlap(g.h) || overlap(g.w);
-}
 
 // Whether each pixel lies under exactly one window, so that the result needs no zeros first.
 bool windows_tile(const Window& g) {
@@ -202,36 +197,66 @@ OPSMITH_INLINE Index find_maximum(const T* x, Range run, T largest) {
   return run.end;
 }
 
-// For wide windows that are no norms, vectorised along their rows.
-template <class T>
-[[gnu::noinline, gnu::flatten]] void spread_along_rows(const PoolingGradient<T>& p, Range planes) {
+// Calls `visit(run)` on the runs of each window's pixels, after `start(window's number, divisor)`,
+// until it returns false.
+template <class T, class Start, class Visit>
+OPSMITH_INLINE void walk_planes(const PoolingGradient<T>& p, Range planes, bool needs_zeros,
+                                Start start, Visit visit) {
   const Window g = p.window;
-  const Index image = image_size(g), windows = window_count(g);
-  const bool is_max = p.reduction == Reduction::kMax, adds = windows_overlap(g);
-  const bool needs_zeros = is_max || !windows_tile(g);
-  Point window{};
-  Box box(g, window, p.reduction);
+  const Reduction reduction = p.reduction;
+  const Index image = image_size(g), rows = g.d.windows * g.h.windows;
+  Index number = planes.begin * window_count(g), unpolled = 0;
   for (Index plane = planes.begin; plane < planes.end; ++plane) {
-    T* const result = p.result + plane * image;
-    if (needs_zeros) fill<T>(result, image, 0);
-    for (Index i = plane * windows; i < (plane + 1) * windows; ++i, next_window(g, window)) {
-      if (windows > 1) box = Box(g, window, p.reduction);
-      const T part = p.grad[i] / static_cast<T>(box.divisor);
-      bool is_taken = false;
-      box.for_each_run(g, 1, [&](Range run) {
-        if (is_max) {
-          const Index at = is_taken ? run.end : find_maximum(p.x + plane * image, run, p.y[i]);
-          if (at < run.end) result[at] += part, is_taken = true;
-        } else if (adds) {
-          map(result + run.begin, result + run.begin, size(run),
-              [=](Vec<T> v) { return v + part; });
-        } else {
-          fill(result + run.begin, size(run), part);
+    if (needs_zeros) fill<T>(p.result + plane * image, image, 0);
+    Point at{};
+    for (Index row = 0; row < rows; ++row, next_window_row(g, at)) {
+      const Range d = covered(g.d, at.d), h = covered(g.h, at.h);
+      const double area = counted(g.d, at.d, reduction) * counted(g.h, at.h, reduction);
+      for (Index window = 0; window < g.w.windows; ++window) {
+        const Range w = covered(g.w, window);
+        start(number++, is_mean(reduction) ? area * counted(g.w, window, reduction) : 1);
+        bool goes_on = true;
+        for (Index z = d.begin; goes_on && z < d.end; ++z) {
+          Index first = plane * image + (z * g.h.image + h.begin) * g.w.image;
+          for (Index y = h.begin; goes_on && y < h.end; ++y, first += g.w.image) {
+            goes_on = visit(Range{first + w.begin, first + w.end});
+          }
         }
-      });
-      if (i % 4096 == 4095 && cancelled()) return;
+        if ((unpolled += size(d) * size(h) * size(w) + 1) < kTermsPerPoll) continue;
+        if (cancelled()) return;
+        unpolled = 0;
+      }
     }
   }
+}
+
+// Vectorised along the rows of each window.
+template <class T>
+[[gnu::noinline, gnu::flatten]] void spread_by_plane(const PoolingGradient<T>& p, Range planes) {
+  const T *const x = p.x, *const y = p.y, *const grad = p.grad;
+  T* const result = p.result;
+  T part = 0, largest = 0;
+  if (p.reduction == Reduction::kMax) {
+    const auto start = [&](Index window, double) { part = grad[window], largest = y[window]; };
+    return walk_planes(p, planes, true, start, [&](Range run) {
+      const Index at = find_maximum(x, run, largest);
+      if (at < run.end) result[at] += part;
+      return at == run.end;
+    });
+  }
+  const bool adds = windows_overlap(p.window);
+  const auto start = [&](Index window, T divisor) { part = grad[window] / divisor; };
+  walk_planes(p, planes, !windows_tile(p.window), start, [&](Range run) {
+    if (!adds) {
+      fill(result + run.begin, size(run), part);
+    } else if (size(run) >= 32) {
+      map(result + run.begin, result + run.begin, size(run), [=](Vec<T> v) { return v + part; });
+    } else {
+      // A vector would wait for the stores of the window before.
+      for (Index i = run.begin; i < run.end; ++i) result[i] += part;
+    }
+    return true;
+  });
 }
 
 template <class T>
@@ -250,14 +275,9 @@ void spread_channels(const PoolingGradient<T>& p, Index image, Range channels) {
 
 template <class T>
 void pooling_gradient(const PoolingGradient<T>& p, const Share& share) {
+  if (p.by_plane) return spread_by_plane(p, share);
   if (!p.channels_last) {
     const Index end = min(share.end * p.kTogether, p.planes);
-    const WindowAxis& w = p.window.w;
-    // Overlapping sums would each wait for the stores of the one before.
-    const bool is_wide = min(w.kernel, w.image) >= (windows_overlap(p.window) ? 64 : 16);
-    if (is_wide && (p.reduction == Reduction::kMax || !reads_values(p.reduction))) {
-      return spread_along_rows(p, {share.begin * p.kTogether, end});
-    }
     for (Index first = share.begin * p.kTogether; first < end; first += kLanes<T>) {
       spread_planes(p, first, min(kLanes<T>, end - first), share.scratch);
     }

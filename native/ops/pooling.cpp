@@ -76,8 +76,8 @@ void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last
   const Index outputs = p.planes * window_count(g), taps = taps_on_data(g);
   const double cost = 0.08 * sizeof(T) * outputs * (taps + 4.0);
   // Powers are left to the kernels that sum in double, where they do not overflow early.
-  const bool is_plain = p.reduction != Reduction::kNorm2 && p.reduction != Reduction::kNorm3 &&
-                        always_meets_data(g.d) && always_meets_data(g.h) && always_meets_data(g.w);
+  const bool is_plain = !is_norm(p.reduction) && always_meets_data(g.d) && always_meets_data(g.h) &&
+                        always_meets_data(g.w);
   const bool fits_lanes =
       is_plain && 1.0 * g.d.kernel * g.h.kernel * g.w.kernel <= LanePooling<T>::kMostTaps;
 
@@ -88,7 +88,8 @@ void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last
   }
   const bool fits_runs = is_plain && are_runs(g) && taps <= RunPooling<T>::kLongest;
   const auto solve_runs = [&] { solve(out, RunPooling<T>{p}, outputs, cost + 4.0 * outputs, 16); };
-  if (fits_runs && (g.w.windows == 1 || min(taps, g.w.stride) >= 8)) return solve_runs();
+  if (fits_runs && (g.w.windows == 1 || (min(taps, g.w.stride) >= 8 && g.w.windows >= 8)))
+    return solve_runs();
   // The stencil needs several vectors of windows at once, and is quick only at strides of 1 and 2.
   const bool suits_stencil = g.w.stride <= 2 && g.w.windows > (is_mean(p.reduction) ? 16 : 8) &&
                              (g.h.windows >= 4 || g.w.windows >= 256);
@@ -98,10 +99,19 @@ void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last
       return solve(out, *bands, ceil_div(p.planes, bands->kTogether) * per_plane, cost);
     }
   }
-  if (fits_runs && g.w.stride > 3) return solve_runs();
-  if (is_plain && g.w.windows > 1 && g.w.stride <= 8 && fits_stencil(g)) {
+  const bool can_use_stencil = is_plain && g.w.windows > 1 && g.w.stride <= 2 && fits_stencil(g);
+  using Separable = SeparablePooling<T>;
+  const Index rows = min(g.d.kernel, g.d.image) * min(g.h.kernel, g.h.image);
+  if (is_plain && g.w.windows > 1 && !(can_use_stencil && fits_lanes) &&
+      std::max({g.w.kernel, g.w.stride, rows}) <= Separable::kLongest &&
+      g.w.stride <= 8 * g.w.kernel) {
+    const Index lines = outputs / g.w.windows;
+    return solve(out, Separable{p}, lines * ceil_div(g.w.windows, Separable::kPiece), cost);
+  }
+  if (can_use_stencil) {
     return solve(out, StencilPooling<T>{p}, p.planes * stencil_units_per_plane(g), cost);
   }
+  if (fits_runs) return solve_runs();
   solve(out, WindowPooling<T>{p}, outputs, cost + 40.0 * outputs);
 }
 
@@ -164,20 +174,20 @@ void pooling_gradient(const Floats& grad, const Floats& pooled, const Floats& da
   require(pooled.shape == grad.shape, "pooled must have shape ", grad.shape, ", got ",
           pooled.shape);
   simplify(window);
+  const bool channels_last = spatial.channels_last && channels > 1;
+  // A lane for each plane needs enough planes, and gains nothing on wide windows. Those that
+  // overlap must be wider, since each waits for the stores of the one before.
+  const bool is_wide = min(window.w.kernel, window.w.image) >= (windows_overlap(window) ? 64 : 16);
+  const bool by_plane = !channels_last && !is_norm(reduction) && (is_wide || batch * channels <= 4);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const PoolingGradient<T> p{data.data<T>(),
-                               pooled.data<T>(),
-                               grad.data<T>(),
-                               allocate<T>(out, data.shape),
-                               batch * channels,
-                               channels,
-                               window,
-                               reduction,
-                               spatial.channels_last && channels > 1};
+    const PoolingGradient<T> p{
+        data.data<T>(),   pooled.data<T>(), grad.data<T>(), allocate<T>(out, data.shape),
+        batch * channels, channels,         window,         reduction,
+        channels_last,    by_plane};
     if (data.size() == 0) return;
-    const Index units =
-        p.channels_last ? batch * ceil_div(channels, p.kTogether) : ceil_div(p.planes, p.kTogether);
+    const Index units = p.channels_last ? batch * ceil_div(channels, p.kTogether)
+                                        : ceil_div(p.planes, by_plane ? 1 : p.kTogether);
     solve(out, p, units, 1.0 * data.size() + 0.3 * grad.size() * (taps_on_data(window) + 10.0));
   });
 }
