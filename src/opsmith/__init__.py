@@ -1,6 +1,7 @@
 """The operators that NumPy leaves out, on plain NumPy arrays.
 
-`opsmith.npx` holds the neural-network operators, and `opsmith.np` is NumPy itself.
+`npx` holds the neural-network operators and the sorts, `binary` the packed-bit layers and search,
+`kernels` your own kernels and `bench` the benchmark. `np` is NumPy itself.
 """
 
 from importlib import import_module as _import_module

@@ -1,6 +1,7 @@
-"""Check and time operators across array libraries; see `docs/benchmark.md`.
+"""Check and time operators across array libraries.
 
-`run` measures your own function, and `load` reads what `opsmith bench --out` saved.
+`run` measures your own function, and `load` reads what `opsmith bench --out` saved; see
+`docs/benchmark.md`.
 
 Cases (`_catalogue`, `_selection`) go to a worker per backend (`_process`, `_worker`), are checked
 and timed (`_check`, `_engine`), and become results to show (`_table`, `_report`), save

@@ -133,6 +133,7 @@ class Results:
 
     @property
     def opsmith_failed(self) -> bool:
+        """Whether opsmith was wrong, raised, crashed or timed out on any case."""
         return any(
             measurement.status.is_fault and self.backends[name]["library"] == "opsmith"
             for result in self.cases

@@ -84,6 +84,7 @@ class PackedBits(Stored):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._bytes.shape)
 
     @property

@@ -26,6 +26,7 @@ class _Kernel:
 
     @property
     def name(self) -> str:
+        """The name that errors start with."""
         return self._definition.name
 
     @property

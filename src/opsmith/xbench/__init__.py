@@ -1,4 +1,6 @@
-"""NumpyXBench's calls over the engine of `opsmith.bench`; see `docs/xbench.md`.
+"""NumpyXBench's calls over the engine of `opsmith.bench`.
+
+`docs/from-numpyxbench.md` lists the differences.
 
 >>> from opsmith.xbench import toolkits
 >>> toolkits.add_toolkit.get_operator_cls()("np").get_name()

@@ -39,15 +39,19 @@ class Toolkit:
         return f"<Toolkit {self.get_name()}>"
 
     def get_name(self) -> str:
+        """Return the toolkit's own name, or else its operator's."""
         return self.name or self.operator_cls().get_name()
 
     def get_operator_cls(self) -> type[CommonOp]:
+        """Return the operator's class."""
         return self.operator_cls
 
     def get_benchmark_func(self) -> BenchmarkFunc:
+        """Return the function of `utils` that times the operator."""
         return self.benchmark_func
 
     def get_forward_dtypes(self) -> list[str]:
+        """Return the dtypes that the operator is timed in."""
         return dtype_names(self.forward_dtypes)
 
     def get_backward_dtypes(self) -> list[str]:
