@@ -12,7 +12,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet
 EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --editable
 CXX_FILES := $(shell find examples native src tests -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
-.PHONY: test bench lint format test-huge test-avx512 test-neon clean
+.PHONY: test bench docs lint format test-huge test-avx512 test-neon clean
 # Two pips must not write to one environment. Ninja still compiles in parallel.
 .NOTPARALLEL:
 
@@ -22,6 +22,11 @@ test: .venv/.built .venv/.dev
 # Beside NumPy and ONNX Runtime. PyTorch is large, so it joins only once `make test` has fetched it.
 bench: .venv/.built .venv/.light-peers
 	$(BIN)/opsmith bench $(ARGS)
+
+# The two files of the manual that are generated. The tests fail while either is stale.
+docs: .venv/.built .venv/.dev
+	$(BIN)/python tools/api_reference.py
+	$(BIN)/python benchmarks/speed_chart.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -48,7 +53,7 @@ test-neon: .venv/.tools
 
 clean:
 	rm -rf .venv build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
-	find benchmarks examples src tests -name __pycache__ -prune -exec rm -rf {} +
+	find benchmarks examples src tests tools -name __pycache__ -prune -exec rm -rf {} +
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -59,7 +64,7 @@ $(BIN)/python:
 
 # Folders are listed too, since their time changes when a file is added or removed.
 .venv/.built: .venv/.tools CMakeLists.txt $(shell find native) src/opsmith/include/opsmith.h
-	@echo "Building opsmith; the first time takes a minute or two."
+	@echo "Building opsmith; the first time takes a few minutes."
 	$(PIP_INSTALL) $(EDITABLE) .
 	@touch $@
 

@@ -1,0 +1,116 @@
+"""Write docs/api.md from the public names' signatures and docstrings. `make docs` runs it."""
+
+import inspect
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+PAGE = Path(__file__).parents[1] / "docs/api.md"
+
+HEADER = """\
+<!-- Written by `make docs`: edit the docstrings, not this page. -->
+
+# API reference
+
+Every public name. `help(name)` describes each argument, and the linked pages give the rules.
+"""
+
+# The modules in the page's order, each with its page of the manual.
+MODULES = {
+    "opsmith": None,
+    "opsmith.npx": "operators.md",
+    "opsmith.autograd": "gradients.md",
+    "opsmith.binary": "binary.md",
+    "opsmith.kernels": "kernels.md",
+    "opsmith.ffi": "ffi.md",
+    "opsmith.bench": "benchmark.md",
+    "opsmith.xbench": "from-numpyxbench.md",
+    "opsmith.xbench.operators": None,
+    "opsmith.xbench.configs": None,
+    "opsmith.xbench.toolkits": None,
+    "opsmith.xbench.utils": None,
+    "opsmith.xbench.tools": None,
+}
+
+# Names that another page than their module's explains.
+TOPICS = {
+    "devices.md": ["opsmith.list_devices", "opsmith.to_device"],
+    "ffi.md": ["opsmith.get_include", "opsmith.get_library"],
+    "gradients.md": ["opsmith.vjp"],
+    "results.md": ["opsmith.bench.Results", "opsmith.bench.load"],
+    "runtime.md": [
+        "opsmith.get_isa",
+        "opsmith.get_num_threads",
+        "opsmith.list_isas",
+        "opsmith.set_num_threads",
+    ],
+    "sorting.md": ["opsmith.npx.argsort", "opsmith.npx.sort", "opsmith.npx.topk"],
+}
+
+# Classes that users are handed, and do not construct.
+NOT_CONSTRUCTED = {"BenchmarkWarning", "PackedBits", "Results"}
+# Besides one class, these modules hold its many offspring, which their docstrings describe.
+ONLY_NAME = {"opsmith.xbench.operators": "CommonOp", "opsmith.xbench.toolkits": "Toolkit"}
+
+
+def summary(name: str, member: Any) -> str:
+    """Return the first paragraph of a docstring, on one line."""
+    if name == "np":
+        return "NumPy itself, so that `from opsmith import np, npx` reads as in MXNet."
+    if not member.__doc__:
+        raise ValueError(f"{name} is public, but has no docstring")
+    return " ".join(inspect.cleandoc(member.__doc__).partition("\n\n")[0].split())
+
+
+def parameters(name: str, member: Any) -> str:
+    """Return the signature without annotations or `self`, or nothing for what is not called."""
+    if not callable(member) or name in NOT_CONSTRUCTED:
+        return ""
+    bare = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(member).parameters.values()
+        if parameter.name != "self"
+    ]
+    return str(inspect.Signature(bare))
+
+
+def see(page: str | None) -> str:
+    return f" See [{page.removesuffix('.md')}]({page})." if page else ""
+
+
+def entry(name: str, member: Any, *, indent: str = "", page: str | None = None) -> str:
+    signature = parameters(name, member)
+    head = f"**`{name}`**" + (f"`{signature}`" if signature else "")
+    return f"{indent}- {head}\\\n{indent}  {summary(name, member)}{see(page)}"
+
+
+def members(cls: type) -> Iterator[tuple[str, Any]]:
+    """Yield the public methods and properties that opsmith gives a class."""
+    for name, member in inspect.getmembers(cls):
+        is_public = name == "__call__" or not name.startswith("_")
+        is_method = inspect.isfunction(member) or inspect.ismethod(member)
+        is_field = name in getattr(cls, "__dataclass_fields__", ())
+        if is_public and not is_field and (is_method or isinstance(member, property)):
+            yield name, member
+
+
+def section(path: str) -> Iterator[str]:
+    module = import_module(path)
+    topics = {name: page for page, names in TOPICS.items() for name in names}
+    yield f"\n## `{path}`\n\n{summary(path, module)}{see(MODULES[path])}\n"
+    for name in [ONLY_NAME[path]] if path in ONLY_NAME else module.__all__:
+        if f"{path}.{name}" in MODULES:
+            continue
+        member = getattr(module, name)
+        yield entry(name, member, page=topics.get(f"{path}.{name}"))
+        if inspect.isclass(member):
+            yield from (entry(*inner, indent="  ") for inner in members(member))
+
+
+def render() -> str:
+    return HEADER + "".join(f"{line}\n" for path in MODULES for line in section(path))
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
