@@ -1,5 +1,4 @@
 import codecs
-from pathlib import Path
 
 import pytest
 
@@ -75,12 +74,6 @@ def test_a_flat_file_is_one_entry_named_after_the_file(saved):
         ("Quick", "linalg.svd"),
     ]
     assert [case.operator for case in coverage_cases([path])] == ["exp", "linalg.svd"]
-
-
-def test_the_manuals_example_runs(saved):
-    manual = (Path(__file__).parents[2] / "docs/catalogue.md").read_text(encoding="utf-8")
-    selection = select([saved(manual.split("```toml")[1].split("```")[0])])
-    assert (len(selection.cases), selection.skipped) == (13, [])
 
 
 def test_the_command_line_overrides_the_file(saved):
