@@ -37,7 +37,7 @@ def check_all(x, axis=-1, ascending=True, ks=(), order=None):
 
 
 def around_each_method(n):
-    return sorted({k for k in (1, 16, 17, n // 8, n // 8 + 1, n - 1) if 0 < k <= n})
+    return sorted({k for k in (1, 2, 4, 8, 16, 17, n // 8, n // 8 + 1, n - 1) if 0 < k <= n})
 
 
 @functools.lru_cache(len(FAMILIES))

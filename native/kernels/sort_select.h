@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/sort_radix.h"
+#include "simd/shuffle.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
@@ -26,6 +27,7 @@ class Selector {
   void feed(const Key* keys, Index count, Index first) {
     constexpr int kStep = kLanes<Key>;
     Index i = 0;
+    if (size_ == 0 && wanted_ <= kStep && count >= 2 * kStep) i = seed(keys, count, first);
     for (; i < count && !is_bounded_; ++i) take(keys[i], first + i);
     for (; i + 4 * kStep <= count; i += 4 * kStep) {
       const Vec<Key> bound = splat(bound_);
@@ -79,6 +81,28 @@ class Selector {
   Index* unused_positions() const { return positions_ + wanted_; }
 
  private:
+  // Takes the first candidates from among keys that are sure to be good, since each that is later
+  // displaced costs a mispredicted branch. Returns how many keys it has dealt with.
+  Index seed(const Key* keys, Index count, Index first) {
+    constexpr int kStep = kLanes<Key>;
+    Vec<Key> lows = load(keys), at_most{};
+    for (Index i = kStep; i + kStep <= count; i += kStep) lows = smaller(lows, load(keys + i));
+    OPSMITH_UNROLL
+    for (int lane = 0; lane < kStep; ++lane) at_most -= lows >= lows[lane];
+    // As many lanes as keys are wanted reach down to this.
+    const Vec<Key> ceiling =
+        across_lanes(at_most >= static_cast<Key>(wanted_) ? lows : largest_lane(lows),
+                     [](auto a, auto b) { return smaller(a, b); });
+    Index i = 0;
+    for (; !is_bounded_; i += kStep) {
+      for (unsigned found = lane_bits(load(keys + i) <= ceiling); found; found &= found - 1) {
+        const Index at = i + __builtin_ctz(found);
+        offer(keys[at], first + at);
+      }
+    }
+    return i;
+  }
+
   OPSMITH_INLINE void take(Key key, Index position) {
     Key* const keys = keys_;
     Index* const positions = positions_;
