@@ -244,6 +244,13 @@ template <class T>
       return at == run.end;
     });
   }
+  if (window_count(p.window) == 1 && windows_tile(p.window)) {
+    const Index image = image_size(p.window);
+    const T divisor = Box(p.window, {}, p.reduction).divisor;
+    for (Index i = planes.begin; i < planes.end; ++i)
+      fill(result + i * image, image, grad[i] / divisor);
+    return;
+  }
   const bool adds = windows_overlap(p.window);
   const auto start = [&](Index window, T divisor) { part = grad[window] / divisor; };
   walk_planes(p, planes, !windows_tile(p.window), start, [&](Range run) {

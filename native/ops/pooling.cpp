@@ -92,7 +92,7 @@ void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last
     return solve_runs();
   // The stencil needs several vectors of windows at once, and is quick only at strides of 1 and 2.
   const bool suits_stencil = g.w.stride <= 2 && g.w.windows > (is_mean(p.reduction) ? 16 : 8) &&
-                             (g.h.windows >= 4 || g.w.windows >= 256);
+                             (g.h.windows >= 4 || g.w.windows >= (g.w.stride == 1 ? 256 : 1024));
   if (fits_lanes && !suits_stencil && p.planes >= 8) {
     if (const auto bands = plan_bands(p)) {
       const Index per_plane = ceil_div(bands->outermost.windows, bands->band);
@@ -178,7 +178,9 @@ void pooling_gradient(const Floats& grad, const Floats& pooled, const Floats& da
   // A lane for each plane needs enough planes, and gains nothing on wide windows. Those that
   // overlap must be wider, since each waits for the stores of the one before.
   const bool is_wide = min(window.w.kernel, window.w.image) >= (windows_overlap(window) ? 64 : 16);
-  const bool by_plane = !channels_last && !is_norm(reduction) && (is_wide || batch * channels <= 4);
+  const bool by_plane =
+      !channels_last && !is_norm(reduction) &&
+      (is_wide || batch * channels <= 4 || (global_pool && reduction != Reduction::kMax));
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
     const PoolingGradient<T> p{
