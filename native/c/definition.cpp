@@ -61,6 +61,18 @@ OpsmithValue unpack(std::int32_t type, Argument argument, Lent& lent) {
   }
 }
 
+// Runs a user's code, and returns the error that its status stands for.
+template <class Code>
+std::optional<Error> failure_of(const Code& code) {
+  const auto forget_last_error = [] {
+    if (!last_error().message.empty()) error_for(OPSMITH_RUNTIME_ERROR);
+  };
+  forget_last_error();  // An earlier call's error must not be taken for this one's.
+  if (const int status = code(); status != OPSMITH_OK) return error_for(status);
+  forget_last_error();  // One that the code handled may hold a Python exception, and its frames.
+  return std::nullopt;
+}
+
 void run(const Function& function, const Value* arguments, int count, Host& host, Value& result) {
   const auto& definition = *static_cast<const Definition*>(function.context.get());
   OpsmithValue values[kMaxParameters];
@@ -69,12 +81,11 @@ void run(const Function& function, const Value* arguments, int count, Host& host
     const Argument argument{arguments[i], function.parameter_names[i], host};
     values[i] = unpack(definition.types[i], argument, lent[i]);
   }
-  // An earlier call's error must not be taken for this one's.
-  if (!last_error().message.empty()) error_for(OPSMITH_RUNTIME_ERROR);
   OpsmithCall call{{host, result}, std::nullopt};
-  const int status = definition.body(definition.context, &call, values);
+  const auto failure =
+      failure_of([&] { return definition.body(definition.context, &call, values); });
   if (call.failure) throw *call.failure;
-  if (status != OPSMITH_OK) throw error_for(status);
+  if (failure) throw *failure;
   call.results.finish();
 }
 
@@ -178,18 +189,25 @@ int opsmith_return(OpsmithCall* call, OpsmithValue given) {
 }
 
 int opsmith_parallel_for(OpsmithCall* call, int64_t count, double cycles_each,
-                         void (*run)(void* context, int64_t begin, int64_t end), void* context) {
+                         int (*run)(void* context, int64_t begin, int64_t end), void* context) {
   return c::serve(call, [&] {
     require(run, "parallel_for: the function is null");
     require(count >= 0 && count <= INT64_MAX / 2, "parallel_for: count cannot be ", count);
     require(cycles_each >= 0, "parallel_for: cycles_each must be 0 or more, got ", cycles_each);
+    std::atomic<bool> has_failed{false};
+    std::optional<Error> first_failure;
+    const auto run_share = [&](const Share& share) {
+      if (has_failed) return;
+      auto failure = c::failure_of([&] { return run(context, share.begin, share.end); });
+      if (failure && !has_failed.exchange(true)) first_failure = std::move(failure);
+    };
     call->is_in_loop = true;
     const auto error = attempt([&] {
-      parallel_for(call->results.host(), count, count * std::min(cycles_each, 1e12),
-                   [&](const Share& share) { run(context, share.begin, share.end); });
+      parallel_for(call->results.host(), count, count * std::min(cycles_each, 1e12), run_share);
     });
     call->is_in_loop = false;
     if (error) throw *error;
+    if (first_failure) throw *first_failure;
     if (call->was_used_in_loop) fail(ErrorKind::kRuntime, c::kUsedInLoop);
   });
 }

@@ -2,6 +2,7 @@
 
 import threading
 import traceback
+import weakref
 
 import numpy as np
 import pytest
@@ -123,8 +124,33 @@ def test_calls_from_the_pools_threads(operators):
     got = operators["tabulate"](register(large_call), 50, None)
     assert got.tolist() == np.maximum(x.diagonal()[:50], 0).tolist()
     assert len(seen) == 2
-    with pytest.raises(ZeroDivisionError):
-        operators["tabulate"](register(lambda i: 1 / (i - 49)), 50, None)
+
+
+def test_exception_on_a_helper_thread_reaches_the_python_caller(operators):
+    opsmith.set_num_threads(2)
+    error, raised = KeyError("lost"), threading.Event()
+
+    def fail_on_the_helper(i):
+        if threading.current_thread() is threading.main_thread():
+            return float(raised.wait(60))
+        raised.set()
+        raise error
+
+    with pytest.raises(KeyError) as caught:
+        operators["tabulate"](register(fail_on_the_helper), 50, None)
+    assert caught.value is error
+
+
+def test_a_handled_exception_is_let_go(operators):
+    references = []
+
+    def fail():
+        local = np.ones(1)
+        references.append(weakref.ref(local))
+        raise KeyError
+
+    assert "KeyError" in operators["catch_error"](register(fail))
+    assert references[0]() is None
 
 
 def test_exit_with_a_daemon_thread_inside_a_callable(library_path):

@@ -195,9 +195,10 @@ OPSMITH_API int opsmith_allocate(OpsmithCall* call, const int64_t* shape, int32_
 /* Makes a copy of a tensor the next result, or a bool, a number or text the only one. */
 OPSMITH_API int opsmith_return(OpsmithCall* call, OpsmithValue value);
 
-/* Calls `run` on ranges that cover [0, count), using the threads if `cycles_each` makes it pay. */
+/* Calls `run` on ranges that cover [0, count), using the threads if `cycles_each` makes it pay.
+ * `run` returns a status, as a body does, and its first failure ends the loop. */
 OPSMITH_API int opsmith_parallel_for(OpsmithCall* call, int64_t count, double cycles_each,
-                                     void (*run)(void* context, int64_t begin, int64_t end),
+                                     int (*run)(void* context, int64_t begin, int64_t end),
                                      void* context);
 
 /* Sets the last error, and returns `status` for the body to return. */

@@ -5,7 +5,6 @@
 #ifndef OPSMITH_HPP
 #define OPSMITH_HPP
 
-#include <atomic>
 #include <exception>
 #include <initializer_list>
 #include <new>
@@ -46,6 +45,26 @@ inline void require(bool condition, std::string_view message) {
 inline void check(int status) {
   if (status != OPSMITH_OK) throw Error(status, opsmith_last_error());
 }
+
+namespace detail {
+
+inline int report_exception() {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return opsmith_fail(error.status, error.what());
+  } catch (const std::bad_alloc&) {
+    return opsmith_fail(OPSMITH_MEMORY_ERROR, "no memory for temporary values");
+  } catch (const std::exception& error) {
+    return opsmith_fail(OPSMITH_RUNTIME_ERROR, error.what());
+  } catch (...) {
+    // What is no C++ exception, such as a thread's exit, must go on unwinding.
+    if (!std::current_exception()) throw;
+    return opsmith_fail(OPSMITH_RUNTIME_ERROR, "threw something that is no std::exception");
+  }
+}
+
+}  // namespace detail
 
 template <class T>
 constexpr OpsmithDType dtype_of() {
@@ -151,24 +170,19 @@ class Out {
   // Makes a copy of the array the next result.
   void copy(Array array) const { check(opsmith_return(call_, opsmith_tensor(array.tensor()))); }
 
-  // Calls `body(begin, end)` on ranges that cover [0, count). Its first exception is thrown here.
+  // Calls `body(begin, end)` on ranges that cover [0, count). Its first exception fails the call.
   template <class Body>
   void parallel_for(int64_t count, double cycles_each, const Body& body) const {
-    struct Loop {
-      const Body& body;
-      std::atomic<bool> failed;
-      std::exception_ptr failure;
-    } loop{body, {false}, nullptr};
-    const auto run = [](void* context, int64_t begin, int64_t end) {
-      Loop& running = *static_cast<Loop*>(context);
+    const Body* address = &body;
+    const auto run = [](void* context, int64_t begin, int64_t end) -> int {
       try {
-        if (!running.failed) running.body(begin, end);
+        (**static_cast<const Body**>(context))(begin, end);
+        return OPSMITH_OK;
       } catch (...) {
-        if (!running.failed.exchange(true)) running.failure = std::current_exception();
+        return detail::report_exception();
       }
     };
-    check(opsmith_parallel_for(call_, count, cycles_each, run, &loop));
-    if (loop.failure) std::rethrow_exception(loop.failure);
+    check(opsmith_parallel_for(call_, count, cycles_each, run, &address));
   }
 
  private:
@@ -229,22 +243,6 @@ OpsmithValue pack(Number number) {
 
 // Hidden, so that each library has a list of its own.
 __attribute__((visibility("hidden"))) inline const OpsmithDefinition* definitions = nullptr;
-
-inline int report_exception() {
-  try {
-    throw;
-  } catch (const Error& error) {
-    return opsmith_fail(error.status, error.what());
-  } catch (const std::bad_alloc&) {
-    return opsmith_fail(OPSMITH_MEMORY_ERROR, "no memory for temporary values");
-  } catch (const std::exception& error) {
-    return opsmith_fail(OPSMITH_RUNTIME_ERROR, error.what());
-  } catch (...) {
-    // What is no C++ exception, such as a thread's exit, must go on unwinding.
-    if (!std::current_exception()) throw;
-    return opsmith_fail(OPSMITH_RUNTIME_ERROR, "threw something that is no std::exception");
-  }
-}
 
 // Unnamed, so that two libraries' functions of one name never share an instance.
 namespace {
