@@ -8,6 +8,7 @@
 #include "c/status.h"
 #include "c/values.h"
 #include "ffi/results.h"
+#include "runtime/leave_loop.h"
 #include "runtime/parallel.h"
 
 // What a body reaches its caller through.
@@ -198,6 +199,7 @@ int opsmith_parallel_for(OpsmithCall* call, int64_t count, double cycles_each,
     std::optional<Error> first_failure;
     const auto run_share = [&](const Share& share) {
       if (has_failed) return;
+      leave_loop();
       auto failure = c::failure_of([&] { return run(context, share.begin, share.end); });
       if (failure && !has_failed.exchange(true)) first_failure = std::move(failure);
     };

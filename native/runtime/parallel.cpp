@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ffi/registry.h"
+#include "runtime/leave_loop.h"
 #include "runtime/pool.h"
 #include "runtime/scratch.h"
 
@@ -168,6 +169,8 @@ bool cancelled() {
   const ThreadState& state = this_thread;
   return state.loop && state.loop->cancelled(state.is_caller);
 }
+
+void leave_loop() { this_thread.loop = nullptr; }
 
 void run_long_work(Host& host, Index units, double cost, ShareFunction function, const void* body) {
   Loop(host, units, cost, function, body).run();

@@ -153,6 +153,18 @@ def test_a_handled_exception_is_let_go(operators):
     assert references[0]() is None
 
 
+def test_small_operator_inside_a_loop_that_is_due_to_look_for_signals(library_path):
+    code = """
+        import faulthandler, sys, time
+        from opsmith import ffi, np, npx
+        faulthandler.dump_traceback_later(60, exit=True)
+        x = np.ones((16, 16))
+        ffi.register_function("late", lambda i: time.sleep(0.06) or npx.fully_connected(x, x)[0, 0])
+        print(ffi.load_library(sys.argv[1])["test.tabulate"]("late", 2, None))
+    """
+    assert run_python(code, library_path, OPSMITH_NUM_THREADS="1") == "[16. 16.]"
+
+
 def test_exit_with_a_daemon_thread_inside_a_callable(library_path):
     code = """
         import sys, threading, time
