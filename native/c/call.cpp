@@ -1,7 +1,8 @@
 // Finding a function and calling it from C. The rules are those of native/python/call.cpp.
-#include <algorithm>
+#include <atomic>
 #include <utility>
 
+#include "c/caller_lock.h"
 #include "c/copy.h"
 #include "c/dlpack.h"
 #include "c/status.h"
@@ -19,6 +20,8 @@ static_assert(OPSMITH_MAX_PARAMETERS == kMaxParameters && OPSMITH_MAX_RESULTS ==
 constexpr int kMaxDepth = 32;
 thread_local int depth = 0;
 
+std::atomic<const CallerLock*> caller_lock{nullptr};
+
 class Call final : public Host {
  public:
   explicit Call(const Function& function) : function_(function) { ++depth; }
@@ -34,7 +37,7 @@ class Call final : public Host {
   }
 
   void* allocate(Dims shape, DType dtype) override {
-    Result& result = results_[result_count_++];
+    OwnedTensor& result = results_[result_count_++];
     if (result_count_ == 1 && out_position_ >= 0) {
       const View& out = *inputs_[out_position_].view;
       check_out(out.tensor(), shape, delivered_as(dtype));
@@ -48,8 +51,16 @@ class Call final : public Host {
   }
 
   DType delivered_as(DType dtype) const override { return promotion_.delivered_as(dtype); }
-  void begin_long_work() override {}
-  void end_long_work() override {}
+
+  void begin_long_work() override {
+    const CallerLock* lock = caller_lock;
+    released_ = lock ? lock->release() : nullptr;
+  }
+
+  void end_long_work() override {
+    if (released_) caller_lock.load()->retake(released_);
+  }
+
   bool interrupted() override { return false; }
 
  private:
@@ -57,7 +68,6 @@ class Call final : public Host {
     std::unique_ptr<View> view;
     OwnedTensor copy;
   };
-  using Result = OwnedTensor;
 
   bool takes_any() const { return function_.arity == kAnyArity; }
   const char* name(int at) const {
@@ -179,7 +189,7 @@ class Call final : public Host {
       const View computed(&results_[i]->dl_tensor, "the result");
       const DType wanted = delivered_as(computed.tensor().dtype);
       if (wanted == computed.tensor().dtype) continue;
-      Result cast = make_tensor(computed.tensor().shape, wanted, "for a result");
+      OwnedTensor cast = make_tensor(computed.tensor().shape, wanted, "for a result");
       copy(computed.tensor(), {cast->dl_tensor.data, computed.tensor().shape, nullptr, wanted});
       results_[i] = std::move(cast);
     }
@@ -201,9 +211,10 @@ class Call final : public Host {
   const Function& function_;
   Value values_[kMaxParameters];
   Input inputs_[kMaxParameters];
-  Result results_[kMaxResults];
+  OwnedTensor results_[kMaxResults];
   int count_ = 0, result_count_ = 0, out_position_ = -1;
   Promotion promotion_;
+  void* released_ = nullptr;
 };
 
 const Function* from_handle(const OpsmithFunction* handle) {
@@ -215,6 +226,9 @@ const OpsmithFunction* to_handle(const Function* function) {
 }
 
 }  // namespace
+
+void set_caller_lock(const CallerLock& lock) { caller_lock = &lock; }
+
 }  // namespace opsmith::c
 
 using namespace opsmith;

@@ -1,10 +1,12 @@
 // The extension module `opsmith._native`: the registry's functions as Python callables.
 #define OPSMITH_IMPORTS_NUMPY
+#include "c/caller_lock.h"
 #include "c/definition.h"
 #include "python/api.h"
 #include "python/call.h"
 #include "python/callable.h"
 #include "python/errors.h"
+#include "python/host.h"
 #include "python/kernel_plans.h"
 #include "python/shortcut.h"
 #include "runtime/defaults.h"
@@ -86,8 +88,26 @@ PyObject* load_library(PyObject* const* given, Index) {
   return names.release();
 }
 
+// PyGILState_Check says yes on every thread once there has been a second interpreter.
+bool holds_gil() {
+  if (!interpreter_is_running()) return false;
+#if PY_VERSION_HEX >= 0x030d0000
+  const PyThreadState* running = PyThreadState_GetUnchecked();
+#else
+  const PyThreadState* running = _PyThreadState_UncheckedGet();
+#endif
+  return running && running == PyGILState_GetThisThreadState();
+}
+
+constexpr c::CallerLock kGil{
+    []() -> void* { return holds_gil() ? PyEval_SaveThread() : nullptr; },
+    [](void* state) {
+      acquire_gil([&] { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); });
+    }};
+
 PyObject* make_module() {
   raise_errors("", apply_defaults);
+  c::set_caller_lock(kGil);
   static PyMethodDef methods[] = {method<refresh>("refresh"),
                                   method<add_callable>("add_callable"),
                                   method<load_library>("load_library"),

@@ -93,3 +93,9 @@ void tabulate(std::string name, int64_t count, Out out) {
   });
 }
 OPSMITH_REGISTER("test.tabulate", tabulate, "name", "count", "out");
+
+void tabulate_within(std::string name, int64_t count, Out out) {
+  const opsmith::Result result = Function("test.tabulate")(name, count);
+  out.copy(result.array());
+}
+OPSMITH_REGISTER("test.tabulate_within", tabulate_within, "name", "count", "out");

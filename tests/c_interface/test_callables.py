@@ -165,6 +165,24 @@ def test_small_operator_inside_a_loop_that_is_due_to_look_for_signals(library_pa
     assert run_python(code, library_path, OPSMITH_NUM_THREADS="1") == "[16. 16.]"
 
 
+def test_a_nested_loop_releases_the_gil(library_path):
+    code = """
+        import faulthandler, sys, threading, time
+        from opsmith import ffi
+        faulthandler.dump_traceback_later(60, exit=True)
+        both = threading.Barrier(2)
+
+        @ffi.register_function("outlast")
+        def outlast(i):
+            both.wait()
+            time.sleep(0 if threading.current_thread() is threading.main_thread() else 0.1)
+            return i
+
+        print(ffi.load_library(sys.argv[1])["test.tabulate_within"]("outlast", 2, None))
+    """
+    assert run_python(code, library_path, OPSMITH_NUM_THREADS="2") == "[0. 1.]"
+
+
 def test_exit_with_a_daemon_thread_inside_a_callable(library_path):
     code = """
         import sys, threading, time
