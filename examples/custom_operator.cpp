@@ -30,6 +30,7 @@ OPSMITH_REGISTER("example.rms_norm", rms_norm, "data", "gain", "eps", "out");
 void softmax_then(opsmith::Floats data, std::string name, opsmith::Out out) {
   static const opsmith::Function softmax("npx.softmax");
   const opsmith::Result weights = softmax(data, -1, std::nullopt, std::nullopt, false);
-  out.copy(opsmith::Function(name)(weights.array()).array());
+  const opsmith::Result last = opsmith::Function(name)(weights.array());
+  out.copy(last.array());
 }
 OPSMITH_REGISTER("example.softmax_then", softmax_then, "data", "name", "out");

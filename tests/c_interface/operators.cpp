@@ -99,3 +99,18 @@ void tabulate_within(std::string name, int64_t count, Out out) {
   out.copy(result.array());
 }
 OPSMITH_REGISTER("test.tabulate_within", tabulate_within, "name", "count", "out");
+
+// An array must not outlive its Result, so a temporary one lends none.
+template <class Result, class = void>
+constexpr bool kLends = false;
+template <class Result>
+constexpr bool kLends<Result, std::void_t<decltype(std::declval<Result>().array())>> = true;
+static_assert(kLends<opsmith::Result&> && !kLends<opsmith::Result>);
+
+void layers(Floats x, Floats weight, std::optional<Floats> bias, int64_t count, Out out) {
+  const Function dense("npx.fully_connected");
+  opsmith::Result y = dense(x, weight, bias, std::nullopt, std::nullopt, true);
+  while (--count > 0) y = dense(y.array(), weight, bias, std::nullopt, std::nullopt, true);
+  out.copy(y.array());
+}
+OPSMITH_REGISTER("test.layers", layers, "x", "weight", "bias", "count", "out");

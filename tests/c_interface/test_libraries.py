@@ -109,6 +109,11 @@ def test_calling_a_built_in_operator(operators):
         operators["forward"]("absent", [1.0], None)
 
 
+@pytest.mark.parametrize(("bias", "want"), [(None, 8), ([1], 15)])
+def test_chaining_results_and_passing_an_optional_on(operators, bias, want):
+    assert operators["layers"]([[1.0]], [[2.0]], bias, 3, None).tolist() == [[want]]
+
+
 def test_with_signature(operators):
     bodies = []
 

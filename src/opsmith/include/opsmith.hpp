@@ -193,7 +193,11 @@ namespace detail {
 
 // The types that a parameter can have.
 template <class T>
-struct Parameter;
+struct Parameter {
+  static_assert(sizeof(T) == 0,
+                "a parameter must be bool, int64_t, double, std::string, std::string_view, Ints, "
+                "Array, Floats, a std::optional of those, or Out");
+};
 
 #define OPSMITH_DETAIL_PARAMETER(Type, code, expression)                                           \
   template <>                                                                                      \
@@ -239,6 +243,11 @@ OpsmithValue pack(Number number) {
   } else {
     return opsmith_float(static_cast<double>(number));
   }
+}
+
+template <class T>
+OpsmithValue pack(const std::optional<T>& value) {
+  return value ? pack(*value) : opsmith_none();
 }
 
 // Hidden, so that each library has a list of its own.
@@ -302,16 +311,22 @@ class Result {
     check(opsmith_call(function, arguments, count, &result_));
     if (result_.value.type == OPSMITH_TEXT) text_ = result_.value.as.text;
   }
-  Result(const Result&) = delete;
-  Result& operator=(const Result&) = delete;
+  Result(Result&& other) noexcept
+      : result_(std::exchange(other.result_, {})), text_(std::move(other.text_)) {}
+  Result& operator=(Result other) noexcept {
+    std::swap(result_, other.result_);
+    text_.swap(other.text_);
+    return *this;
+  }
   ~Result() { opsmith_release(&result_); }
 
   int32_t count() const { return result_.count; }
 
-  Array array(int32_t at = 0) const {
+  Array array(int32_t at = 0) const& {
     expect(at >= 0 && at < count() && result_.tensors[at], "such array");
     return Array(&result_.tensors[at]->dl_tensor);
   }
+  Array array(int32_t at = 0) const&& = delete;  // Keep the Result in a variable: it frees them.
 
   // Of a bool too.
   int64_t integer() const {
@@ -348,7 +363,7 @@ class Function {
     check(function_ ? OPSMITH_OK : OPSMITH_VALUE_ERROR);
   }
 
-  // Takes numbers, text, Ints, arrays, tensors and std::nullopt.
+  // Takes numbers, text, Ints, arrays, tensors, optionals of those, and std::nullopt.
   template <class... Arguments>
   Result operator()(const Arguments&... arguments) const {
     const OpsmithValue values[] = {detail::pack(arguments)..., opsmith_none()};
