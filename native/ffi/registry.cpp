@@ -23,8 +23,6 @@ void add_all(std::vector<Function> functions) {
   auto added = std::make_unique<Function[]>(functions.size());
   for (std::size_t i = 0; i < functions.size(); ++i) {
     Function& function = added[i] = std::move(functions[i]);
-    const std::size_t begin = function.name.find('.') + 1;
-    function.label = function.name.substr(begin, function.name.find('.', begin) - begin);
     if (i) function.older = &added[i - 1];
   }
   const Function* expected = newest;
@@ -45,13 +43,16 @@ const Function* newest_function() { return newest; }
 const Function* find_function(std::string_view name) { return find_from(newest, name); }
 
 Registration add_built_in(Function function) {
+  const std::size_t begin = function.name.find('.') + 1;
+  function.label = function.name.substr(begin, function.name.find('.', begin) - begin);
   add_all({std::move(function)});
   return {};
 }
 
 void add_user_functions(std::vector<Function> functions) {
-  for (const Function& function : functions) {
+  for (Function& function : functions) {
     const std::string_view name = function.name;
+    function.label = name.substr(name.rfind('.') + 1);
     require(!name.empty() && name.front() != '.' && name.back() != '.' &&
                 name.find_first_not_of(kNameCharacters) == name.npos,
             "a name must be letters, digits, '_' and inner dots, as 'my.scale', got '", name, "'");

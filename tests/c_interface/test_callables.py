@@ -48,6 +48,12 @@ def test_refused(operators, name, function, error, message):
     assert ffi.list_functions() == before
 
 
+def test_errors_start_with_the_last_name(call):
+    ffi.register_function("python.layers.scale", lambda: [][0])
+    with pytest.raises(IndexError, match=r"^scale: "):
+        call("python.layers.scale")
+
+
 def test_plain_arguments(operators):
     name = register(lambda *arguments: repr(arguments))
     assert operators["forward_plain"](name) == "(True, 2, 0.5, 'text', (4, 5), None)"
