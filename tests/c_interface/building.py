@@ -34,6 +34,6 @@ def build_program(source, folder, *flags):
     return compile_source(source, folder / source.stem, *flags, *link)
 
 
-def build_library(source, folder):
+def build_library(source, folder, *flags):
     """Not linked with opsmith, which loading must make up for."""
-    return compile_source(source, folder / f"{source.stem}.so", "-shared", "-fPIC")
+    return compile_source(source, folder / f"{source.stem}.so", "-shared", "-fPIC", *flags)

@@ -3,6 +3,7 @@
 import inspect
 import os
 import shutil
+import sys
 
 import custom_operator
 import numpy as np
@@ -136,7 +137,7 @@ def test_with_signature(operators):
         ffi.with_signature("test.answer")
 
 
-def library_of(folder, *names):
+def library_of(folder, *names, flags=()):
     """Build a library in C, whose functions return None."""
     links = ["0", *(f"list + {at}" for at in range(len(names) - 1))]
     rows = [f'{{"{name}", 0, 0, body, 0, {link}}}' for name, link in zip(names, links, strict=True)]
@@ -146,7 +147,7 @@ def library_of(folder, *names):
         static const OpsmithDefinition list[] = {{{", ".join(rows)}}};
         const OpsmithDefinition* opsmith_definitions(void) {{ return list + {len(names) - 1}; }}
     """)
-    return build_library(folder / "small.c", folder)
+    return build_library(folder / "small.c", folder, *flags)
 
 
 @pytest.mark.parametrize(
@@ -175,6 +176,14 @@ def test_a_rebuilt_library_is_not_taken_for_the_old_one(tmp_path, monkeypatch):
     os.replace(shutil.copy(path, "new.so"), path)
     with pytest.raises(RuntimeError, match="has changed since it was loaded"):
         ffi.load_library(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the linker's -z nodelete")
+def test_a_refused_library_that_stays_in_memory_is_not_tried_again(tmp_path):
+    with pytest.raises(ValueError, match="kept for opsmith's own functions"):
+        ffi.load_library(library_of(tmp_path, "npx.mine", flags=["-Wl,-z,nodelete"]))
+    with pytest.raises(RuntimeError, match="restart Python"):
+        ffi.load_library(library_of(tmp_path, "small.mended"))
 
 
 def test_files_that_are_no_libraries(tmp_path):

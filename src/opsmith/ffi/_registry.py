@@ -89,9 +89,23 @@ def load_library(path: str | os.PathLike[str]) -> dict[str, Callable[..., Any]]:
             f"load_library: {text!r} has changed since it was loaded, and the old code would run; "
             "restart Python"
         )
-    names = _native.load_library(os.fsencode(real))
-    _loaded[real] = version
+    try:
+        names = _native.load_library(os.fsencode(real))
+    finally:
+        # Even a refused library may stay: the loader keeps one with a static in an inline function.
+        if _is_in_memory(real):
+            _loaded[real] = version
     return {name: get_function(name) for name in sorted(names)}
+
+
+def _is_in_memory(path: str) -> bool:
+    import ctypes
+
+    try:
+        ctypes.CDLL(path, os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
 
 
 def check_text(caller: str, name: str, value: object) -> None:
