@@ -24,6 +24,7 @@ def test_every_route_gives_every_answer(opsmith_command, tmp_path, monkeypatch):
         passed = [row["backend"] for row in csv.DictReader(file) if row["status"] == "ok"]
     routes = ["opsmith", "packed", "ctypes", "ctypes-bare", *["tvm-ffi"] * is_installed("tvm_ffi")]
     assert [passed.count(route) for route in routes] == [8] * len(routes)
+    assert "fastest peer" not in outcome.out  # NumPy is the only one.
 
 
 def test_each_column_takes_its_own_route():

@@ -2,9 +2,9 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import geometric_mean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -71,7 +71,7 @@ def print_results(
         is_ours = is_ours or not _is_always_missing([result], "opsmith")
         groups[", ".join([case.suite, case.dtype, *unusual]), is_ours].append(result)
     for (title, _), group in groups.items():
-        _print_group(console, printable(title), group, list(results.backends))
+        _print_group(console, printable(title), group, results.backends)
     _print_noise_warning(console, results)
     _print_failures(console, results)
 
@@ -129,7 +129,7 @@ def _print_heading(console: Console, results: Results) -> None:
 
 
 def _print_group(
-    console: Console, title: str, group: list[CaseResult], backends: list[str]
+    console: Console, title: str, group: list[CaseResult], backends: Mapping[str, Mapping[str, Any]]
 ) -> None:
     rows = [result for result in group if not result.case.is_yardstick]
     if not rows:
@@ -162,7 +162,8 @@ def _print_group(
         )
     for note in (*notes, *_legend(rows, columns)):
         console.print(printable(note))
-    rivals = [name for name in peers if not name.startswith("opsmith-")]  # Not our other devices.
+    # Not our other devices, or other ways into our kernels.
+    rivals = [name for name in peers if backends[name].get("library") != "opsmith"]
     if len(rivals) > 1:
         _print_against_fastest(console, rows, subject, rivals)
 
