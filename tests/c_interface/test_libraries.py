@@ -4,6 +4,7 @@ import inspect
 import os
 import shutil
 import sys
+import textwrap
 
 import custom_operator
 import numpy as np
@@ -141,12 +142,13 @@ def library_of(folder, *names, flags=()):
     """Build a library in C, whose functions return None."""
     links = ["0", *(f"list + {at}" for at in range(len(names) - 1))]
     rows = [f'{{"{name}", 0, 0, body, 0, {link}}}' for name, link in zip(names, links, strict=True)]
-    (folder / "small.c").write_text(f"""
+    source = f"""
         #include <opsmith.h>
         static int body(void* a, OpsmithCall* b, const OpsmithValue* c) {{ return a && b && c; }}
         static const OpsmithDefinition list[] = {{{", ".join(rows)}}};
         const OpsmithDefinition* opsmith_definitions(void) {{ return list + {len(names) - 1}; }}
-    """)
+    """
+    (folder / "small.c").write_text(textwrap.dedent(source))
     return build_library(folder / "small.c", folder, *flags)
 
 
