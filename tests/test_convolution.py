@@ -40,6 +40,21 @@ LAYERS = {
     "1d-depthwise": ((2, 17, 301), 17, (4,), {"pad": 3, "num_group": 17}),
     "3d": ((1, 5, 7, 9, 11), 14, (3, 2, 3), {"stride": (2, 1, 1), "pad": (1, 0, 2)}),
     "3d-depthwise": ((1, 9, 6, 7, 19), 9, (3, 3, 3), {"pad": 1, "num_group": 9}),
+    # A filter per lane: boxes that span images, that end within one, and that need no padding.
+    "small-maps": ((9, 45, 4, 3), 80, (3, 3), {"stride": 2, "pad": 1}),
+    "many-small-maps": ((90, 3, 5, 6), 32, (2, 3), {}),
+    "grouped-small-maps": ((11, 10, 3, 3), 64, (2, 2), {"pad": 1, "num_group": 2}),
+    "1d-audio": ((1, 2, 7001), 48, (40,), {"stride": 5, "pad": 3}),
+    "far-taps": ((1, 3, 40), 32, (2,), {"dilate": 30_000, "pad": 15_000}),
+    "pointwise-deep": ((1, 270, 17, 19), 7, (1, 1), {}),
+    # A group per lane, with runs of each length and with none.
+    "depthwise-small-maps": ((11, 19, 7, 7), 19, (3, 3), {"pad": 1, "num_group": 19}),
+    "depthwise-5x5": ((2, 35, 27, 21), 35, (5, 5), {"pad": 2, "num_group": 35}),
+    "depthwise-7x7": ((1, 17, 9, 11), 17, (7, 7), {"pad": 3, "num_group": 17}),
+    "depthwise-1d-long": ((1, 17, 1100), 17, (22,), {"pad": 5, "num_group": 17}),
+    "narrow-groups": ((2, 51, 9, 14), 34, (3, 3), {"pad": 1, "num_group": 17}),
+    "narrow-groups-one-pixel": ((7, 34, 1, 1), 17, (3, 3), {"pad": 1, "num_group": 17}),
+    "narrow-groups-strided": ((2, 18, 9, 14), 27, (2, 3), {"stride": 2, "num_group": 9}),
 }
 every_layer = pytest.mark.parametrize("layer", LAYERS)
 

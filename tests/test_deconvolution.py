@@ -33,6 +33,13 @@ LAYERS = {
     "depthwise": ((1, 19, 21, 35), 38, (4, 4), {"stride": 2, "pad": 1, "num_group": 19}),
     "1d": ((2, 20, 301), 9, (7,), {"stride": 3, "dilate": 2, "pad": 4, "adj": 1}),
     "3d": ((1, 9, 5, 6, 7), 10, (3, 2, 3), {"stride": (2, 1, 3), "dilate": (1, 2, 2), "pad": 1}),
+    "small-maps": ((9, 70, 2, 3), 80, (5, 4), {"stride": 2, "pad": 1}),
+    "many-small-maps": ((70, 20, 3, 2), 32, (3, 3), {"stride": 2, "num_group": 2}),
+    "one-filter": ((1, 9, 70, 67), 1, (9, 8), {"stride": 2, "pad": 3}),
+    "two-filters-1d": ((1, 12, 5001), 2, (5,), {"stride": 2, "pad": 1}),
+    "one-filter-1d": ((1, 12, 5001), 1, (7,), {"stride": 3, "dilate": 2}),
+    "far-taps": ((1, 3, 17_000), 1, (2,), {"dilate": 16_500}),
+    "narrow-groups": ((2, 51, 13, 14), 34, (3, 3), {"stride": 2, "pad": 1, "num_group": 17}),
 }
 every_layer = pytest.mark.parametrize("layer", LAYERS)
 

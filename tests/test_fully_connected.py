@@ -12,8 +12,9 @@ from opsmith import npx
 
 dense = npx.fully_connected
 X, WEIGHT, BIAS = normal(2, 6), normal(4, 6), normal(4)
-# Batch and outputs for the plain loops, the dot kernel from either side and the blocked product.
-KERNELS = [(1, 2), (1, 70), (70, 3), (33, 50)]
+# Batch and outputs for the plain loops, the dot kernel from either side, and the blocked product
+# with its lanes along the batch and along the outputs.
+KERNELS = [(1, 2), (1, 70), (70, 3), (32, 50), (99, 32)]
 
 
 def operands(batch, inputs, outputs, dtype):

@@ -9,6 +9,13 @@
 namespace opsmith {
 namespace {
 
+bool is_pointwise(const Window& g) {
+  const auto copies = [](const WindowAxis& a) {
+    return a.kernel == 1 && a.stride == 1 && a.pad == 0 && a.windows == a.image;
+  };
+  return copies(g.d) && copies(g.h) && copies(g.w);
+}
+
 template <class T>
 void small_convolution(const SmallConvolution<T>& p, const Share&) {
   const Index depth = p.channels * tap_count(p.window), pixels = window_count(p.window);
@@ -26,6 +33,32 @@ void small_convolution(const SmallConvolution<T>& p, const Share&) {
         }
       }
     }
+  }
+}
+
+// The product with the rows of `x` for its B, which are copied a narrow strip at a time. Each value
+// is read only once, so the `next` rows are fetched meanwhile.
+template <class T>
+void multiply_pointwise(const Gemm<T>& whole, const T* x, Index plane, const T* next, T* panel) {
+  constexpr Index kStrip = 256 / sizeof(T), kStride = panel_stride<T>(kStrip);
+  const Index fetched = ceil_div(whole.k, ceil_div(whole.n, kStrip));
+  Gemm<T> strip = whole;
+  strip.b_stride = kStride;
+  strip.upcoming = {next, plane, fetched};
+  for (Index first = 0; first < whole.n; first += kStrip, strip.c += kStrip) {
+    strip.n = min(kStrip, whole.n - first);
+    const T* source = x + first;
+    for (T *row = panel, *end = row + whole.k * kStride; row != end;
+         row += kStride, source += plane) {
+      if (strip.n < kStrip) {
+        gather_row<T>(source, 1, {0, strip.n}, strip.n, 0, row);
+        continue;
+      }
+      OPSMITH_UNROLL
+      for (Index i = 0; i < kStrip; i += kLanes<T>) store(row + i, load(source + i));
+    }
+    multiply(strip);
+    strip.upcoming.first += fetched * plane;
   }
 }
 
@@ -48,9 +81,24 @@ void patch_convolution(const PatchConvolution<T>& p, const Share& share) {
     T* y = p.y + (slab * p.filters + filters.begin) * plane + pixels.begin;
     for (Index k = 0; k < depth; k += step) {
       const Range rows{k, min(k + step, depth)};
-      gather_panel(p.window, x, x_end, rows, pixels, panel, stride);
-      multiply<T>({size(filters), size(pixels), size(rows), p.weight + first * depth + k, depth,
-                   panel, stride, y, plane, k > 0, p.bias ? p.bias + first : nullptr});
+      const Gemm<T> product{size(filters),
+                            size(pixels),
+                            size(rows),
+                            p.weight + first * depth + k,
+                            depth,
+                            panel,
+                            stride,
+                            y,
+                            plane,
+                            k > 0,
+                            p.bias ? p.bias + first : nullptr};
+      if (is_pointwise(p.window)) {
+        const T* next = x + (rows.end == depth ? pixels.end : rows.end * plane + pixels.begin);
+        multiply_pointwise(product, x + k * plane + pixels.begin, plane, next, panel);
+      } else {
+        gather_panel(p.window, x, x_end, rows, pixels, panel, stride);
+        multiply(product);
+      }
       if (k && cancelled()) return;
     }
   }
@@ -62,10 +110,7 @@ Rows<T> gather_rows(const Convolution<T>& p, Index group, Range pixels, Range de
   const Window& g = p.window;
   const Index pitch = p.groups * p.channels, stride = padded_stride<T>(size(depth));
   const T* x = p.x + group * p.channels;
-  const auto is_pointwise = [](const WindowAxis& a) {
-    return a.kernel == 1 && a.stride == 1 && a.pad == 0 && a.windows == a.image;
-  };
-  if (is_pointwise(g.d) && is_pointwise(g.h) && is_pointwise(g.w)) {
+  if (is_pointwise(g)) {
     return {x + pixels.begin * pitch + depth.begin, pitch};
   }
   // Without groups or dilation, a row of taps is a single run of memory.

@@ -1,6 +1,7 @@
 // The ways to compute a convolution or a deconvolution. The operators choose among them.
 #pragma once
 
+#include "kernels/box.h"
 #include "kernels/dense.h"
 #include "kernels/problem.h"
 #include "kernels/window.h"
@@ -66,6 +67,53 @@ struct PixelDepthwise : Convolution<T> {
   void run(const Share&) const;
 };
 
+// A filter per vector lane, in either layout. Units are (group, box of the output, part).
+inline constexpr Index kDirectBox = 1024, kDirectFilters = 64;
+
+template <class T>
+struct Direct : Convolution<T> {
+  Boxes boxes;
+  Index parts;
+};
+
+template <class T>
+struct DirectConvolution : Direct<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+template <class T>
+struct DirectDeconvolution : Direct<T> {
+  static constexpr Index kLargestBox = 2 * kDirectBox, kMostInputs = 8 * kLargestBox;
+
+  // For channels last and filters that fill at most half a vector: whether taps share a vector.
+  // Then at most kMostInputs may reach a box.
+  bool joins_taps;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// A group per vector lane, in either layout. Units are (box of the output, run of groups).
+template <class T>
+struct GroupLanes : Convolution<T> {
+  static constexpr Index kGroupsTogether = 64 / sizeof(T);
+
+  Boxes boxes;
+};
+
+template <class T>
+struct LaneConvolution : GroupLanes<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+template <class T>
+struct LaneDeconvolution : GroupLanes<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
 // 2-D, 3x3, stride 1, either layout. Units are (group, block of the whole batch's tiles, part).
 struct WinogradConvolution : Convolution<float> {
   static constexpr Index kTile = 4;
@@ -79,10 +127,12 @@ struct WinogradConvolution : Convolution<float> {
   void run(const Share&) const;
 };
 
-// A product per block of input pixels, scattered into the output. Windows overlap, so threads
-// share out the filters, never the pixels. Units are (image, group, part).
+// A product per block of input pixels, scattered into channels-first output. Windows overlap, so
+// a unit computes every block that reaches its box, and keeps only what falls in it. Units are
+// (image, group, box of one image's output, part).
 template <class T>
 struct ScatterDeconvolution : Convolution<T> {
+  Boxes boxes;
   Index parts;
 
   template <Isa>

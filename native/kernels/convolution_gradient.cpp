@@ -145,8 +145,19 @@ void depthwise_gradient(const DepthwiseGradient<T>& p, const Share& share) {
   }
 }
 
+template <class T>
+void transposition(const Transposition<T>& p, const Share& share) {
+  const Index blocks = ceil_div(p.rows, p.kRowsTogether);
+  for (Index unit = share.begin; unit < share.end; ++unit) {
+    const Index matrix = unit / blocks * p.rows * p.columns, row = unit % blocks * p.kRowsTogether;
+    transpose(p.source + matrix + row * p.columns, p.columns, min(p.kRowsTogether, p.rows - row),
+              p.columns, p.target + matrix + row, p.rows);
+  }
+}
+
 }  // namespace
 
+OPSMITH_KERNEL(Transposition, transposition);
 OPSMITH_KERNEL(DepthwiseGradient, depthwise_gradient);
 OPSMITH_KERNEL(WeightGradient, weight_gradient);
 

@@ -32,4 +32,18 @@ struct DepthwiseGradient : WeightGradient<T> {
   void run(const Share&) const;
 };
 
+// Turns (matrices, rows, columns) into (matrices, columns, rows). Units are (matrix, block of
+// rows).
+template <class T>
+struct Transposition {
+  const T* source;
+  T* target;
+  Index rows, columns;
+
+  static constexpr Index kRowsTogether = 64;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
 }  // namespace opsmith

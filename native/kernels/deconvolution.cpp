@@ -11,18 +11,18 @@ namespace {
 constexpr Index kChannelBlock = 256;
 
 template <class T>
-OPSMITH_INLINE void start_from_bias(const Convolution<T>& p, Index n, Range filters) {
-  const Index pixels = image_size(p.window), pitch = p.groups * p.filters;
-  T* y = p.y + n * pitch * pixels;
+OPSMITH_INLINE void start_from_bias(const Convolution<T>& p, Index n, Range filters, Range pixels) {
+  const Index plane = image_size(p.window), pitch = p.groups * p.filters;
+  T* y = p.y + n * pitch * plane;
   if (!p.channels_last) {
     for (Index f = filters.begin; f < filters.end; ++f) {
-      fill<T>(y + f * pixels, pixels, p.bias ? p.bias[f] : 0);
+      fill<T>(y + f * plane + pixels.begin, size(pixels), p.bias ? p.bias[f] : 0);
     }
     return;
   }
-  for (Index pixel = 0; pixel < pixels; ++pixel) {
+  for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
     T* target = y + pixel * pitch + filters.begin;
-    p.bias ? map(p.bias + filters.begin, target, size(filters), [](Vec<T> v) { return v; })
+    p.bias ? copy(p.bias + filters.begin, size(filters), target)
            : fill<T>(target, size(filters), 0);
   }
 }
@@ -46,7 +46,7 @@ void small_deconvolution(const SmallDeconvolution<T>& p, const Share&) {
   T patch[kSmallConvolution];
   Index offsets[kSmallConvolution];
   for (Index n = 0; n < p.batch; ++n) {
-    start_from_bias(p, n, {0, p.groups * p.filters});
+    start_from_bias(p, n, {0, p.groups * p.filters}, {0, image_size(p.window)});
     for (Index group = 0; group < p.groups; ++group) {
       Point window{};
       for (Index pixel = 0; pixel < pixels; ++pixel, next_window(p.window, window)) {
@@ -93,20 +93,22 @@ OPSMITH_INLINE void add_interleaved(const T* even, const T* odd, Index count, T*
   if (count > kW) add_vector(target + kW, zip<1>(load(even), load(odd)), count - kW);
 }
 
-// Adds what a tap contributes from each of the pixels to an output plane. At stride 2 it goes
-// with `between`, the contributions to the outputs right after its own.
+// Adds what a tap contributes from each of the pixels to a box of an output plane. At stride 2 it
+// goes with `between`, the contributions to the outputs right after its own.
 template <class T>
 [[gnu::noinline]] void scatter_tap(const Window& g, const T* values, const T* between, Point window,
-                                   Index pixels, Point tap, T* y) {
-  const Index left = position(g.w, 0, tap.w), step = g.w.stride;
-  const Range in_row = inside(left, step, g.w.image, g.w.windows);
+                                   Index pixels, Point tap, const Box& box, Range flat, T* y) {
+  const Index left = position(g.w, 0, tap.w) - box.w.begin, step = g.w.stride, width = size(box.w);
+  const Range in_row = inside(left, step, width, g.w.windows);
   for (Index done = 0, count; done < pixels; done += count, next_window_row(g, window)) {
     count = min(g.w.windows - window.w, pixels - done);
-    const Index row = row_under(g, window, tap);
+    Index row = row_under(g, window, tap);
     if (row < 0) continue;
+    row += box.w.begin;
+    if (row < flat.begin || row >= flat.end) continue;
     if (step == 2) {
       const Index start = left + 2 * window.w, cut = max(-start, 0), at = done + cut / 2;
-      const Index outputs = min(2 * count, g.w.image - start) - cut;
+      const Index outputs = min(2 * count, width - start) - cut;
       add_interleaved(cut % 2 ? between + at : values + at,
                       cut % 2 ? values + at + 1 : between + at, outputs, y + row + start + cut);
     } else {
@@ -118,7 +120,8 @@ template <class T>
 
 // The product is (filters * taps, channels) by (channels, pixels).
 template <class T>
-void scatter_planes(const Convolution<T>& p, Index slab, Range filters, Arena arena) {
+void scatter_planes(const Convolution<T>& p, Index slab, const Box& box, Range filters,
+                    Arena arena) {
   constexpr Index kRowsTogether = 48;
   const Window& g = p.window;
   const Index taps = tap_count(g), plane = window_count(g), width = p.filters * taps;
@@ -131,8 +134,16 @@ void scatter_planes(const Convolution<T>& p, Index slab, Range filters, Arena ar
   fill<T>(nothing, stride, -0.0);  // Adding this changes no value.
   const bool pairs = g.w.stride == 2 && g.w.dilate == 1;
 
+  const Range outputs = flat_range(box, all_pixels(1, g));
+  const Box windows = windows_over(g, box);
+  const Range reaching = volume(windows) ? flat_range(windows, all_windows(1, g)) : Range{};
+  const Index first_filter = slab % p.groups * p.filters;
+  start_from_bias(p, slab / p.groups, {first_filter + filters.begin, first_filter + filters.end},
+                  outputs);
+
   for (Index block = 0; block < blocks; ++block) {
     const Range pixels = split(plane, blocks, block, kNR<T>);
+    if (size(overlap(pixels, reaching)) == 0) continue;
     const Index count = size(pixels);
     const Point window = nth_window(g, pixels.begin);
     for (Index first = 0; first < p.channels; first += channel_step) {
@@ -153,7 +164,8 @@ void scatter_planes(const Convolution<T>& p, Index slab, Range filters, Arena ar
           const T* values = patches + i * stride;
           // Paired or not, each output gets its terms in the order of the taps.
           const bool paired = pairs && tap.w + 1 < g.w.kernel && i + 1 < rows;
-          scatter_tap(g, values, paired ? values + stride : nothing, window, count, tap, y);
+          scatter_tap(g, values, paired ? values + stride : nothing, window, count, tap, box,
+                      outputs, y);
           if (paired) ++i, next_tap(g, tap);
         }
         if (cancelled()) return;
@@ -162,62 +174,14 @@ void scatter_planes(const Convolution<T>& p, Index slab, Range filters, Arena ar
   }
 }
 
-// The product is (pixels, channels) by (channels, filters), for one tap at a time.
-template <class T>
-void scatter_pixels(const Convolution<T>& p, Index slab, Range filters, Arena arena) {
-  constexpr Index kFilterBlock = 128;
-  const Window& g = p.window;
-  const Index taps = tap_count(g), plane = window_count(g), n = slab / p.groups;
-  const Index group = slab % p.groups, channel_step = even_block(p.channels, kChannelBlock);
-  const Steps in(p.groups * p.channels, plane, true),
-      out(p.groups * p.filters, image_size(g), true);
-  T* weights = arena.take<T>(channel_step * padded_stride<T>(kFilterBlock));
-  T* products = arena.take<T>(kPixelBlock * padded_stride<T>(kFilterBlock));
-
-  const auto add_tap = [&](Range pixels, Range channels, Range part, Index t) {
-    const Index stride = padded_stride<T>(size(part));
-    for (Index c = channels.begin; c < channels.end; ++c) {
-      const T* row = p.weight + (c * taps + t) * p.filters + part.begin;
-      gather_row<T>(row, 1, {0, size(part)}, size(part), 0,
-                    weights + (c - channels.begin) * stride);
-    }
-    multiply<T>({size(pixels), round_up(size(part), kLanes<T>), size(channels),
-                 p.x + in.at(n, channels.begin, pixels.begin), in.pixel, weights, stride, products,
-                 stride});
-    const Point tap = nth_tap(g, t);
-    Point window = nth_window(g, pixels.begin);
-    for (Index i = 0; i < size(pixels); ++i, next_window(g, window)) {
-      const Index pixel = pixel_under(g, window, tap);
-      if (pixel < 0) continue;
-      add_row(products + i * stride, size(part), 1,
-              p.y + out.at(n, group * p.filters + part.begin, pixel));
-    }
-  };
-
-  const Index last_channel = (group + 1) * p.channels;
-  for (Index pixel = 0; pixel < plane; pixel += kPixelBlock) {
-    for (Index c = group * p.channels; c < last_channel; c += channel_step) {
-      for (Index f = filters.begin; f < filters.end; f += kFilterBlock) {
-        for (Index t = 0; t < taps; ++t) {
-          add_tap({pixel, min(pixel + kPixelBlock, plane)},
-                  {c, min(c + channel_step, last_channel)}, {f, min(f + kFilterBlock, filters.end)},
-                  t);
-          if (cancelled()) return;
-        }
-      }
-    }
-  }
-}
-
 template <class T>
 void scatter_deconvolution(const ScatterDeconvolution<T>& p, const Share& share) {
   for (Index unit = share.begin; unit < share.end; ++unit) {
-    const Index slab = unit / p.parts, offset = slab % p.groups * p.filters;
-    const Range filters = split(p.filters, p.parts, unit % p.parts, p.channels_last ? kNR<T> : 1);
+    const Index boxes = box_count(p.boxes);
+    const Range filters = split(p.filters, p.parts, unit % p.parts);
     if (size(filters) == 0) continue;
-    start_from_bias(p, slab / p.groups, {offset + filters.begin, offset + filters.end});
-    (p.channels_last ? scatter_pixels<T> : scatter_planes<T>)(p, slab, filters,
-                                                              Arena(share.scratch));
+    scatter_planes(p, unit / p.parts / boxes, nth_box(p.boxes, unit / p.parts % boxes), filters,
+                   Arena(share.scratch));
   }
 }
 

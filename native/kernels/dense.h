@@ -13,7 +13,7 @@ struct Dense {
 };
 
 // By dot products, when one operand has too few rows to pay for packing. A unit is a run of
-// kRowsTogether rows of the other one.
+// kRowsTogether rows of the other one, in each of a batch of such products.
 template <class T>
 struct ThinDense : Dense<T> {
   static constexpr Index kRowsTogether = 4;

@@ -22,35 +22,49 @@ void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
 
 template <class T>
 [[gnu::flatten]] void pixel_depthwise(const PixelDepthwise<T>& p, const Share& share) {
-  constexpr Index kW = kLanes<T>, kBlock = 512;
+  constexpr Index kW = kLanes<T>, kBlock = 512, kLongestShift = 4096, kAhead = 2048 / sizeof(T);
   const Window& g = p.window;
   const Index taps = tap_count(g), pitch = p.groups;
   Arena arena(share.scratch);
   T* weights = arena.take<T>(taps * kBlock);  // (taps, channels)
-  T *zeros = arena.take<T>(kBlock), *bias = arena.take<T>(kBlock);
+  T *zeros = arena.take<T>(kLongestShift + kBlock), *bias = arena.take<T>(kBlock);
   const T** sources = arena.take<const T*>(taps);
   Index* offsets = arena.take<Index>(taps);
-  fill<T>(zeros, kBlock, 0);
+  const Index step = min(g.w.stride, g.w.image) * pitch;
+  const Range inner =
+      inside(position(g.w, 0, 0), g.w.stride, g.w.image - span(g.w) + 1, g.w.windows);
+  fill<T>(zeros,
+          min(kLongestShift, (min(g.w.windows, kLongestShift) - 1) * step) + min(kBlock, pitch), 0);
 
   for (Index first = 0; first < pitch; first += kBlock) {
     const Index width = min(kBlock, pitch - first), stride = round_up(width, kW);
     transpose(p.weight + first * taps, taps, width, taps, weights, stride, true);
     gather_row<T>(p.bias ? p.bias + first : zeros, 1, {0, width}, width, 0, bias);
     Point window = nth_window(g, share.begin % window_count(g));
-    for (Index i = share.begin; i < share.end; ++i, next_window(g, window)) {
-      const T* image = p.x + i / window_count(g) * image_size(g) * pitch + first;
-      locate_taps(g, window, pitch, offsets);
-      for (Index t = 0; t < taps; ++t) sources[t] = offsets[t] < 0 ? zeros : image + offsets[t];
+    for (Index i = share.begin, shift = kLongestShift; i < share.end; ++i, next_window(g, window)) {
+      // Away from a row's ends, a window sees what the last one saw, a step further on.
+      shift += step;
+      if (window.w <= inner.begin || window.w >= inner.end || shift > kLongestShift) {
+        const T* image = p.x + i / window_count(g) * image_size(g) * pitch + first;
+        locate_taps(g, window, pitch, offsets);
+        for (Index t = 0; t < taps; ++t) sources[t] = offsets[t] < 0 ? zeros : image + offsets[t];
+        shift = 0;
+      }
       const auto filter = [&](auto count, Index c, Index lanes) {
         constexpr int kVectors = decltype(count)::value;
         Vec<T> sums[kVectors];
         OPSMITH_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[v] = load(bias + c + v * kW);
+        for (int v = 0; v < kVectors; ++v) {
+          sums[v] = load(bias + c + v * kW);
+          if (v * kVectorBytes % 64) continue;
+          prefetch(sources[taps - 1] + shift + c + v * kW + kAhead);
+          prefetch(p.y + i * pitch + first + c + v * kW + kAhead);
+        }
         for (Index t = 0; t < taps; ++t) {
           OPSMITH_UNROLL
           for (int v = 0; v < kVectors; ++v) {
             sums[v] = fma(load(weights + t * stride + c + v * kW),
-                          load_up_to(sources[t] + c + v * kW, lanes), sums[v]);
+                          load_up_to(sources[t] + shift + c + v * kW, lanes), sums[v]);
           }
         }
         OPSMITH_UNROLL

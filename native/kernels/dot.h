@@ -11,42 +11,79 @@ struct Ahead {
   Index step;
 };
 
-// Adds the dot product of row i of `a` and row j of `b` to totals[i][j]. All rows are k long and
-// `stride` apart. A product's value does not depend on the tile that it is computed in.
-template <int kA, int kB, class T, class Fetch = std::nullptr_t>
-OPSMITH_INLINE void add_dot_products(const T* a, const T* b, Index stride, Index k,
-                                     double (&totals)[kA][kB], Fetch ahead = nullptr) {
-  using V = Vec<T>;
-  constexpr Index kW = kLanes<T>, kBlock = 256 * kW;
-  for (Index begin = 0; begin < k; begin += kBlock) {
-    V sums[kA][kB] = {};
+// Leaves the sum of the lanes of vector i in lane i of the array, added up as sum_of_lanes does.
+template <int kCount, int kWidth, class V>
+OPSMITH_INLINE void sum_each_vector(V* v) {
+  if constexpr (kWidth > 1) {
+    OPSMITH_UNROLL
+    for (int i = 0; i < kCount; i += 2) {
+      const V next = v[i + 1 < kCount ? i + 1 : i];
+      v[i / 2] = every_other<0>(v[i], next) + every_other<1>(v[i], next);
+    }
+    sum_each_vector<(kCount + 1) / 2, kWidth / 2>(v);
+  }
+}
+
+// Longer dot products are summed in double, from pieces of this length.
+template <class T>
+constexpr Index kDotBlock = 256 * kLanes<T>;
+
+// The dot products of k values from each of kA rows of `a` with each of kB rows of `b`. A product's
+// value does not depend on the tile that it is computed in.
+template <int kA, int kB, class T>
+class DotProducts {
+ public:
+  template <class Fetch = std::nullptr_t>
+  OPSMITH_INLINE DotProducts(const T* a, Index a_stride, const T* b, Index b_stride, Index k,
+                             Fetch ahead = nullptr) {
+    V sums[kA * kB] = {};
     const auto step = [&](Index at, Index lanes) {
       V right[kB];
       OPSMITH_UNROLL
-      for (int j = 0; j < kB; ++j) right[j] = load_up_to(b + j * stride + at, lanes);
+      for (int j = 0; j < kB; ++j) right[j] = load_up_to(b + j * b_stride + at, lanes);
       OPSMITH_UNROLL
       for (int i = 0; i < kA; ++i) {
-        const V left = load_up_to(a + i * stride + at, lanes);
+        const V left = load_up_to(a + i * a_stride + at, lanes);
         OPSMITH_UNROLL
-        for (int j = 0; j < kB; ++j) sums[i][j] = fma(left, right[j], sums[i][j]);
+        for (int j = 0; j < kB; ++j) sums[i * kB + j] = fma(left, right[j], sums[i * kB + j]);
       }
     };
-    const Index end = min(k, begin + kBlock);
-    Index at = begin;
-    for (; at + kW <= end; at += kW) {
+    Index at = 0;
+    for (; at + kW <= k; at += kW) {
       if constexpr (std::is_same_v<Fetch, Ahead>) {
-        prefetch(ahead.next);
-        if constexpr (kVectorBytes == 64) prefetch(ahead.next + 64);
+        // As much as these rows of `a` take in a step, if they are the only ones.
+        OPSMITH_UNROLL
+        for (int line = 0; line < kA * kVectorBytes / 64; ++line) {
+          if (line == 0 || 64 * line < ahead.step) prefetch(ahead.next + 64 * line);
+        }
         ahead.next += ahead.step;
       }
       step(at, kW);
     }
-    if (at < end) step(at, end - at);
+    if (at < k) step(at, k - at);
+    sum_each_vector<kA * kB, kW>(sums);
     OPSMITH_UNROLL
-    for (int i = 0; i < kA; ++i) {
-      OPSMITH_UNROLL
-      for (int j = 0; j < kB; ++j) totals[i][j] += sum_of_lanes(sums[i][j])[0];
-    }
+    for (int i = 0; i < kA * kB; i += kW) store(values_ + i, sums[i / kW]);
+  }
+
+  T operator()(int i, int j) const { return values_[i * kB + j]; }
+
+ private:
+  using V = Vec<T>;
+  static constexpr int kW = kLanes<T>;
+  T values_[round_up(kA * kB, kW)];
+};
+
+// Adds the dot product of row i of `a` and row j of `b` to totals[i][j]. All rows are k long and
+// `stride` apart.
+template <int kA, int kB, class T>
+OPSMITH_INLINE void add_dot_products(const T* a, const T* b, Index stride, Index k,
+                                     double (&totals)[kA][kB]) {
+  for (Index at = 0; at < k; at += kDotBlock<T>) {
+    const DotProducts<kA, kB, T> products(a + at, stride, b + at, stride,
+                                          min(kDotBlock<T>, k - at));
+    OPSMITH_UNROLL
+    for (int i = 0; i < kA * kB; ++i) totals[i / kB][i % kB] += products(i / kB, i % kB);
   }
 }
 

@@ -4,89 +4,137 @@ namespace opsmith {
 inline namespace OPSMITH_ISA {
 namespace {
 
-// One register tile at (row, column). Only its last vector may be partial.
-template <int kRows, int kVectors, class T>
-OPSMITH_INLINE void multiply_tile(const Gemm<T>& g, Index row, Index column, Index last_lanes) {
+// One register tile at (row, column). Only its last vector may be partial. Meanwhile it fetches
+// k values from each of kMR rows that lie `fetch_stride` apart.
+template <int kRows, int kVectors, template <class> class Product, class T>
+OPSMITH_INLINE void multiply_tile(const Product<T>& g, Index row, Index column, const T* fetch,
+                                  Index fetch_stride) {
   using V = Vec<T>;
-  constexpr Index kW = kLanes<T>;
-  const Index a_stride = g.a_stride, b_stride = g.b_stride, c_stride = g.c_stride;
-  const T *a = g.a + row * a_stride, *b = g.b + column;
-  T* c = g.c + row * c_stride + column;
-
+  constexpr bool kIsIndexed = std::is_same_v<Product<T>, IndexedGemm<T>>;
+  constexpr Index kW = kLanes<T>, kLine = 64 / sizeof(T);
+  // Calls `visit(i, row i of the tile in C)`. An indexed tile that overhangs repeats the last row.
+  const auto each_row = [&](auto visit) {
+    const Index stride = g.c_stride;
+    T* c = g.c + row * stride + column;
+    OPSMITH_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      if constexpr (kIsIndexed) {
+        if (g.c_rows) c = g.c + g.c_rows[min(row + i, g.m - 1)] + column;
+      }
+      asm volatile("" : "+r"(c));  // Computed anew each time, so as to take no registers meanwhile.
+      visit(i, c);
+      if (!kIsIndexed || row + i + 1 < g.m) c += stride;
+    }
+  };
+  const T* a[kRows];
   V sums[kRows][kVectors];
-  OPSMITH_UNROLL
-  for (int i = 0; i < kRows; ++i) {
-    prefetch(c + i * c_stride + kVectors * kW - 1);
+  each_row([&](int i, T* c) {
+    if constexpr (kIsIndexed) {
+      a[i] = g.a + g.a_rows[min(row + i, g.m - 1)];
+    } else {
+      a[i] = i ? a[i - 1] + g.a_stride : g.a + row * g.a_stride;
+    }
+    OPSMITH_UNROLL
+    for (Index j = kVectors * kW - 1; j >= 0; j -= kLine) prefetch(c + j);
     OPSMITH_UNROLL
     for (int j = 0; j < kVectors; ++j) sums[i][j] = V{};
-  }
+  });
 
-#pragma GCC unroll 4
-  for (const T* end = a + g.k; a != end; ++a, b += b_stride) {
+  const Index b_stride = g.b_stride, depth = g.k;
+  const T* b = g.b + column;
+  const auto step = [&](Index k) {
+    if constexpr (kIsIndexed) k = g.a_columns[k];
     V right[kVectors];
     OPSMITH_UNROLL
     for (int j = 0; j < kVectors; ++j) right[j] = load(b + j * kW);
     OPSMITH_UNROLL
     for (int i = 0; i < kRows; ++i) {
-      const V left = splat(a[i * a_stride]);
+      const V left = splat(a[i][k]);
       OPSMITH_UNROLL
       for (int j = 0; j < kVectors; ++j) sums[i][j] = fma(left, right[j], sums[i][j]);
     }
-  }
-
-  const auto each = [&](auto visit) {
+    b += b_stride;
+  };
+  Index k = 0;
+  for (; k + kLine <= depth; k += kLine) {
+    const T* line = fetch + k;
     OPSMITH_UNROLL
-    for (int i = 0; i < kRows; ++i) {
+    for (int i = 0; i < kMR; ++i, line += fetch_stride) {
+      asm("" : "+r"(line));
+      prefetch_far(line);
+    }
+#pragma GCC unroll 4
+    for (Index i = 0; i < kLine; ++i) step(k + i);
+  }
+  for (; k < depth; ++k) step(k);
+
+  const Index last_lanes = g.n - column - (kVectors - 1) * kW;
+  const auto each = [&](auto visit) {
+    each_row([&](int i, T* c) {
       OPSMITH_UNROLL
       for (int j = 0; j < kVectors; ++j) {
-        visit(sums[i][j], i, c + i * c_stride + j * kW, j == kVectors - 1 ? last_lanes : kW);
+        visit(sums[i][j], i, j * kW, c + j * kW, j == kVectors - 1 ? last_lanes : kW);
       }
-    }
+    });
   };
   if (g.accumulate) {
-    each([](V& sum, int, T* at, Index lanes) { sum += load_up_to(at, lanes); });
-  } else if (const T* bias = g.row_bias) {
-    each([=](V& sum, int i, T*, Index) { sum += bias[row + i]; });
+    each([](V& sum, int, Index, T* at, Index lanes) { sum += load_up_to(at, lanes); });
+  } else if (const T* bias = g.column_bias) {
+    each([=](V& sum, int, Index j, T*, Index) { sum += load(bias + column + j); });
+  } else if (const T* bias = kIsIndexed ? nullptr : g.row_bias) {
+    each([=](V& sum, int i, Index, T*, Index) { sum += bias[row + i]; });
   }
-  each([](V& sum, int, T* at, Index lanes) { store_up_to(at, sum, lanes); });
+  each([](V& sum, int, Index, T* at, Index lanes) { store_up_to(at, sum, lanes); });
 }
 
-template <int kRows, int kVectors, class T>
-[[gnu::noinline, gnu::flatten]] void multiply_edge(const Gemm<T>& g, Index row, Index column) {
-  const Index last_lanes = g.n - column - (kVectors - 1) * kLanes<T>;
+// The tiles of these rows, whose part of A stays in the L1 cache while B passes.
+template <int kRows, int kVectors, template <class> class Product, class T>
+[[gnu::noinline, gnu::flatten]] void multiply_rows(const Product<T>& g, Index row, Index rows,
+                                                   Index column, Upcoming<T>& upcoming) {
+  constexpr bool kIsIndexed = std::is_same_v<Product<T>, IndexedGemm<T>>;
+  if constexpr (kRows > 1 && kVectors == kNV && !kIsIndexed) {
+    if (rows < kRows) return multiply_rows<kRows - 1, kNV>(g, row, rows, column, upcoming);
+  }
+  for (; g.n - column > (kVectors - 1) * kLanes<T>; column += kNR<T>) {
+    // With nothing else to fetch, the next rows of A, and after the last of those what is at hand.
+    const T* fetch = g.b;
+    Index stride = 0;
+    if (upcoming.count > 0) {
+      fetch = upcoming.first, stride = upcoming.stride;
+      upcoming = {fetch + kMR * stride, stride, upcoming.count - kMR};
+    } else if (!kIsIndexed && row + kRows < g.m) {
+      fetch = g.a + (row + kRows) * g.a_stride, stride = g.a_stride;
+    }
+    multiply_tile<kRows, kVectors>(g, row, column, fetch, stride);
+  }
   if constexpr (kVectors > 1) {
-    if (last_lanes <= 0) return multiply_edge<kRows, kVectors - 1>(g, row, column);
+    if (column < g.n) multiply_rows<kRows, kVectors - 1>(g, row, rows, column, upcoming);
   }
-  multiply_tile<kRows, kVectors>(g, row, column, last_lanes);
-}
-
-// These rows of A stay in the L1 cache while B passes.
-template <int kRows, class T>
-[[gnu::noinline, gnu::flatten]] void multiply_rows(const Gemm<T>& g, Index row, Index rows) {
-  if constexpr (kRows > 1) {
-    if (rows < kRows) return multiply_rows<kRows - 1>(g, row, rows);
-  }
-  Index column = 0;
-  for (; column + kNR<T> <= g.n; column += kNR<T>) {
-    multiply_tile<kRows, kNV>(g, row, column, kLanes<T>);
-  }
-  if (column < g.n) multiply_edge<kRows, kNV>(g, row, column);
 }
 
 }  // namespace
 
 template <class T>
 void multiply(const Gemm<T>& g) {
+  Upcoming<T> upcoming = g.upcoming;
   for (Index row = 0, rows; row < g.m; row += rows) {
     // A tile of under four rows cannot hide the latency of a multiply-add: 8 is 4 + 4, not 6 + 2.
     const Index left = g.m - row;
     rows = left > kMR && left < kMR + 4 ? (left + 1) / 2 : min(left, kMR);
-    multiply_rows<kMR>(g, row, rows);
+    multiply_rows<kMR, kNV>(g, row, rows, 0, upcoming);
   }
+}
+
+template <class T>
+void multiply_indexed(const IndexedGemm<T>& g) {
+  Upcoming<T> upcoming = g.upcoming;
+  for (Index row = 0; row < g.m; row += kMR) multiply_rows<kMR, kNV>(g, row, kMR, 0, upcoming);
 }
 
 template void multiply(const Gemm<float>&);
 template void multiply(const Gemm<double>&);
+template void multiply_indexed(const IndexedGemm<float>&);
+template void multiply_indexed(const IndexedGemm<double>&);
 
 }  // namespace OPSMITH_ISA
 }  // namespace opsmith

@@ -18,13 +18,21 @@ bool multiply_block(const MatrixProduct<T>& p, Index matrix, Range rows, Range c
   const Index a_stride = padded_stride<T>(step);
   T* const packed_b = arena.take<T>(step * b_stride);
   T* const packed_a = arena.take<T>(kRowsTogether * a_stride);
+  T* const bias = p.bias ? arena.take<T>(width) : nullptr;
+  if (bias) gather_row<T>(p.bias + columns.begin, 1, {0, width}, width, 0, bias);
 
   for (Index k = 0; k < p.depth; k += step) {
-    Gemm<T> g{0,         width, min(step, p.depth - k), packed_a, a_stride, packed_b, b_stride, c,
-              p.columns, k > 0};
+    Gemm<T> g{0,        width,    min(step, p.depth - k),
+              packed_a, a_stride, packed_b,
+              b_stride, c,        p.columns,
+              k > 0,    nullptr,  bias};
     const T* const b_rows = b + k * p.columns + columns.begin;
     if (p.transpose_b) {
       transpose(b + columns.begin * p.depth + k, p.depth, width, g.k, packed_b, b_stride, true);
+    } else if (size(rows) <= 2 * kMR && p.columns <= 256 && width % kLanes<T> == 0) {
+      // Too few rows use b to pay for a copy.
+      g.b = b_rows;
+      g.b_stride = p.columns;
     } else {
       for (Index i = 0; i < g.k; ++i) {
         gather_row<T>(b_rows + i * p.columns, 1, {0, width}, width, 0, packed_b + i * b_stride);

@@ -12,7 +12,8 @@ struct MatrixProduct {
   T* c;
   Index rows, columns, depth;
   bool transpose_a, transpose_b;
-  bool streams = false;  // Whether b is read in place, a few of its rows at a time.
+  const T* bias = nullptr;  // One for each column, or null.
+  bool streams = false;     // Whether b is read in place, a few of its rows at a time.
   Index column_blocks = 1, row_blocks = 1;
 
   // Blocks of columns start at multiples of this, which is whole tiles on every ISA.

@@ -33,6 +33,12 @@ constexpr float kCancellation = 16384;
 constexpr int kSeveral = 4;
 constexpr float kCancellationOfSeveral = 256;
 
+// Stores wait for their cache lines one after another, so this fetches that of the next round.
+OPSMITH_INLINE void store_before(float* target, V value, Index next) {
+  store(target, value);
+  if constexpr (kVectorBytes == 64) prefetch(target + next);
+}
+
 // Tiles side by side in one image.
 struct Strip {
   Index first, count;  // Within the block.
@@ -104,6 +110,17 @@ class Block {
     }
   }
 
+  // Fetches one of `parts` parts of a strip in kW planes, which are too many for the hardware.
+  void fetch_rows(const float* first, Index plane, Index rows, Index pitch, Index width, Index part,
+                  Index parts) const {
+    if (p_.channels_last) return;
+    for (Index c = part; c < kW; c += parts) {
+      for (Index row = 0; row < rows; ++row) {
+        for (Index i = 0; i < width; i += kLine) prefetch(first + c * plane + row * pitch + i);
+      }
+    }
+  }
+
   // Fills inputs_, which is [chunk][point][tile][channel], and too_wide_.
   [[gnu::noinline]] void transform_strip(const Strip& strip) {
     const Index width = kTile * strip.count + 2;
@@ -128,6 +145,11 @@ class Block {
       }
       float* target = inputs_ + c / chunk_ * kPoints * input_stride_ + c % chunk_;
       for (Index t = 0; t < strip.count; ++t) {
+        if (c + kW < p_.channels) {
+          fetch_rows(p_.x + in_.at(strip.image, group_ * p_.channels + c + kW,
+                                   (top + rows.begin) * w_.image + left + columns.begin),
+                     in_.channel, size(rows), w_.image, size(columns), t, strip.count);
+        }
         transform_tile(pixels_ + t * kTile, width, target + (strip.first + t) * chunk_);
       }
     }
@@ -147,7 +169,7 @@ class Block {
   }
 
   [[gnu::noinline]] void transform_tile(const V* pixels, Index width, float* target) const {
-    const Index stride = input_stride_;
+    const Index stride = input_stride_, next = chunk_;
     V half[kSide][kSide];
     OPSMITH_UNROLL
     for (int j = 0; j < kSide; ++j) {
@@ -163,7 +185,7 @@ class Block {
       for (int j = 0; j < kSide; ++j) row[j] = half[j][i];
       transform_inputs(row, points);
       OPSMITH_UNROLL
-      for (int j = 0; j < kSide; ++j, target += stride) store(target, points[j]);
+      for (int j = 0; j < kSide; ++j, target += stride) store_before(target, points[j], next);
     }
   }
 
@@ -204,7 +226,7 @@ class Block {
         transform_weights(half[0][i], half[1][i], half[2][i], points);
         OPSMITH_UNROLL
         for (int j = 0; j < kSide; ++j, point += stride) {
-          store(point, points[j]);
+          store_before(point, points[j], kPanel);
           asm("" : "+r"(point));  // One running pointer, not 36 spilled ones.
         }
       }
@@ -251,6 +273,8 @@ class Block {
       const V bias = p_.bias ? load_up_to(p_.bias + filter, lanes) : V{};
       for (Index t = 0; t < strip.count; ++t) {
         const Index tile = strip.first + t;
+        fetch_rows(p_.y + out_.at(strip.image, filter, strip.top * w_.windows + strip.left),
+                   out_.channel, rows, w_.windows, columns, t, strip.count);
         finish_tile(products_ + tile * kPanel + (f - filters.begin), bias, pixels_ + t * kTile,
                     width, rows, min(kTile, columns - t * kTile), suspects_ + tile * kTile * kTile,
                     f - first_suspect);
@@ -310,6 +334,35 @@ class Block {
     }
   }
 
+  // Fills patch_. Chance alone sends about one pixel in ten here, so it has to be quick.
+  void gather(Index image, Point window) {
+    const Index top = window.h - h_.pad, left = window.w - w_.pad, plane = in_.channel;
+    const Index first = in_.at(image, group_ * p_.channels, top * w_.image + left);
+    const Index last = first + (p_.channels - 1) * plane + 2 * w_.image + 3;
+    Index offsets[9];
+    if (p_.channels_last || first < 0 || last >= p_.batch * in_.image) {
+      return gather_patch(p_, image, group_, window, offsets, patch_);
+    }
+    // Each row of three is read as four values, and masked where it lies in the padding.
+    const VectorOf<std::int32_t, 16>::Type columns{-in_image(w_, left), -in_image(w_, left + 1),
+                                                   -in_image(w_, left + 2)};
+    const decltype(columns) masks[] = {columns & -in_image(h_, top),
+                                       columns & -in_image(h_, top + 1),
+                                       columns & -in_image(h_, top + 2)};
+    const Index width = w_.image;
+    const float* x = p_.x + first;
+    for (float *patch = patch_, *end = patch + 9 * p_.channels; patch != end;
+         patch += 9, x += plane) {
+      OPSMITH_UNROLL
+      for (int i = 0; i < 3; ++i) {
+        auto row = columns;
+        __builtin_memcpy(&row, x + i * width, sizeof row);
+        row &= masks[i];
+        __builtin_memcpy(patch + 3 * i, &row, sizeof row);
+      }
+    }
+  }
+
   [[gnu::noinline]] void repair_strip(const Strip& strip, Range filters, Suspects wide_filters) {
     const Index depth = 9 * p_.channels;
     const Suspects all = ~Suspects{0} >> (kSuspectBits - size(filters));
@@ -320,8 +373,7 @@ class Block {
       if (!bits) continue;
       const Point window{0, strip.top + i / kTile % kTile, strip.left + t * kTile + i % kTile};
       if (window.h >= h_.windows || window.w >= w_.windows) continue;
-      Index offsets[9];
-      gather_patch(p_, strip.image, group_, window, offsets, patch_);
+      gather(strip.image, window);
       float* y = p_.y + out_.at(strip.image, 0, window.h * w_.windows + window.w);
       while (bits) {
         const int bit = __builtin_ctzll(bits);

@@ -1,28 +1,7 @@
-#include "kernels/matrix_product.h"
 #include "ops/dense.h"
 
 namespace opsmith {
 namespace {
-
-template <class T>
-void solve_product(const Out& out, MatrixProduct<T> p, Index batch) {
-  const double outputs = static_cast<double>(batch) * p.rows * p.columns;
-  const double cost =
-      kProductCost<T> * outputs * p.depth * (1 + 6.0 / p.rows) + 0.3 * outputs + 100.0 * batch;
-  const Index threads = threads_for(cost);
-  // For so few rows, b is not worth copying. Streaming sums in shorter blocks, so not a deep one.
-  p.streams = p.rows <= 4 && p.depth <= 8192 && !p.transpose_b;
-  // The packed part of b fills half of a small L2 cache, so a shallow product takes more columns.
-  const Index widest = p.streams ? 2048 : clamp(256 * p.kPackedDepth / p.depth, 256, 2048);
-  p.column_blocks = ceil_div(p.columns, widest);
-  if (batch * p.column_blocks < 4 * threads) {
-    const Index most = ceil_div(p.columns, 2 * p.kColumnsTogether);
-    p.column_blocks = min(round_up(p.column_blocks, threads), max(most, p.column_blocks));
-  }
-  const Index strips = batch * p.column_blocks;
-  p.row_blocks = max(filter_parts(strips, p.rows, 24, cost), ceil_div(p.rows, 2048));
-  solve(out, p, strips * p.row_blocks, cost);
-}
 
 void batch_dot(const Floats& a, const Floats& b, bool transpose_a, bool transpose_b, Out out) {
   const int rank = a.rank();
@@ -48,6 +27,11 @@ void batch_dot(const Floats& a, const Floats& b, bool transpose_a, bool transpos
     const bool is_dense = (!transpose_a || rows == 1) && (transpose_b || columns == 1);
     if (is_dense && batch.product() == 1) {
       return solve_dense<T>(out, {a.data<T>(), b.data<T>(), nullptr, c, rows, columns, depth});
+    }
+    // Attention from a few queries: the keys are not worth transposing.
+    if (is_dense && min(rows, columns) <= 8 && depth >= 64) {
+      return solve_thin<T>(out, {a.data<T>(), b.data<T>(), nullptr, c, rows, columns, depth},
+                           batch.product());
     }
     solve_product<T>(out,
                      {a.data<T>(), b.data<T>(), c, rows, columns, depth, transpose_a, transpose_b},

@@ -1,6 +1,5 @@
 #include "ops/convolution.h"
 
-#include "ops/blocking.h"
 #include "ops/dense.h"
 
 namespace opsmith {
@@ -29,6 +28,81 @@ bool try_winograd(const Out& out, const Convolution<float>& p, double cost) {
   if (min(tiles, block) < 4) return false;
   const Blocking blocking = plan_blocks(p.groups, tiles, block, p.filters, cost / 3);
   solve(out, Winograd{p, blocking}, p.groups * blocking.blocks * blocking.parts, cost / 3);
+  return true;
+}
+
+// At most how many pixels, with the padding, lie under a box of `most` windows.
+double most_pixels_under(const Window& g, Index batch, Index most) {
+  double pixels = 1;
+  for (const WindowAxis& a : {g.w, g.h, g.d, WindowAxis{batch, batch}}) {
+    pixels *= (clamp(most, 1, a.windows) - 1.0) * a.stride + span(a);
+    most /= a.windows;
+  }
+  return pixels;
+}
+
+// Whether a padded copy of a box fits in `room` pixels, and is not mostly the gaps of a dilation.
+bool suits_boxes(const Window& g, Index batch, Index most, double room) {
+  const double patches = 1.0 * min(most, batch * window_count(g)) * tap_count(g);
+  return most_pixels_under(g, batch, most) <= std::min(room, 8 * patches);
+}
+
+template <class T>
+bool try_group_lanes(const Out& out, const Convolution<T>& p, double cost) {
+  const Window& g = p.window;
+  if (!suits_group_lanes(p)) return false;
+  if (!p.channels_last) {
+    // Wide rows fill the vectors as they are, with no transposing.
+    const Index lanes = active_lanes<T>();
+    if (2 * p.groups < lanes ||
+        (p.channels == 1 && tap_count(g) < 20 && g.w.windows > max(lanes / 2, 7)))
+      return false;
+  }
+  // A box stays near the L1 cache, unless its margins would then outweigh it.
+  Index most = 384 / p.channels + 64;
+  while (most < 2048 && most < window_count(g) &&
+         most_pixels_under(g, 1, 2 * most) < 1.6 * most_pixels_under(g, 1, most)) {
+    most *= 2;
+  }
+  if (!suits_boxes(g, p.batch, most, kMostLaneVectors / p.channels)) return false;
+  const LaneConvolution<T> problem{plan_group_lanes(p, all_windows(p.batch, g), most, cost)};
+  solve(out, problem, unit_count(problem), cost);
+  return true;
+}
+
+// Compares estimates of the time for each multiply-add.
+template <class T>
+bool try_direct(const Out& out, const Convolution<T>& p, double cost) {
+  const Window& g = p.window;
+  const Index pixels = window_count(g), positions = p.batch * pixels;
+  const Index depth = p.channels * tap_count(g);
+  const bool is_padded = !is_within(pixels_under(g, all_windows(1, g)), all_pixels(1, g));
+  const double room = kScratchBytes / 2.0 / sizeof(T) / p.channels;
+  Index most = kDirectBox;
+  // Each block of filters reads the box again, so it should stay in the L2 cache.
+  while (most > 256 && most_pixels_under(g, p.batch, most) > room / 24) most /= 2;
+  if (is_padded && !suits_boxes(g, p.batch, most, room)) return false;
+
+  // An offset is loaded for each step, which a tile of wide vectors hides.
+  const double indexing = active_lanes<float>() < 16 ? 1.05 : 1;
+  double direct = lane_waste<T>(p.filters) * (indexing + kTransposeCost / min(positions, most)),
+         other;
+  if (is_padded) {
+    const double copies = most_pixels_under(g, p.batch, most) / min(positions, most);
+    direct += 2 * kTransposeCost * copies / (p.filters * tap_count(g));
+  }
+  if (p.channels_last) {
+    other =
+        lane_waste<T>(positions) * (1 + 1.5 * kTransposeCost / p.filters + kTransposeCost / depth);
+  } else {
+    direct *= 1 + (kPlanarCost - 1) / g.w.kernel + 1.5 * kTransposeCost / depth;
+    // Patches are gathered a row of windows at a time, and beyond stride 2 a value at a time.
+    const double gather = (g.w.stride > 2 ? 32 : g.w.stride == 2 ? 14 : 4) + 256.0 / g.w.windows;
+    other = lane_waste<T>(pixels) * (1 + gather * active_lanes<float>() / 16 / p.filters);
+  }
+  if (direct >= other) return false;
+  const DirectConvolution<T> problem{plan_direct(p, all_windows(p.batch, g), most, cost)};
+  solve(out, problem, unit_count(problem), cost);
   return true;
 }
 
@@ -63,17 +137,20 @@ void solve_convolution(const Out& out, Convolution<T> p) {
   if (covers_image && p.groups == 1) {
     return solve_dense<T>(out, {p.x, p.weight, p.bias, p.y, p.batch, p.filters, p.channels * taps});
   }
-  if (try_winograd(out, p, cost)) return;
+  // With few taps, or few that neighbouring windows share, a copy of the data would not pay.
+  if (p.channels_last && p.channels == 1 && p.filters == 1 && p.groups > 1 &&
+      taps <= kStencilTaps && (taps <= 9 || g.w.stride > 1 || g.w.dilate > 1)) {
+    return solve(out, PixelDepthwise<T>{p}, p.batch * pixels, cost, 32);
+  }
+  if (try_winograd(out, p, cost) || try_group_lanes(out, p, cost)) return;
+  if (!p.channels_last && p.channels == 1 && p.filters < 4 && suits_stencil(g)) {
+    return solve(out, PlaneDepthwise<T>{p}, slabs * p.filters * stencil_units_per_plane(g), cost);
+  }
+  if (try_direct(out, p, cost)) return;
   if (p.channels_last) {
-    if (p.channels == 1 && p.filters == 1 && p.groups > 1 && taps <= kStencilTaps) {
-      return solve(out, PixelDepthwise<T>{p}, p.batch * pixels, cost, 32);
-    }
     const Blocking blocking = plan_blocks(p.groups, p.batch * pixels, kDenseBlock, p.filters, cost);
     return solve(out, RowConvolution<T>{p, blocking}, p.groups * blocking.blocks * blocking.parts,
                  cost);
-  }
-  if (p.channels == 1 && p.filters < 4 && suits_stencil(g)) {
-    return solve(out, PlaneDepthwise<T>{p}, slabs * p.filters * stencil_units_per_plane(g), cost);
   }
   const Blocking blocking = plan_blocks(slabs, pixels, kPixelBlock, p.filters, cost);
   solve(out, PatchConvolution<T>{p, blocking}, slabs * blocking.blocks * blocking.parts, cost);

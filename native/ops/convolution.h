@@ -1,6 +1,7 @@
 // What convolution, deconvolution and their gradients take from each other.
 #pragma once
 
+#include "ops/blocking.h"
 #include "ops/filter.h"
 
 namespace opsmith {
@@ -24,6 +25,45 @@ namespace opsmith {
 inline bool suits_stencil(const Window& g) {
   return g.h.dilate <= 64 && span(g.w) / g.w.kernel <= 64 * min(g.w.windows, kStencilWidth) &&
          fits_stencil(g);
+}
+
+// How much longer a product takes if each of its steps reads from another plane of the data.
+inline constexpr double kPlanarCost = 1.2;
+
+// In a box of pixels. Two spare copies, the sums and the weights fit the scratch memory beside it.
+inline constexpr double kMostLaneVectors = kScratchBytes / 64 / 6;
+
+// Whether a group's filters leave more of a vector unused than the groups do.
+template <class T>
+bool suits_group_lanes(const Convolution<T>& p) {
+  const double weights = static_cast<double>(p.channels * p.filters) * tap_count(p.window);
+  const Index lanes = active_lanes<T>();
+  return p.filters < lanes && min(p.groups, lanes) > p.filters && weights <= 16384;
+}
+
+template <class T>
+Direct<T> plan_direct(const Convolution<T>& p, const Box& outputs, Index most, double cost) {
+  // Boxes repeat the copy of the weights, and parts that of the data.
+  const Index least = p.filters > kDirectFilters ? most / 2 : most / 16;
+  const Boxes boxes = plan_boxes(p.groups, outputs, least, most, cost);
+  return {p, boxes, filter_parts(p.groups * box_count(boxes), p.filters, kDirectFilters, cost)};
+}
+
+template <class T>
+Index unit_count(const Direct<T>& p) {
+  return p.groups * box_count(p.boxes) * p.parts;
+}
+
+template <class T>
+GroupLanes<T> plan_group_lanes(const Convolution<T>& p, const Box& outputs, Index most,
+                               double cost) {
+  const Index runs = ceil_div(p.groups, GroupLanes<T>::kGroupsTogether);
+  return {p, plan_boxes(runs, outputs, most / 4, most, cost)};
+}
+
+template <class T>
+Index unit_count(const GroupLanes<T>& p) {
+  return ceil_div(p.groups, p.kGroupsTogether) * box_count(p.boxes);
 }
 
 // Each exists for float and double.

@@ -1,6 +1,7 @@
 #include "kernels/convolution_gradient.h"
 
 #include <cmath>
+#include <utility>
 
 #include "ops/blocking.h"
 #include "ops/convolution.h"
@@ -119,21 +120,44 @@ void solve_weight_gradient(const Out& out, WeightGradient<T> p) {
   });
 }
 
-// Channels first.
+// The kernels take channels first, so this transposes the operands and then the result.
+template <class T>
+void solve_channels_last(const Out& out, WeightGradient<T> p) {
+  const auto transpose = [&](const T* source, Index count, Index rows, Index columns, T* target) {
+    solve(out, Transposition<T>{source, target, rows, columns},
+          count * ceil_div(rows, Transposition<T>::kRowsTogether), 1.0 * count * rows * columns);
+    return target;
+  };
+  const Index channels = p.groups * p.channels, filters = p.groups * p.filters;
+  const Index pixels = image_size(p.window), windows = window_count(p.window),
+              taps = tap_count(p.window);
+  const Buffer x(p.batch * pixels * channels * sizeof(T), "to transpose the data");
+  const Buffer grad(p.batch * windows * filters * sizeof(T), "to transpose the gradient");
+  const Buffer sums(filters * p.channels * taps * sizeof(T), "to sum the gradient");
+  T* const result = std::exchange(p.sums, sums.data<T>());
+  p.x = transpose(p.x, p.batch, pixels, channels, x.data<T>());
+  p.grad = transpose(p.grad, p.batch, windows, filters, grad.data<T>());
+  solve_weight_gradient(out, p);
+  transpose(p.sums, filters, p.channels, taps, result);
+}
+
 void weight_gradient(const Floats& grad, const Floats& data, const Floats& weight,
                      const Option& stride, const Option& dilate, const Option& pad, Index num_group,
-                     Out out) {
+                     std::optional<Layout> layout, Out out) {
   const Bias none;
-  Filter filter(false, data, weight, none, {}, stride, dilate, pad, {}, num_group, {}, {});
+  Filter filter(false, data, weight, none, {}, stride, dilate, pad, {}, num_group, {}, layout);
   check_grad(filter, grad);
   if (weight.size() == 0 || grad.size() == 0) {
     return void(allocate_zeros(out, weight.shape, weight.dtype));
   }
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    solve_weight_gradient<T>(
-        out, {data.data<T>(), grad.data<T>(), allocate<T>(out, weight.shape), data.shape[0],
-              filter.groups, filter.channels, filter.filters, filter.window, 1, 1, 1});
+    (filter.spatial.channels_last
+         ? solve_channels_last<T>
+         : solve_weight_gradient<T>)(out,
+                                     {data.data<T>(), grad.data<T>(),
+                                      allocate<T>(out, weight.shape), data.shape[0], filter.groups,
+                                      filter.channels, filter.filters, filter.window, 1, 1, 1});
   });
 }
 
@@ -142,7 +166,7 @@ const Registration kData =
                                      "stride", "dilate", "pad", "num_group", "layout", "out");
 const Registration kWeight =
     register_function<weight_gradient>("npx.convolution.weight_gradient", "grad", "data", "weight",
-                                       "stride", "dilate", "pad", "num_group", "out");
+                                       "stride", "dilate", "pad", "num_group", "layout", "out");
 
 }  // namespace
 }  // namespace opsmith

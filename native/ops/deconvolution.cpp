@@ -1,8 +1,45 @@
-#include "ops/blocking.h"
 #include "ops/convolution.h"
 
 namespace opsmith {
 namespace {
+
+// At most how many inputs reach a box of `most` outputs.
+double most_inputs_over(const Window& g, Index batch, Index most) {
+  double inputs = 1;
+  for (const WindowAxis& a : {g.w, g.h, g.d, WindowAxis{batch, batch}}) {
+    inputs *= min(ceil_div(clamp(most, 1, a.image) + span(a) - 1, a.stride), a.windows);
+    most /= a.image;
+  }
+  return inputs;
+}
+
+template <class T>
+bool try_group_lanes(const Out& out, const Convolution<T>& p, double cost) {
+  if (!suits_group_lanes(p) || p.channels == 0) return false;
+  if (!p.channels_last && 2 * p.groups < active_lanes<T>()) return false;
+  const Index most = 512;
+  if (most_inputs_over(p.window, p.batch, most) * p.channels > kMostLaneVectors) return false;
+  const LaneDeconvolution<T> problem{
+      plan_group_lanes(p, all_pixels(p.batch, p.window), most, cost)};
+  solve(out, problem, unit_count(problem), cost);
+  return true;
+}
+
+// Compares estimates of the time for each multiply-add.
+template <class T>
+bool prefers_direct(const Convolution<T>& p) {
+  const Window& g = p.window;
+  if (p.channels_last || p.channels == 0) return true;
+  const Index pixels = window_count(g);
+  const double outputs = image_size(g), uses = 1.0 * pixels * tap_count(g) / outputs;
+  const double in_box =
+      std::min(1.0 * p.batch, DirectDeconvolution<T>::kLargestBox / outputs) * pixels;
+  const double direct = lane_waste<T>(p.filters) * (kPlanarCost + 2 * kTransposeCost / in_box +
+                                                    (8 + 2 * kTransposeCost / uses) / p.channels);
+  const double scatter = (g.w.stride > 2 ? 48 : 12) + 256.0 / g.w.windows;
+  return direct < lane_waste<T>(pixels) * (1 + kTransposeCost / min(pixels, kPixelBlock)) +
+                      scatter / p.channels;
+}
 
 template <class T>
 void solve_deconvolution(const Out& out, Convolution<T> p) {
@@ -15,10 +52,23 @@ void solve_deconvolution(const Out& out, Convolution<T> p) {
     return run_on(active_isa, SmallDeconvolution<T>{p}, {});
   }
   // Without channels the data is empty, and its other sizes may be anything.
-  if (p.channels == 0) p.window.d.windows = 0;
+  if (p.channels == 0) p.window.d.windows = p.window.h.windows = p.window.w.windows = 1;
   const double cost = kProductCost<T> * products * (1 + 16.0 / max(p.channels, 1)) + 0.5 * outputs;
-  const Index parts = filter_parts(slabs, p.filters, p.channels_last ? 16 : 1, cost);
-  solve(out, ScatterDeconvolution<T>{p, parts}, slabs * parts, cost);
+  if (try_group_lanes(out, p, cost)) return;
+  if (prefers_direct(p)) {
+    constexpr Index kMost = DirectDeconvolution<T>::kLargestBox;
+    const bool joins_taps =
+        p.channels_last && 2 * p.filters <= active_lanes<T>() &&
+        most_inputs_over(g, p.batch, kMost) <= DirectDeconvolution<T>::kMostInputs;
+    const DirectDeconvolution<T> problem{plan_direct(p, all_pixels(p.batch, g), kMost, cost),
+                                         joins_taps};
+    return solve(out, problem, unit_count(problem), cost);
+  }
+  // Parts repeat the copy of the data, and boxes the blocks on their borders.
+  const Index least = 8 * kPixelBlock * max(image_size(g) / window_count(g), 1);
+  const Boxes boxes = plan_boxes(slabs, all_pixels(1, g), least, image_size(g), cost);
+  const Index parts = filter_parts(slabs * box_count(boxes), p.filters, 1, cost);
+  solve(out, ScatterDeconvolution<T>{p, boxes, parts}, slabs * box_count(boxes) * parts, cost);
 }
 
 void deconvolution(const Floats& data, const Floats& weight, const Bias& bias,

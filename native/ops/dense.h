@@ -1,10 +1,40 @@
+// Choosing among the kernels of a plain matrix product.
 #pragma once
 
 #include "kernels/dense.h"
+#include "kernels/matrix_product.h"
 #include "ops/blocking.h"
 #include "ops/common.h"
 
 namespace opsmith {
+
+template <class T>
+void solve_product(const Out& out, MatrixProduct<T> p, Index batch) {
+  const double outputs = static_cast<double>(batch) * p.rows * p.columns;
+  const double cost =
+      kProductCost<T> * outputs * p.depth * (1 + 6.0 / p.rows) + 0.3 * outputs + 100.0 * batch;
+  const Index threads = threads_for(cost);
+  // For so few rows, b is not worth copying. Streaming sums in shorter blocks, so not a deep one.
+  p.streams = p.rows <= 4 && p.depth <= 8192 && !p.transpose_b;
+  // The packed part of b fills half of a small L2 cache, so a shallow product takes more columns.
+  const Index widest = p.streams ? 2048 : clamp(256 * p.kPackedDepth / p.depth, 256, 2048);
+  p.column_blocks = ceil_div(p.columns, widest);
+  if (batch * p.column_blocks < 4 * threads) {
+    const Index most = ceil_div(p.columns, 2 * p.kColumnsTogether);
+    p.column_blocks = min(round_up(p.column_blocks, threads), max(most, p.column_blocks));
+  }
+  const Index strips = batch * p.column_blocks;
+  p.row_blocks = max(filter_parts(strips, p.rows, 24, cost), ceil_div(p.rows, 2048));
+  solve(out, p, strips * p.row_blocks, cost);
+}
+
+template <class T>
+void solve_thin(const Out& out, const Dense<T>& p, Index batch) {
+  const double small = min(p.rows, p.outputs);
+  const Index large = max(p.rows, p.outputs);
+  const double cost = batch * large * (kProductCost<T> * (small + 2) * p.depth + 6 * small);
+  solve(out, ThinDense<T>{p}, batch * ceil_div(large, ThinDense<T>::kRowsTogether), cost);
+}
 
 template <class T>
 void solve_dense(const Out& out, const Dense<T>& p) {
@@ -12,12 +42,17 @@ void solve_dense(const Out& out, const Dense<T>& p) {
   if (small == 0) return;
   const double products = static_cast<double>(p.rows) * p.outputs * p.depth;
   // A dot product ends in a sum across lanes, which only a long one pays for.
-  // Only the dot products fetch ahead, which counts where the large operand outgrows L2.
-  const bool is_streamed = p.depth >= 256 && large * p.depth * sizeof(T) >= 512 << 10;
-  if (small < (p.depth < 64 ? 4 : is_streamed ? 24 : 14) || products < 512) {
-    constexpr Index kTogether = ThinDense<T>::kRowsTogether;
-    const double cost = kProductCost<T> * (products + 2.0 * large * p.depth) + 6.0 * small * large;
-    return solve(out, ThinDense<T>{p}, ceil_div(large, kTogether), cost);
+  const Index thin = p.depth < 64 ? 4 : max(14, p.depth < 128 ? 0 : active_lanes<T>() * 3 / 2);
+  if (small < thin || products < 512) return solve_thin(out, p, 1);
+  // The lanes run along the rows, which transposes x and y, or along the outputs, which transposes
+  // the weights and passes over y for each block of the depth.
+  const double along_outputs = lane_waste<T>(p.outputs) * (1 + 2 * kTransposeCost / p.rows) +
+                               (p.depth > MatrixProduct<T>::kPackedDepth ? 0.05 : 0);
+  const double along_rows =
+      lane_waste<T>(p.rows) * (1 + kTransposeCost / p.outputs + 2 * kTransposeCost / p.depth);
+  if (along_outputs < along_rows) {
+    return solve_product<T>(
+        out, {p.x, p.weight, p.y, p.rows, p.outputs, p.depth, false, true, p.bias}, 1);
   }
   const double cost = kProductCost<T> * products + 0.5 * small * large;
   const Blocking blocking = plan_blocks(1, p.rows, kDenseBlock, p.outputs, cost);

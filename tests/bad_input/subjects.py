@@ -266,7 +266,7 @@ PACKED_EXTRAS = {
     "runtime.supports_isa": {"isa": "baseline"},
 }
 # Their operands are laid out as channels first, or unpacked, whatever the public call's are.
-_FIRST_CALL_ONLY = ("binary.", "npx.convolution.weight_gradient", "npx.leaky_relu.gamma_gradient")
+_FIRST_CALL_ONLY = ("binary.", "npx.leaky_relu.gamma_gradient")
 
 
 def _packed(name):

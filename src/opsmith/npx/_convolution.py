@@ -118,7 +118,7 @@ def _convolution_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple
         if "data" in wanted:
             gradients["data"] = _data_gradient(grad, data, weight, *geometry, layout, None)
         if "weight" in wanted:
-            gradients["weight"] = _filter_gradient(grad, data, weight, geometry, layout)
+            gradients["weight"] = _weight_gradient(grad, data, weight, *geometry, layout, None)
         return gradients
 
     return convolution(**arguments), backward
@@ -145,7 +145,7 @@ def _deconvolution_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tup
             )
         if "weight" in wanted:
             geometry = [stride, dilate, pad, groups]
-            gradients["weight"] = _filter_gradient(data, grad, weight, geometry, layout)
+            gradients["weight"] = _weight_gradient(data, grad, weight, *geometry, layout, None)
         return gradients
 
     return result, backward
@@ -153,14 +153,3 @@ def _deconvolution_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tup
 
 def _channel_axis(layout: str | None) -> int:
     return -1 if layout and layout.endswith("C") else 1
-
-
-def _filter_gradient(
-    grad: Array, data: Array, weight: Array, geometry: list[Any], layout: str | None
-) -> Array:
-    if _channel_axis(layout) == 1:
-        return _weight_gradient(grad, data, weight, *geometry, None)
-    channels_first = (np.moveaxis(array, -1, 1) for array in (grad, data, weight))
-    return np.ascontiguousarray(
-        np.moveaxis(_weight_gradient(*channels_first, *geometry, None), 1, -1)
-    )
