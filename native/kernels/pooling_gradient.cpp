@@ -28,7 +28,7 @@ struct ToMaximum {
   }
   Vec<T> part(const T* x, Index lanes) {
     const Vec<T> value = load_up_to(x, lanes);
-    const Bits<T> taken = (value == largest) | (value != value) ? left : Bits<T>{};
+    const Bits<T> taken = ((value == largest) | (value != value)) ? left : Bits<T>{};
     left ^= taken;
     return (Vec<T>)taken;
   }

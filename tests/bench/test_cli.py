@@ -112,7 +112,7 @@ def test_list_flags_take_several_values_or_repeat(opsmith_command):
         ("--shape 3x0", "not a shape"),
         ("--shape 3x", "not a shape"),
         ("softmax --shape 10000000x10000000", "GB of memory"),
-        ("softmax --axis 2", "axis 2 is out of range for 2-D data"),
+        ("softmax --shape 4x5 --axis 2", "axis 2 is out of range for 2-D data"),
         ("pooling --axis 0", "takes an axis"),
         ("fully_connected --shape 4x4", "data and weight shapes"),
         ("fully_connected --shape 4x4,4x5", "OUTPUTSxINPUTS"),
