@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 import numpy as np
 from bad_input.spoilers import VAST
+from bad_input.subjects import Accepted
 
 import opsmith
 
@@ -24,10 +25,6 @@ SPARE_BYTES = 2**28
 
 class Interrupted(BaseException):
     """Stands for Ctrl-C."""
-
-
-class Accepted(BaseException):
-    """Raised in place of long work, once the arguments have passed their checks."""
 
 
 def _interrupt(*_):

@@ -5,6 +5,7 @@ import inspect
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from unittest import mock
 
 import numpy as np
 from helpers import normal, positive
@@ -13,6 +14,10 @@ import opsmith
 from opsmith import binary, ffi, kernels, npx
 from opsmith._vjp import differentiable_names
 from opsmith.binary import PackedBits
+
+
+class Accepted(BaseException):
+    """Raised in place of long work, once the arguments have passed their checks."""
 
 
 @dataclass(frozen=True)
@@ -163,12 +168,41 @@ def _kernels():
 
 
 def _runtime():
-    for name in ("get_isa", "get_num_threads", "list_devices", "list_isas"):
+    for name in (
+        "get_include",
+        "get_isa",
+        "get_library",
+        "get_num_threads",
+        "list_devices",
+        "list_isas",
+    ):
         yield _of(opsmith, name)
     yield _of(opsmith, "set_num_threads", n=2)
     yield _of(opsmith, "to_device", array=X, device="cpu")
+
+
+def _ffi():
+    def register(name, function, override):
+        # Nothing leaves the registry, so the names keep to a corner of it.
+        name = f"spoiled.{name}" if isinstance(name, str) else name
+        return ffi.register_function(name, function, override=override)
+
+    def decorate(name, function):
+        return ffi.with_signature(name)(function)
+
+    def stopped_at(target, call):
+        """What follows the checks needs a compiler, and tests/c_interface covers it."""
+        stop = mock.patch(target, mock.Mock(side_effect=Accepted))
+        return replace(call, function=stop(call.function))
+
     yield _of(ffi, "get_function", name="npx.relu")
     yield _of(ffi, "list_functions")
+    loading = _of(ffi, "load_library", path=opsmith.get_library())
+    yield stopped_at("opsmith._native.load_library", loading)
+    yield subject("ffi.register_function", register, name="valid", function=len, override=True)
+    yield subject("ffi.with_signature", decorate, name="npx.relu", function=lambda data, out: None)
+    yield stopped_at("opsmith.ffi._tvm._load_bridge", _of(ffi, "to_tvm_ffi", name="npx.relu"))
+    yield stopped_at("opsmith.ffi._tvm._load_bridge", _of(ffi, "register_with_tvm_ffi"))
 
 
 class BrokenPullbackError(Exception):
@@ -261,6 +295,7 @@ PACKED_EXTRAS = {
     },
     "npx.softmax": {"mask": None, "logarithm": False},
     "runtime.allow_vector_popcount": {"allowed": True},
+    "runtime.cgroup_quota": {"membership": "/proc/self/cgroup", "mount": "/sys/fs/cgroup"},
     "runtime.set_isa": {"isa": "baseline"},
     "runtime.set_num_threads": {"n": 2},
     "runtime.supports_isa": {"isa": "baseline"},
@@ -290,5 +325,5 @@ def _packed(name):
 
 NPX, BINARY = _npx(), list(_binary())
 PACKED_NAMES = ffi.list_functions()
-SUBJECTS = [*NPX, *BINARY, *_kernels(), *_runtime(), *_gradients(), *_autograd()]
+SUBJECTS = [*NPX, *BINARY, *_kernels(), *_runtime(), *_ffi(), *_gradients(), *_autograd()]
 SUBJECTS += [call for name in PACKED_NAMES for call in _packed(name)]

@@ -1,9 +1,10 @@
 """The benchmark's calls refuse bad arguments cleanly. None of them gets as far as a worker."""
 
 import pytest
-from bad_input.attempts import Accepted, find_fault
+from bad_input.attempts import find_fault
 from bad_input.benchmark_subjects import SUBJECTS
 from bad_input.checks import combined_changes
+from bad_input.subjects import Accepted
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

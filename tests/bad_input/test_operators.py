@@ -3,12 +3,13 @@
 import copy
 import importlib
 import inspect
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from bad_input.attempts import find_fault
 from bad_input.checks import combined_changes, single_faults
-from bad_input.subjects import PACKED_NAMES, SUBJECTS, Subject
+from bad_input.subjects import PACKED_NAMES, SUBJECTS, Accepted, Subject
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -44,7 +45,8 @@ def test_every_method_and_packed_function_has_a_sample():
 
 @each_of(SUBJECTS)
 def test_each_spoiled_argument(subject):
-    subject.function(**copy.deepcopy(subject.arguments))
+    with suppress(Accepted):
+        subject.function(**copy.deepcopy(subject.arguments))
     assert single_faults(subject) == []
 
 
