@@ -1,5 +1,6 @@
 """The thread pool: its size, its results, and how it lives with the rest of the process."""
 
+import copy
 import os
 import sys
 import threading
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from bad_input.subjects import SUBJECTS
 from helpers import assert_same, linux_only, normal, planted, positive, run_python
 from samples import LARGE
 
@@ -45,6 +47,16 @@ SPLITS = {
     "pool-last": (npx.pooling, [(1, 99, 97, 19)], {"kernel": 3, "pool_type": "sum", **NHWC}),
 }
 
+PACKED = [each for each in SUBJECTS if each.name.startswith(("packed.npx", "packed.binary"))]
+PARAMETERS = ("weight", "bias", "scale", "gamma", "beta", "mean", "running_mean", "running_var")
+
+
+def with_large_batch(name, value):
+    is_pair = name == "values" and value.ndim == 1
+    if not isinstance(value, np.ndarray) or name in PARAMETERS or is_pair:
+        return value
+    return np.concatenate([value] * 600)
+
 
 def assert_same_bits_at_any_thread_count(compute):
     results = set()
@@ -59,6 +71,17 @@ class TestSameBits:
     @pytest.mark.parametrize("call", LARGE.values(), ids=LARGE)
     def test_every_operator(self, call):
         assert_same_bits_at_any_thread_count(call)
+
+    @pytest.mark.parametrize("subject", PACKED, ids=lambda subject: subject.name)
+    def test_every_packed_function(self, subject):
+        given = {name: with_large_batch(name, value) for name, value in subject.arguments.items()}
+
+        def compute():
+            results = subject.function(**copy.deepcopy(given))
+            listed = results if isinstance(results, tuple) else [results]
+            return np.concatenate([result.ravel().view("uint8") for result in listed])
+
+        assert_same_bits_at_any_thread_count(compute)
 
     @pytest.mark.parametrize("split", SPLITS)
     def test_every_split(self, split, dtype):
