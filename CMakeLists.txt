@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20...4.0)
 project(opsmith LANGUAGES CXX)
 
 option(OPSMITH_EMULATE_AVX512 "Run the AVX-512 sources on AVX2 through SIMDe, for tests" OFF)
+set(OPSMITH_SANITIZE "" CACHE STRING "What -fsanitize= checks, for tests")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(Threads REQUIRED)
@@ -16,6 +17,12 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Fused multiply-adds are explicit, so that a value rounds the same in every loop that computes it.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno -fno-plt)
 include_directories(native src/opsmith/include)
+if(OPSMITH_SANITIZE)
+  # At -O1 the instrumented kernels take nearly twice as long to compile.
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fsanitize=${OPSMITH_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${OPSMITH_SANITIZE})
+endif()
 
 file(GLOB core_sources CONFIGURE_DEPENDS
      native/c/*.cpp native/ffi/*.cpp native/runtime/*.cpp native/ops/*.cpp)
@@ -37,6 +44,10 @@ install(TARGETS opsmith _native DESTINATION opsmith)
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT ${kernel_sources})
   target_compile_options(kernels_${isa} PRIVATE -fno-exceptions ${ARGN})
+  if(OPSMITH_SANITIZE MATCHES address)
+    target_compile_options(kernels_${isa}
+                           PRIVATE -include ${PROJECT_SOURCE_DIR}/tests/sanitizers/masked_access.h)
+  endif()
   target_link_libraries(opsmith PRIVATE kernels_${isa})
 endfunction()
 

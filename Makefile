@@ -4,6 +4,7 @@
 #   make bench ARGS="nn --threads 1"
 
 PYTHON ?= python3
+PYTHONS ?= python3.11 python3.12 python3.13
 TORCH ?= torch==2.13.0
 
 BIN := .venv/bin
@@ -12,7 +13,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet
 EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --editable
 CXX_FILES := $(shell find examples native src tests -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
-.PHONY: test bench docs lint format test-huge test-avx512 test-neon clean
+.PHONY: test bench docs lint format test-huge test-avx512 test-neon test-asan test-tsan wheels clean
 # Two pips must not write to one environment. Ninja still compiles in parallel.
 .NOTPARALLEL:
 
@@ -50,6 +51,14 @@ test-avx512: .venv/.dev
 # Needs Debian, with g++-aarch64-linux-gnu and qemu-user.
 test-neon: .venv/.tools
 	tests/emulation/neon/run.sh $(ARGS)
+
+# These need Linux and GCC.
+test-asan test-tsan: .venv/.dev
+	tests/sanitizers/run.sh $(@:test-%=%) $(ARGS)
+
+wheels: .venv/.tools
+	$(PIP_INSTALL) auditwheel build patchelf
+	tests/build_wheels.sh $(PYTHONS)
 
 clean:
 	rm -rf .venv build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache

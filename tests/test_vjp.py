@@ -151,7 +151,7 @@ def test_an_integer_array_gets_none():
     assert [each is None for each in pullback(result)] == [True, False]
 
 
-@pytest.mark.parametrize("op", [npx.argsort, npx.one_hot, np.exp, len, "softmax", []], ids=str)
+@pytest.mark.parametrize("op", [npx.argsort, npx.one_hot, np.exp, len, "softmax", []])
 def test_an_operator_with_no_gradient(op):
     with pytest.raises(TypeError, match=r"vjp: .* has no gradient"):
         vjp(op, X)

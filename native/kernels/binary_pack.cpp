@@ -98,7 +98,8 @@ template <class S, class T>
 OPSMITH_INLINE Vec<T> pack_lanes(const T* x, Index step, Index count, int width, const T* end) {
   Vec<T> bits{};
   for (Index i = 0; i < count; ++i) {
-    bits |= S::test(load_before(x + i * step, end)) & static_cast<T>(1 << (width - 1 - i));
+    const T bit = static_cast<T>(1 << (width - 1 - i));
+    bits |= S::test(load_before(x + i * step, end)) & bit;
   }
   return bits;
 }

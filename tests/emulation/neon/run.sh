@@ -2,7 +2,7 @@
 # Cross-compiles for arm64 and tests under QEMU. `make test-neon` prepares .venv and runs this.
 set -euo pipefail
 cd "$(dirname "$0")/../../.."
-export PATH=$PWD/.venv/bin:$PATH
+source tests/special_build.sh
 here=$PWD/tests/emulation/neon
 out=$PWD/build/neon
 
@@ -13,19 +13,15 @@ version=$("$here/python" -c "import sysconfig; print(sysconfig.get_python_versio
   numpy pytest hypothesis
 
 # Debian's pyconfig.h includes the real one from the folder above.
-cmake -S . -B "$out/cmake" -G Ninja -DCMAKE_BUILD_TYPE=Release \
-  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+build_package "$out" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
   -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_CXX_FLAGS="-idirafter '$out/root/usr/include'" \
   -DPython_EXECUTABLE="$here/python" -DPython_INCLUDE_DIR="$out/root/usr/include/python$version" \
   -DPython_NumPy_INCLUDE_DIR="$out/wheels/numpy/_core/include"
-cmake --build "$out/cmake"
-rm -rf "$out/package"
-cmake --install "$out/cmake" --prefix "$out/package"
-cp -r src/opsmith "$out/package"
 
 # Left out: what measures the process, which here is QEMU; what needs a compiler or other libraries;
 # and most repeats at two threads.
 "$here/python" -m pytest tests --ignore tests/bench --ignore tests/xbench --ignore tests/devices \
   --ignore tests/kernels --ignore tests/c_interface --ignore tests/binary/test_binary_kernels.py \
   --ignore tests/report_samples.py --ignore tests/test_resnet18.py \
-  --ignore tests/test_memory.py -k "not 2t and (not test_threads or test_every_operator)" "$@"
+  --ignore tests/test_memory.py --ignore tests/test_soak.py --ignore tests/bad_input \
+  -k "not 2t and (not test_threads or test_every_operator)" "$@"

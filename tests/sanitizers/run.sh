@@ -1,0 +1,67 @@
+#!/usr/bin/env bash
+# Tests an instrumented build: `run.sh asan|tsan [PYTEST_ARGUMENT...]`. `make test-asan` and
+# `make test-tsan` prepare .venv and run this. It needs Linux and GCC.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+source tests/special_build.sh
+declare -A all_checks=([asan]=address,undefined,float-cast-overflow [tsan]=thread)
+sanitizer=$1
+arguments=("${@:2}")
+checks=${all_checks[$sanitizer]}
+out=$PWD/build/$sanitizer
+cc=${CC:-cc} cxx=${CXX:-c++}
+
+build_package "$out" -DOPSMITH_SANITIZE="$checks"
+use_package "$out"
+
+# Python does not free everything at exit; tests/test_soak.py looks for leaks instead.
+export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32:malloc_context_size=6
+export UBSAN_OPTIONS=print_stacktrace=1
+export TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1:die_after_fork=0
+export OPSMITH_TEST_SANITIZER=$sanitizer OPSMITH_CACHE_DIR=$out/cache OPENBLAS_NUM_THREADS=1
+# For what the tests compile. User kernels do without UBSan, since their integers wrap by design.
+export CC="env -u LD_PRELOAD $cc" CXX="env -u LD_PRELOAD $cxx -fsanitize=${checks%%,*}"
+export OPSMITH_TEST_CFLAGS="-g1 -fsanitize=$checks -fno-sanitize-recover=all"
+
+# Python is not instrumented, so the runtime must be loaded before it, and must find libstdc++.
+preload="$($cxx -print-file-name="lib$sanitizer.so") $($cxx -print-file-name=libstdc++.so)"
+launch=(env LD_PRELOAD="$preload" "$out/venv/bin/python")
+# Older runtimes cannot place their shadow memory where addresses have more than 28 random bits.
+if setarch -R true 2>/dev/null; then launch=(setarch -R "${launch[@]}"); fi
+
+# A report ends the process, and would be lost if pytest held the file descriptors.
+# The warning is about the huge results that tests ask for on purpose.
+run_pytest() {
+  "${launch[@]}" -m pytest --capture=sys "$@" 2> >(grep -v "Sanitizer failed to allocate" >&2)
+}
+
+# With arguments that select tests, some runs may rightly find none, which is pytest's status 5.
+run() {
+  run_pytest --numprocesses=auto --maxprocesses=4 "$@" "${arguments[@]}" ||
+    (($? == 5 && ${#arguments[@]}))
+}
+
+run_pytest --quiet tests/sanitizers
+
+if [[ $sanitizer == tsan ]]; then
+  # Left out: what counts the process's threads or their time, since TSan has one of its own.
+  run tests/test_{threads,vjp,layer_gradients,layer_gradient_rules,embedding,edges,sort}.py \
+    tests/binary/test_search.py tests/c_interface tests/kernels/test_{process,reduction}.py \
+    -k "(thread or ctrl_c or concurrent or test_program) and not (affinity or sleeps or opencl)"
+  exit
+fi
+
+binding=(tests/bad_input/test_operators.py tests/c_interface tests/test_ffi.py)
+# Python's own allocator would hide an object that is used after its last reference has gone.
+PYTHONMALLOC=malloc run "${binding[@]}" \
+  tests/kernels/test_elementwise.py::test_{lengths_on_every_target,broadcasting,input_layouts} \
+  tests/kernels/test_raw.py::test_{no_stray_write,flat_indices_count_in_c_order} \
+  tests/kernels/test_reduction.py::test_{axes,lengths_around_lanes_tiles_and_segments} \
+  -k "not (opencl or tvm or autograd)"
+
+# Left out: what measures memory, is mostly other libraries' work, or only sums many numbers; and
+# the repeats at one thread.
+others=(tests/{bad_input,bench,chunked,devices,kernels,sanitizers,xbench}
+  tests/test_{digits,memory,minilm,resnet18,soak,threads}.py
+  tests/binary/test_{binary_kernels,semantic_search}.py "${binding[@]}")
+run tests "${others[@]/#/--ignore=}" -k "not (1t or long_sums or more_ones_than)"
