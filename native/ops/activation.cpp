@@ -1,5 +1,6 @@
 #include "kernels/activation.h"
 
+#include "ops/by_rows.h"
 #include "ops/gradients.h"
 
 namespace opsmith {
@@ -60,6 +61,12 @@ void activation_of_type(const Numbers& data, InPlaceOut out) {
   activation(data, kType, out);
 }
 
+void activation_by_rows(const Strided& data, ActivationType type, Out out) {
+  solve_by_rows(data, out, cost_of<char>(type, 1), [&](const auto* x, auto* y) {
+    return Activation<std::remove_pointer_t<decltype(y)>>{x, y, type};
+  });
+}
+
 void activation_gradient(const Floats& data, const Floats& grad, ActivationType type, Out out) {
   check_grad(grad, data.shape);
   with_float_type(data.dtype, [&](auto zero) {
@@ -76,6 +83,8 @@ const Registration kRelu =
     register_function<activation_of_type<ActivationType::kRelu>>("npx.relu", "data", "out");
 const Registration kSigmoid =
     register_function<activation_of_type<ActivationType::kSigmoid>>("npx.sigmoid", "data", "out");
+const Registration kByRows =
+    register_function<activation_by_rows>("npx.activation.by_rows", "data", "act_type", "out");
 const Registration kGradient = register_function<activation_gradient>(
     "npx.activation.gradient", "data", "grad", "act_type", "out");
 

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ops/broadcast.h"
+#include "ops/by_rows.h"
 #include "ops/channels.h"
 
 namespace opsmith {
@@ -20,6 +21,14 @@ constexpr double kSeluAlpha = 1.6732632423543772, kSeluGain = 1.0507009873554805
 struct Curve {
   LeakyCurve kind;
   double slope = 0, gain = 1;
+
+  double cycles_per_byte() const { return kind == LeakyCurve::kLinear ? 0.08 : 0.35; }
+
+  template <class T>
+  LeakyRelu<T> problem(const T* x, T* target) const {
+    return {x,       nullptr, target, kind, static_cast<T>(slope), static_cast<T>(gain),
+            nullptr, nullptr};
+  }
 };
 
 Curve curve_of(LeakyType type, double slope, double lower_bound, double upper_bound) {
@@ -67,15 +76,11 @@ void apply(const Tensor& data, const Tensor* grad, const std::optional<Floats>& 
   if (gamma) list_broadcast_rows(aligned_shape(*gamma, data), data.shape, -1, offsets);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const LeakyRelu<T> problem{data.data<T>(),
-                               grad ? grad->data<T>() : nullptr,
-                               allocate<T>(out, data.shape),
-                               curve.kind,
-                               static_cast<T>(curve.slope),
-                               static_cast<T>(curve.gain),
-                               gamma ? gamma->data<T>() : nullptr,
-                               &offsets};
-    const double cost = (curve.kind == LeakyCurve::kLinear ? 0.08 : 0.35) * sizeof(T) * data.size();
+    LeakyRelu<T> problem = curve.problem(data.data<T>(), allocate<T>(out, data.shape));
+    if (grad) problem.dy = grad->data<T>();
+    if (gamma) problem.slopes = gamma->data<T>();
+    problem.slope_offsets = &offsets;
+    const double cost = curve.cycles_per_byte() * sizeof(T) * data.size();
     solve(out, problem, data.size(), cost, kElementsTogether);
   });
 }
@@ -83,6 +88,14 @@ void apply(const Tensor& data, const Tensor* grad, const std::optional<Floats>& 
 void leaky_relu(const Floats& data, const std::optional<Floats>& gamma, LeakyType type,
                 double slope, double lower_bound, double upper_bound, InPlaceOut out) {
   apply(data, nullptr, gamma, type, curve_of(type, slope, lower_bound, upper_bound), out);
+}
+
+void leaky_relu_by_rows(const Strided& data, LeakyType type, double slope, double lower_bound,
+                        double upper_bound, Out out) {
+  require(type != LeakyType::kPrelu, "act_type 'prelu' needs gamma");
+  const Curve curve = curve_of(type, slope, lower_bound, upper_bound);
+  solve_by_rows(data, out, curve.cycles_per_byte(),
+                [&](const auto* x, auto* y) { return curve.problem(x, y); });
 }
 
 void data_gradient(const Floats& data, const Floats& grad, const std::optional<Floats>& gamma,
@@ -127,6 +140,8 @@ const Registration kDataGradient =
                                      "slope", "lower_bound", "upper_bound", "out");
 const Registration kGammaGradient = register_function<gamma_gradient>(
     "npx.leaky_relu.gamma_gradient", "data", "grad", "gamma", "out");
+const Registration kByRows = register_function<leaky_relu_by_rows>(
+    "npx.leaky_relu.by_rows", "data", "act_type", "slope", "lower_bound", "upper_bound", "out");
 
 }  // namespace
 }  // namespace opsmith

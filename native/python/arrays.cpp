@@ -1,5 +1,7 @@
 #include "python/arrays.h"
 
+#include "python/call.h"
+
 namespace opsmith::python {
 namespace {
 
@@ -18,6 +20,21 @@ void* cast_small(const void* memory, DType from, Index count, Storage& storage) 
   if (from == DType::kInt32) return cast_small<std::int32_t, To>(memory, count, storage);
   if (from == DType::kFloat32) return cast_small<float, To>(memory, count, storage);
   return nullptr;
+}
+
+// Null, with no exception, if NumPy is to make the copy.
+PyObject* copy_natively(PyArrayObject* array, DType dtype) {
+  constexpr Index kWorthIt = 1024;
+  const int type = dtype == DType::kFloat32   ? NPY_FLOAT
+                   : dtype == DType::kFloat64 ? NPY_DOUBLE
+                                              : -1;
+  if (PyArray_TYPE(array) != type || !PyArray_CheckExact(array) || !PyArray_ISBEHAVED_RO(array) ||
+      shape_of(array).product() < kWorthIt) {
+    return nullptr;
+  }
+  static const Function* const contiguous = find_function("runtime.contiguous");
+  PyObject* const arguments[] = {as_object(array), Py_None};
+  return call(*contiguous, arguments);
 }
 
 }  // namespace
@@ -51,9 +68,12 @@ PyArray_Descr* descriptor_of(DType dtype) {
 }
 
 PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Storage& storage) {
-  PyObject* copy = PyArray_FromArray(
-      array, descriptor_of(dtype),
-      NPY_ARRAY_CARRAY | NPY_ARRAY_FORCECAST | NPY_ARRAY_ENSURECOPY | NPY_ARRAY_ENSUREARRAY);
+  PyObject* copy = copy_natively(array, dtype);
+  if (!copy && !PyErr_Occurred()) {
+    copy = PyArray_FromArray(
+        array, descriptor_of(dtype),
+        NPY_ARRAY_CARRAY | NPY_ARRAY_FORCECAST | NPY_ARRAY_ENSURECOPY | NPY_ARRAY_ENSUREARRAY);
+  }
   if (!copy && PyErr_ExceptionMatches(PyExc_MemoryError)) {
     raise(PyExc_MemoryError, "%s: no memory for a contiguous copy of %s, which has %zd elements",
           subject.function, subject.parameter, shape_of(array).product());

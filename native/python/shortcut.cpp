@@ -14,12 +14,15 @@ namespace {
 // Where a parameter goes, if not to a position of the packed function.
 constexpr signed char kIgnored = -1, kPythonOnly = -2;
 constexpr Index kMaxNames = 32;
+// Below this many elements, a copy costs less than the Python that would avoid it.
+constexpr Index kWorthReordering = 16384;
 
 struct Shortcut {
   PyObject ob_base;
   vectorcallfunc vectorcall;
   PyObject *attributes, *weak_references;
   PyObject *fallback, *names, *defaults;  // The last two are tuples, with an entry per parameter.
+  PyObject* reordered;  // None, or what takes the packed arguments if the first is not contiguous.
   const Function* function;
   Index positional, required;
   signed char targets[kMaxNames];
@@ -61,13 +64,24 @@ bool bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* keyw
   PyObject *type, *error, *traceback;
   PyErr_Fetch(&type, &error, &traceback);
   PyErr_NormalizeException(&type, &error, &traceback);
-  if (!PyObject_HasAttrString(type, "_lazy_form")) {
+  // Interned, or each failed call would leave a new string in the cache of type attributes.
+  static PyObject* const kLazyForm = PyUnicode_InternFromString("_lazy_form");
+  if (!kLazyForm || !PyObject_HasAttr(type, kLazyForm)) {
     PyErr_Restore(type, error, traceback);
     return nullptr;
   }
-  const Owned lazy(PyObject_CallMethod(error, "_lazy_form", "O", self));
+  const Owned lazy(PyObject_CallMethodOneArg(error, kLazyForm, self));
   for (PyObject* part : {type, error, traceback}) Py_XDECREF(part);
   return lazy ? PyObject_Vectorcall(lazy.get(), given, flags, keywords) : nullptr;
+}
+
+[[gnu::noinline]] PyObject* call_strided(const Shortcut& s, PyObject* const* packed) {
+  if (s.reordered != Py_None && PyArray_SIZE(as_array(packed[0])) >= kWorthReordering) {
+    PyObject* result = PyObject_Vectorcall(s.reordered, packed, s.function->arity, nullptr);
+    if (result != Py_NotImplemented) return result;
+    Py_DECREF(result);
+  }
+  return call(*s.function, packed);
 }
 
 PyObject* call_shortcut(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
@@ -75,20 +89,23 @@ PyObject* call_shortcut(PyObject* self, PyObject* const* given, size_t flags, Py
   PyObject* packed[kMaxParameters];
   std::memcpy(packed, s.packed_defaults, sizeof packed);
   // Other first arguments may live on a device, which only the Python function handles.
-  PyObject* const result =
-      bind(s, given, PyVectorcall_NARGS(flags), keywords, packed) && PyArray_CheckExact(packed[0])
-          ? call(*s.function, packed)
-          : PyObject_Vectorcall(s.fallback, given, flags, keywords);
+  const bool is_direct =
+      bind(s, given, PyVectorcall_NARGS(flags), keywords, packed) && PyArray_CheckExact(packed[0]);
+  PyObject* const result = !is_direct ? PyObject_Vectorcall(s.fallback, given, flags, keywords)
+                           : PyArray_IS_C_CONTIGUOUS(as_array(packed[0]))
+                               ? call(*s.function, packed)
+                               : call_strided(s, packed);
   return result ? result : retry_lazily(self, given, flags, keywords);
 }
 
-// Shortcut(fallback, packed name, parameter names, defaults, targets, positional, required)
+// Shortcut(fallback, packed name, parameter names, defaults, targets, positional, required,
+// reordered)
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
-  PyObject *fallback, *names, *defaults, *targets;
+  PyObject *fallback, *names, *defaults, *targets, *reordered;
   const char* name;
   Index positional, required;
-  if (!PyArg_ParseTuple(arguments, "OsO!O!Snn", &fallback, &name, &PyTuple_Type, &names,
-                        &PyTuple_Type, &defaults, &targets, &positional, &required)) {
+  if (!PyArg_ParseTuple(arguments, "OsO!O!SnnO", &fallback, &name, &PyTuple_Type, &names,
+                        &PyTuple_Type, &defaults, &targets, &positional, &required, &reordered)) {
     return nullptr;
   }
   const Function* function = find_function(name);
@@ -105,6 +122,7 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
   s.fallback = Py_NewRef(fallback);
   s.names = Py_NewRef(names);
   s.defaults = Py_NewRef(defaults);
+  s.reordered = Py_NewRef(reordered);
   s.function = function;
   s.positional = positional;
   s.required = required;
@@ -119,7 +137,8 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
 
 int traverse(PyObject* self, visitproc visit, void* arg) {
   const Shortcut& s = shortcut_of(self);
-  for (PyObject* member : {s.attributes, s.fallback, s.names, s.defaults}) Py_VISIT(member);
+  for (PyObject* member : {s.attributes, s.fallback, s.names, s.defaults, s.reordered})
+    Py_VISIT(member);
   Py_VISIT(Py_TYPE(self));
   return 0;
 }
@@ -128,7 +147,8 @@ void destroy(PyObject* self) {
   PyObject_GC_UnTrack(self);
   const Shortcut& s = shortcut_of(self);
   if (s.weak_references) PyObject_ClearWeakRefs(self);
-  for (PyObject* member : {s.attributes, s.fallback, s.names, s.defaults}) Py_XDECREF(member);
+  for (PyObject* member : {s.attributes, s.fallback, s.names, s.defaults, s.reordered})
+    Py_XDECREF(member);
   PyTypeObject* type = Py_TYPE(self);
   type->tp_free(self);
   Py_DECREF(type);

@@ -23,6 +23,7 @@ class Shortcut:
         targets: bytes,
         positional: int,
         required: int,
+        reordered: Callable[..., Any] | None,
         /,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...

@@ -1,7 +1,7 @@
 """Skipping the Python frame of an operator, which is a third of the cost of a tiny call."""
 
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any, TypeVar, cast
 
 from opsmith import _native
@@ -13,7 +13,9 @@ _PYTHON_ONLY = 0xFE
 
 
 def shortcut(
-    packed: Callable[..., Any], ignored: tuple[str, ...] = ()
+    packed: Callable[..., Any],
+    ignored: tuple[str, ...] = (),
+    reordered: Callable[..., Any] | None = None,
 ) -> Callable[[_Function], _Function]:
     """Decorate a function that passes its arguments to those of the same names in `packed`.
 
@@ -21,6 +23,7 @@ def shortcut(
     fit its signature, so the errors are Python's own; for one whose first argument is not a plain
     NumPy array; and for one that sets any parameter that `packed` lacks and that is not `ignored`.
     A call that meets a Dask array starts again in the operator's lazy form, if it has one.
+    `reordered`, from `npx._memory_order`, may spare a large first argument its contiguous copy.
     """
 
     def decorate(function: _Function) -> _Function:
@@ -43,6 +46,7 @@ def shortcut(
             bytes(targets.get(name, _PYTHON_ONLY) for name in names),
             code.co_argcount,
             required,
+            partial(reordered, packed) if reordered else None,
         )
         return cast("_Function", update_wrapper(native, function))
 

@@ -296,6 +296,7 @@ PACKED_EXTRAS = {
     "npx.softmax": {"mask": None, "logarithm": False},
     "runtime.allow_vector_popcount": {"allowed": True},
     "runtime.cgroup_quota": {"membership": "/proc/self/cgroup", "mount": "/sys/fs/cgroup"},
+    "runtime.contiguous": {"data": X.T},
     "runtime.set_isa": {"isa": "baseline"},
     "runtime.set_num_threads": {"n": 2},
     "runtime.supports_isa": {"isa": "baseline"},
@@ -314,6 +315,7 @@ def _packed(name):
             result = call.function(**copy.deepcopy(call.arguments))
             known = {**call.arguments, "grad": result, "result": result, "pooled": result}
         known |= {"out": None, **PACKED_EXTRAS.get(family, {})}
+        known |= {"act_type": "elu"} if name == "npx.leaky_relu.by_rows" else {}
         # A new function with no sample is left out here, and a test then asks for one.
         if known.keys() >= parameters.keys():
             arguments = {parameter: known[parameter] for parameter in parameters}

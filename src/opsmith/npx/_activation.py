@@ -9,6 +9,7 @@ from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand
 from opsmith._vjp import Backward, gradient_of
 from opsmith.ffi import get_function
+from opsmith.npx import _memory_order
 
 _activation: Callable[..., Array] = get_function("npx.activation")
 _relu: Callable[..., Array] = get_function("npx.relu")
@@ -19,7 +20,7 @@ _leaky_relu_gradient = get_function("npx.leaky_relu.gradient")
 _gamma_gradient = get_function("npx.leaky_relu.gamma_gradient")
 
 
-@shortcut(_activation)
+@shortcut(_activation, reordered=_memory_order.activation)
 def activation(data: Operand, act_type: str = "relu", *, out: Array | None = None) -> Array:
     """Apply an activation function to every element. NaN stays NaN.
 
@@ -41,7 +42,7 @@ def activation(data: Operand, act_type: str = "relu", *, out: Array | None = Non
     return _activation(data, act_type, out)
 
 
-@shortcut(_relu, ignored=("name",))
+@shortcut(_relu, ignored=("name",), reordered=_memory_order.activation)
 def relu(data: Operand, out: Array | None = None, name: str | None = None) -> Array:
     """Return `max(data, 0)`. Integers keep their dtype, and NaN stays NaN.
 
@@ -56,7 +57,7 @@ def relu(data: Operand, out: Array | None = None, name: str | None = None) -> Ar
     return _relu(data, out)
 
 
-@shortcut(_sigmoid, ignored=("name",))
+@shortcut(_sigmoid, ignored=("name",), reordered=_memory_order.activation)
 def sigmoid(data: Operand, out: Array | None = None, name: str | None = None) -> Array:
     """Return `1 / (1 + exp(-data))`. The arguments are those of `relu`; integers give float64.
 
@@ -66,7 +67,7 @@ def sigmoid(data: Operand, out: Array | None = None, name: str | None = None) ->
     return _sigmoid(data, out)
 
 
-@shortcut(_leaky_relu)
+@shortcut(_leaky_relu, reordered=_memory_order.leaky_relu)
 def leaky_relu(
     data: Operand,
     gamma: Operand | None = None,

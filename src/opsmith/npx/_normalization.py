@@ -11,6 +11,7 @@ from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand
 from opsmith._vjp import Backward, gradient_of
 from opsmith.ffi import get_function
+from opsmith.npx import _memory_order
 from opsmith.npx._affine import affine_gradients
 
 _inference = get_function("npx.batch_norm")
@@ -19,7 +20,11 @@ _inference_gradient = get_function("npx.batch_norm.gradient")
 _training_gradient = get_function("npx.batch_norm.training_gradient")
 
 
-@shortcut(_inference, ignored=("cudnn_off", "min_calib_range", "max_calib_range"))
+@shortcut(
+    _inference,
+    ignored=("cudnn_off", "min_calib_range", "max_calib_range"),
+    reordered=_memory_order.batch_norm,
+)
 def batch_norm(
     x: Operand,
     gamma: Operand,

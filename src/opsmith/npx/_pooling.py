@@ -9,6 +9,7 @@ from opsmith._shortcut import shortcut
 from opsmith._typing import Array, Operand, PerAxis
 from opsmith._vjp import Backward, gradient_of
 from opsmith.ffi import get_function
+from opsmith.npx import _memory_order
 
 _pooling: Callable[..., Array] = get_function("npx.pooling")
 _gradient: Callable[..., Array] = get_function("npx.pooling.gradient")
@@ -18,7 +19,7 @@ _OPTIONS = (
 )  # fmt: skip
 
 
-@shortcut(_pooling, ignored=("cudnn_off",))
+@shortcut(_pooling, ignored=("cudnn_off",), reordered=_memory_order.pooling)
 def pooling(
     data: Operand,
     kernel: PerAxis | None = None,

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 import opsmith
-from opsmith import ffi
 
 from ..call import Call
 from .c_interface import Library, Value, pack
@@ -21,12 +20,12 @@ def reroute(call: Call, route: str) -> Call:
     name = f"npx.{call.function.__name__}"
     bound = inspect.signature(call.function).bind(*call.args, **call.kwargs)
     bound.apply_defaults()
-    parameters = inspect.signature(ffi.get_function(name)).parameters
+    parameters = inspect.signature(opsmith.ffi.get_function(name)).parameters
     return _ROUTES[route](name, [bound.arguments[each] for each in parameters])
 
 
 def _packed(name: str, arguments: list[Any]) -> Call:
-    return Call(ffi.get_function(name), *arguments)
+    return Call(opsmith.ffi.get_function(name), *arguments)
 
 
 def _ctypes(name: str, arguments: list[Any]) -> Call:
@@ -48,7 +47,7 @@ def _ctypes_bare(name: str, arguments: list[Any]) -> Call:
 def _tvm_ffi(name: str, arguments: list[Any]) -> Call:
     """From tvm-ffi's tensors and shapes to its tensor."""
     try:
-        function = ffi.to_tvm_ffi(name)
+        function = opsmith.ffi.to_tvm_ffi(name)
     except (ImportError, RuntimeError) as error:
         raise NotImplementedError(str(error)) from error
     import tvm_ffi
