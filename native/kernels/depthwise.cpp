@@ -25,9 +25,12 @@ template <class T>
   constexpr Index kW = kLanes<T>, kBlock = 512, kLongestShift = 4096, kAhead = 2048 / sizeof(T);
   const Window& g = p.window;
   const Index taps = tap_count(g), pitch = p.groups;
+  // So many channels come before a pixel's first aligned vector, which loads twice as fast.
+  const bool aligns = kVectorBytes == 64 && pitch % kW == 0 && pitch >= 8 * kW;
+  const Index head = aligns ? -reinterpret_cast<std::uintptr_t>(p.x) / sizeof(T) % kW : 0;
   Arena arena(share.scratch);
-  T* weights = arena.take<T>(taps * kBlock);  // (taps, channels)
-  T *zeros = arena.take<T>(kLongestShift + kBlock), *bias = arena.take<T>(kBlock);
+  T* weights = arena.take<T>(taps * kBlock + kW) + kW - head;  // (taps, channels)
+  T *zeros = arena.take<T>(kLongestShift + kBlock), *bias = arena.take<T>(kBlock + kW);
   const T** sources = arena.take<const T*>(taps);
   Index* offsets = arena.take<Index>(taps);
   const Index step = min(g.w.stride, g.w.image) * pitch;
@@ -72,7 +75,8 @@ template <class T>
           store_up_to(p.y + i * pitch + first + c + v * kW, sums[v], lanes);
         }
       };
-      Index c = 0;
+      Index c = min(head, width);
+      if (c) filter(std::integral_constant<int, 1>{}, 0, c);
       for (; c + 8 * kW <= width; c += 8 * kW) filter(std::integral_constant<int, 8>{}, c, kW);
       for (; c + 2 * kW <= width; c += 2 * kW) filter(std::integral_constant<int, 2>{}, c, kW);
       for (; c < width; c += kW) filter(std::integral_constant<int, 1>{}, c, width - c);

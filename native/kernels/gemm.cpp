@@ -128,7 +128,12 @@ void multiply(const Gemm<T>& g) {
 template <class T>
 void multiply_indexed(const IndexedGemm<T>& g) {
   Upcoming<T> upcoming = g.upcoming;
-  for (Index row = 0; row < g.m; row += kMR) multiply_rows<kMR, kNV>(g, row, kMR, 0, upcoming);
+  if (g.n <= kNR<T> / 2) {
+    // A narrow tile leaves registers for more rows, which hide more of each step's latency.
+    for (Index row = 0; row < g.m; row += 8) multiply_rows<8, kNV / 2>(g, row, 8, 0, upcoming);
+  } else {
+    for (Index row = 0; row < g.m; row += kMR) multiply_rows<kMR, kNV>(g, row, kMR, 0, upcoming);
+  }
 }
 
 template void multiply(const Gemm<float>&);

@@ -1,7 +1,7 @@
 // The matrix product under dense layers, convolution, deconvolution and Winograd.
 #pragma once
 
-#include "simd/vector.h"
+#include "kernels/prefetch.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
@@ -11,9 +11,6 @@ constexpr int kMR = 6;
 constexpr int kNV = kRegisters == 32 ? 4 : 2;
 template <class T>
 constexpr Index kNR = kNV * kLanes<T>;
-
-// Into the L2 cache, so that it pushes nothing out of L1.
-OPSMITH_INLINE void prefetch_far(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 // Rows of memory that the caller needs next. A product fetches k values of each while it computes.
 template <class T>

@@ -2,8 +2,8 @@
 // A box of pixels is copied into vectors, whatever the layout, and so are the results copied out.
 #include "kernels/convolution.h"
 #include "kernels/copy.h"
-#include "kernels/gemm.h"
 #include "kernels/patch.h"
+#include "kernels/prefetch.h"
 
 namespace opsmith {
 namespace {
@@ -37,6 +37,7 @@ struct Lanes {
       for (Index i = 0; i < positions; ++i) target[i] = load_up_to(source + i * step, lanes);
     } else {
       for (Index i = 0; i < positions; ++i) {
+        prefetch_rows(source + (i + 4) * step, 0, 1, lanes * channels);
         transpose(source + i * step, channels, lanes, channels, values(target + i), apart * kW,
                   true);
       }
@@ -48,6 +49,7 @@ struct Lanes {
     const Index step = grid.w, lanes = count;
     if (step == 1) {
       for (Index c = 0; c < channels; ++c, source += apart, target += grid.channel) {
+        prefetch_rows(target, channels * grid.channel, lanes, min(positions, 256));
         transpose(values(source), kW, positions, lanes, target, channels * grid.channel);
       }
     } else if (channels == 1) {
@@ -57,6 +59,7 @@ struct Lanes {
       }
     } else {
       for (Index i = 0; i < positions; ++i) {
+        prefetch_rows(target + (i + 4) * step, 0, 1, lanes * channels);
         transpose(values(source + i), apart * kW, channels, lanes, target + i * step, channels);
       }
     }
@@ -281,6 +284,9 @@ void lane_deconvolution(const LaneDeconvolution<T>& p, const Share& share) {
       const V bias = bias_of(p, out, f);
       for (Index i = 0; i < count; ++i) sums[f * count + i] = bias;
     }
+    // Channels-last outputs are far apart, so they are fetched while their sums are computed.
+    const T* output = p.y + out.at(box.n.begin, corner(box)) + kLanes<T> - 1;
+    Index unfetched = out.is_whole_vector() ? volume(box) : 0;
     Point tap{};
     for (Index t = 0; t < taps; ++t, next_tap(g, tap)) {
       const Box windows = windows_reaching(g, box, tap);
@@ -291,6 +297,9 @@ void lane_deconvolution(const LaneDeconvolution<T>& p, const Share& share) {
         for_each_row(windows, [&](Index n, Point window) {
           const V* x = plane + offset(from, n, window);
           V* sum = totals + offset(to, n, point_under(g, window, tap));
+          for (Index j = min(count, unfetched); j > 0; --j, --unfetched, output += out.grid.w) {
+            prefetch_far(output);
+          }
           for (const V* end = x + count; x != end; ++x, sum += step) *sum = fma(weight, *x, *sum);
         });
       }

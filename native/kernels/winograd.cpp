@@ -114,11 +114,7 @@ class Block {
   void fetch_rows(const float* first, Index plane, Index rows, Index pitch, Index width, Index part,
                   Index parts) const {
     if (p_.channels_last) return;
-    for (Index c = part; c < kW; c += parts) {
-      for (Index row = 0; row < rows; ++row) {
-        for (Index i = 0; i < width; i += kLine) prefetch(first + c * plane + row * pitch + i);
-      }
-    }
+    for (Index c = part; c < kW; c += parts) prefetch_rows(first + c * plane, pitch, rows, width);
   }
 
   // Fills inputs_, which is [chunk][point][tile][channel], and too_wide_.
@@ -155,16 +151,18 @@ class Block {
     }
 
     for (Index t = 0; t < strip.count; ++t) {
-      V least = splat(kInfinity<float>), most{};
-      for (Index row = rows.begin; row < rows.end; ++row) {
-        for (Index i = max(t * kTile, columns.begin); i < min(t * kTile + kSide, columns.end);
-             ++i) {
-          const V peak = largest_lane(peaks_[row * width + i]);
-          least = smaller(least, peak);
-          most = larger(most, peak);
+      const auto for_each_peak = [&](auto visit) {
+        const Index first = max(t * kTile, columns.begin), end = min(t * kTile + kSide, columns.end);
+        for (Index row = rows.begin; row < rows.end; ++row) {
+          for (Index i = first; i < end; ++i) visit(peaks_[row * width + i]);
         }
-      }
-      too_wide_[strip.first + t] = most[0] > kPixelRange * least[0];
+      };
+      V most{};
+      for_each_peak([&](V peak) { most = larger(most, peak); });
+      most = largest_lane(most);
+      bool is_even = true;
+      for_each_peak([&](V peak) { is_even &= any(kPixelRange * peak >= most); });
+      too_wide_[strip.first + t] = !is_even;
     }
   }
 
@@ -283,6 +281,7 @@ class Block {
         float* y = p_.y + out_.at(strip.image, filter, (strip.top + row) * w_.windows + strip.left);
         const V* pixels = pixels_ + row * width;
         if (p_.channels_last) {
+          prefetch_rows(y, out_.pixel, columns, lanes);
           for (Index i = 0; i < columns; ++i) store_up_to(y + i * out_.pixel, pixels[i], lanes);
         } else {
           transpose(reinterpret_cast<const float*>(pixels), kW, columns, lanes, y, out_.channel);
