@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from convolutions import check_layouts, check_shape, geometries, operands
-from helpers import LENGTHS, assert_close, assert_same, planted
+from helpers import LENGTHS, assert_close, assert_same, channels_last, check, planted
 from hypothesis import given
 from numpy import inf, nan
 
@@ -114,6 +114,16 @@ def test_depthwise(dtype, stride, multiplier):
 @given(geometry=geometries(conv))
 def test_any_geometry(dtype, geometry):
     check_shape(conv, dtype=dtype, **geometry)
+
+
+def test_depthwise_at_every_alignment(dtype):
+    x, weight, bias = operands(conv, (1, 656, 3, 13), 656, (3, 3), 656, dtype)
+    x, weight, options = channels_last(x), channels_last(weight), {"pad": 1, "num_group": 656}
+    want = check(conv, x, weight, bias, layout="NHWC", **options)
+    for start in range(16):
+        moved = np.empty(x.size + start, dtype)[start:].reshape(x.shape)
+        moved[...] = x
+        assert_same(conv(moved, weight, bias, layout="NHWC", **options), want)
 
 
 def test_kernel_is_not_flipped(dtype):

@@ -39,6 +39,14 @@ LAYERS = {
     "two-filters-1d": ((1, 12, 5001), 2, (5,), {"stride": 2, "pad": 1}),
     "one-filter-1d": ((1, 12, 5001), 1, (7,), {"stride": 3, "dilate": 2}),
     "far-taps": ((1, 3, 17_000), 1, (2,), {"dilate": 16_500}),
+    "one-per-group": ((2, 144, 5, 9), 144, (3, 4), {"stride": 2, "pad": 1, "num_group": 144}),
+    "one-per-group-1d": ((1, 5, 150), 5, (5,), {"stride": 3, "dilate": 2, "num_group": 5}),
+    "one-per-group-3d": (
+        (1, 523, 2, 3, 4),
+        523,
+        (2, 2, 2),
+        {"stride": (2, 1, 3), "num_group": 523},
+    ),
     "narrow-groups": ((2, 51, 13, 14), 34, (3, 3), {"stride": 2, "pad": 1, "num_group": 17}),
 }
 every_layer = pytest.mark.parametrize("layer", LAYERS)

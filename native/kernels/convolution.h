@@ -67,6 +67,12 @@ struct PixelDepthwise : Convolution<T> {
   void run(const Share&) const;
 };
 
+template <class T>
+struct PixelDeconvolution : Convolution<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
 // A filter per vector lane, in either layout. Units are (group, box of the output, part).
 inline constexpr Index kDirectBox = 1024, kDirectFilters = 64;
 

@@ -150,7 +150,8 @@ void transposition(const Transposition<T>& p, const Share& share) {
   const Index blocks = ceil_div(p.rows, p.kRowsTogether);
   for (Index unit = share.begin; unit < share.end; ++unit) {
     const Index matrix = unit / blocks * p.rows * p.columns, row = unit % blocks * p.kRowsTogether;
-    prefetch_rows(p.target + matrix + row, p.rows, min(p.columns, 256), min(p.kRowsTogether, p.rows - row));
+    prefetch_rows(p.target + matrix + row, p.rows, min(p.columns, 256),
+                  min(p.kRowsTogether, p.rows - row));
     transpose(p.source + matrix + row * p.columns, p.columns, min(p.kRowsTogether, p.rows - row),
               p.columns, p.target + matrix + row, p.rows);
   }

@@ -20,29 +20,87 @@ void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
   });
 }
 
+// Up to kBlock channels of channels-last data, for one output pixel after another.
+template <class T>
+class PixelFilter {
+ public:
+  static constexpr Index kW = kLanes<T>, kBlock = 512;
+
+  // A product in a pixel's sum.
+  struct Term {
+    const T *source, *weights;
+  };
+
+  PixelFilter(const Convolution<T>& p, Index first, Arena arena)
+      : width_(min(kBlock, p.groups - first)),
+        stride_(round_up(width_, kW)),
+        // So many channels come before a pixel's first aligned vector, which loads twice as fast.
+        head_(kVectorBytes == 64 && p.groups % kW == 0 && width_ >= 8 * kW
+                  ? -reinterpret_cast<std::uintptr_t>(p.x) / sizeof(T) % kW
+                  : 0),
+        weights_(arena.take<T>(tap_count(p.window) * stride_ + kW) + kW - head_),
+        bias_(arena.take<T>(kBlock + kW)) {
+    const Index taps = tap_count(p.window);
+    transpose(p.weight + first * taps, taps, width_, taps, weights_, stride_, true);
+    p.bias ? copy(p.bias + first, width_, bias_) : fill<T>(bias_, width_, 0);
+    fill<T>(bias_ + width_, kW, 0);
+  }
+
+  const T* weights(Index tap) const { return weights_ + tap * stride_; }
+
+  // Sums the terms, whose sources lie `shift` further on.
+  OPSMITH_INLINE void apply(const Term* terms, Index count, Index shift, T* y) const {
+    const T* const newest = count ? terms[count - 1].source + shift : y;
+    const auto filter = [&](auto vectors, Index c, Index lanes) {
+      constexpr int kVectors = decltype(vectors)::value;
+      constexpr Index kAhead = 2048 / sizeof(T);
+      Vec<T> sums[kVectors];
+      OPSMITH_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        sums[v] = load(bias_ + c + v * kW);
+        if (v * kVectorBytes % 64) continue;
+        prefetch(newest + c + v * kW + kAhead);
+        prefetch(y + c + v * kW + kAhead);
+      }
+      for (const Term* term = terms; term != terms + count; ++term) {
+        const T *weights = term->weights + c, *source = term->source + shift + c;
+        OPSMITH_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          sums[v] = fma(load(weights + v * kW), load_up_to(source + v * kW, lanes), sums[v]);
+        }
+      }
+      OPSMITH_UNROLL
+      for (int v = 0; v < kVectors; ++v) store_up_to(y + c + v * kW, sums[v], lanes);
+    };
+    Index c = head_;
+    if (c) filter(std::integral_constant<int, 1>{}, 0, c);
+    for (; c + 8 * kW <= width_; c += 8 * kW) filter(std::integral_constant<int, 8>{}, c, kW);
+    for (; c + 2 * kW <= width_; c += 2 * kW) filter(std::integral_constant<int, 2>{}, c, kW);
+    for (; c < width_; c += kW) filter(std::integral_constant<int, 1>{}, c, width_ - c);
+  }
+
+ private:
+  const Index width_, stride_, head_;
+  T *const weights_, *const bias_;  // The weights are (taps, channels).
+};
+
 template <class T>
 [[gnu::flatten]] void pixel_depthwise(const PixelDepthwise<T>& p, const Share& share) {
-  constexpr Index kW = kLanes<T>, kBlock = 512, kLongestShift = 4096, kAhead = 2048 / sizeof(T);
+  using Filter = PixelFilter<T>;
+  constexpr Index kLongestShift = 4096;
   const Window& g = p.window;
-  const Index taps = tap_count(g), pitch = p.groups;
-  // So many channels come before a pixel's first aligned vector, which loads twice as fast.
-  const bool aligns = kVectorBytes == 64 && pitch % kW == 0 && pitch >= 8 * kW;
-  const Index head = aligns ? -reinterpret_cast<std::uintptr_t>(p.x) / sizeof(T) % kW : 0;
-  Arena arena(share.scratch);
-  T* weights = arena.take<T>(taps * kBlock + kW) + kW - head;  // (taps, channels)
-  T *zeros = arena.take<T>(kLongestShift + kBlock), *bias = arena.take<T>(kBlock + kW);
-  const T** sources = arena.take<const T*>(taps);
-  Index* offsets = arena.take<Index>(taps);
-  const Index step = min(g.w.stride, g.w.image) * pitch;
+  const Index taps = tap_count(g), pitch = p.groups, step = min(g.w.stride, g.w.image) * pitch;
   const Range inner =
       inside(position(g.w, 0, 0), g.w.stride, g.w.image - span(g.w) + 1, g.w.windows);
-  fill<T>(zeros,
-          min(kLongestShift, (min(g.w.windows, kLongestShift) - 1) * step) + min(kBlock, pitch), 0);
+  Arena arena(share.scratch);
+  T* zeros = arena.take<T>(kLongestShift + Filter::kBlock);
+  auto* terms = arena.take<typename Filter::Term>(taps);
+  Index* offsets = arena.take<Index>(taps);
+  const Index longest = min(kLongestShift, (min(g.w.windows, kLongestShift) - 1) * step);
+  fill<T>(zeros, longest + min(Filter::kBlock, pitch), 0);
 
-  for (Index first = 0; first < pitch; first += kBlock) {
-    const Index width = min(kBlock, pitch - first), stride = round_up(width, kW);
-    transpose(p.weight + first * taps, taps, width, taps, weights, stride, true);
-    gather_row<T>(p.bias ? p.bias + first : zeros, 1, {0, width}, width, 0, bias);
+  for (Index first = 0; first < pitch; first += Filter::kBlock) {
+    const Filter filter(p, first, arena);
     Point window = nth_window(g, share.begin % window_count(g));
     for (Index i = share.begin, shift = kLongestShift; i < share.end; ++i, next_window(g, window)) {
       // Away from a row's ends, a window sees what the last one saw, a step further on.
@@ -50,36 +108,68 @@ template <class T>
       if (window.w <= inner.begin || window.w >= inner.end || shift > kLongestShift) {
         const T* image = p.x + i / window_count(g) * image_size(g) * pitch + first;
         locate_taps(g, window, pitch, offsets);
-        for (Index t = 0; t < taps; ++t) sources[t] = offsets[t] < 0 ? zeros : image + offsets[t];
+        for (Index t = 0; t < taps; ++t) {
+          terms[t] = {offsets[t] < 0 ? zeros : image + offsets[t], filter.weights(t)};
+        }
         shift = 0;
       }
-      const auto filter = [&](auto count, Index c, Index lanes) {
-        constexpr int kVectors = decltype(count)::value;
-        Vec<T> sums[kVectors];
-        OPSMITH_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          sums[v] = load(bias + c + v * kW);
-          if (v * kVectorBytes % 64) continue;
-          prefetch(sources[taps - 1] + shift + c + v * kW + kAhead);
-          prefetch(p.y + i * pitch + first + c + v * kW + kAhead);
+      filter.apply(terms, taps, shift, p.y + i * pitch + first);
+    }
+  }
+}
+
+// The window that puts a tap on a pixel, or -1.
+Index window_reaching(const WindowAxis& a, Index pixel, Index tap) {
+  const Index distance = pixel - position(a, 0, tap), window = distance / a.stride;
+  return distance >= 0 && distance % a.stride == 0 && window < a.windows ? window : -1;
+}
+
+// Pixels a stride apart in a row take the same taps from neighbouring inputs, so those go in turn.
+template <class T>
+[[gnu::flatten]] void pixel_deconvolution(const PixelDeconvolution<T>& p, const Share& share) {
+  using Filter = PixelFilter<T>;
+  const Window& g = p.window;
+  const Index pitch = p.groups, step = min(g.w.stride, g.w.image);
+  // The pixels whose taps all come from within a row of the input.
+  const Range inner{position(g.w, 0, g.w.kernel - 1), position(g.w, g.w.windows - 1, 0) + 1};
+  Arena arena(share.scratch);
+  auto* terms = arena.take<typename Filter::Term>(tap_count(g));
+  const auto locate = [&](const Filter& filter, const T* image, Point at) {
+    Index count = 0;
+    for (Index i = 0; i < g.d.kernel; ++i) {
+      const Index d = window_reaching(g.d, at.d, i);
+      for (Index j = 0; d >= 0 && j < g.h.kernel; ++j) {
+        const Index h = window_reaching(g.h, at.h, j);
+        for (Index k = 0; h >= 0 && k < g.w.kernel; ++k) {
+          const Index w = window_reaching(g.w, at.w, k);
+          if (w < 0) continue;
+          terms[count++] = {image + ((d * g.h.windows + h) * g.w.windows + w) * pitch,
+                            filter.weights((i * g.h.kernel + j) * g.w.kernel + k)};
         }
-        for (Index t = 0; t < taps; ++t) {
-          OPSMITH_UNROLL
-          for (int v = 0; v < kVectors; ++v) {
-            sums[v] = fma(load(weights + t * stride + c + v * kW),
-                          load_up_to(sources[t] + shift + c + v * kW, lanes), sums[v]);
+      }
+    }
+    return count;
+  };
+
+  for (Index first = 0; first < pitch; first += Filter::kBlock) {
+    const Filter filter(p, first, arena);
+    for (Index unit = share.begin; unit < share.end;) {
+      // At most 64 pixels of each phase at a time, so that they meet in the cache.
+      const Index row = unit / g.w.image, left = unit % g.w.image;
+      const Index right = min(left + min(share.end - unit, 64 * step), g.w.image);
+      const T* image = p.x + row / (g.d.image * g.h.image) * window_count(g) * pitch + first;
+      Point at{row / g.h.image % g.d.image, row % g.h.image, 0};
+      for (Index start = left; start < min(left + step, right); ++start) {
+        Index count = 0, shift = 0;
+        for (at.w = start; at.w < right; at.w += step, shift += pitch) {
+          if (at.w == start || at.w - step < inner.begin || at.w >= inner.end) {
+            count = locate(filter, image, at);
+            shift = 0;
           }
+          filter.apply(terms, count, shift, p.y + (row * g.w.image + at.w) * pitch + first);
         }
-        OPSMITH_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          store_up_to(p.y + i * pitch + first + c + v * kW, sums[v], lanes);
-        }
-      };
-      Index c = min(head, width);
-      if (c) filter(std::integral_constant<int, 1>{}, 0, c);
-      for (; c + 8 * kW <= width; c += 8 * kW) filter(std::integral_constant<int, 8>{}, c, kW);
-      for (; c + 2 * kW <= width; c += 2 * kW) filter(std::integral_constant<int, 2>{}, c, kW);
-      for (; c < width; c += kW) filter(std::integral_constant<int, 1>{}, c, width - c);
+      }
+      unit += right - left;
     }
   }
 }
@@ -88,5 +178,6 @@ template <class T>
 
 OPSMITH_KERNEL(PlaneDepthwise, plane_depthwise);
 OPSMITH_KERNEL(PixelDepthwise, pixel_depthwise);
+OPSMITH_KERNEL(PixelDeconvolution, pixel_deconvolution);
 
 }  // namespace opsmith

@@ -118,7 +118,8 @@ void direct_convolution(const DirectConvolution<T>& p, const Share& share) {
           // After the last weights, the pixels of the next box.
           const Box real = overlap(seen, in.box);
           const Index next = volume(real) ? flat_range(real, in.box).end * in.w : 0;
-          product.upcoming = {p.x + next, length, min(volume(real) * in.w, p.batch * in.n - next) / length};
+          product.upcoming = {p.x + next, length,
+                              min(volume(real) * in.w, p.batch * in.n - next) / length};
         }
         if (!p.channels_last) product.c = sums, product.c_stride = product.n = padded_width;
         if (p.channels_last || !is_last) {

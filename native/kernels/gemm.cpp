@@ -5,7 +5,7 @@ inline namespace OPSMITH_ISA {
 namespace {
 
 // One register tile at (row, column). Only its last vector may be partial. Meanwhile it fetches
-// k values from each of kMR rows that lie `fetch_stride` apart.
+// k values from each of kMR rows that lie `fetch_stride` apart, unless `fetch` is null.
 template <int kRows, int kVectors, template <class> class Product, class T>
 OPSMITH_INLINE void multiply_tile(const Product<T>& g, Index row, Index column, const T* fetch,
                                   Index fetch_stride) {
@@ -56,7 +56,7 @@ OPSMITH_INLINE void multiply_tile(const Product<T>& g, Index row, Index column, 
     b += b_stride;
   };
   Index k = 0;
-  for (; k + kLine <= depth; k += kLine) {
+  for (; fetch && k + kLine <= depth; k += kLine) {
     const T* line = fetch + k;
     OPSMITH_UNROLL
     for (int i = 0; i < kMR; ++i, line += fetch_stride) {
@@ -66,6 +66,7 @@ OPSMITH_INLINE void multiply_tile(const Product<T>& g, Index row, Index column, 
 #pragma GCC unroll 4
     for (Index i = 0; i < kLine; ++i) step(k + i);
   }
+#pragma GCC unroll 4
   for (; k < depth; ++k) step(k);
 
   const Index last_lanes = g.n - column - (kVectors - 1) * kW;
@@ -96,13 +97,13 @@ template <int kRows, int kVectors, template <class> class Product, class T>
     if (rows < kRows) return multiply_rows<kRows - 1, kNV>(g, row, rows, column, upcoming);
   }
   for (; g.n - column > (kVectors - 1) * kLanes<T>; column += kNR<T>) {
-    // With nothing else to fetch, the next rows of A, and after the last of those what is at hand.
-    const T* fetch = g.b;
+    // With nothing else to fetch, the first tile fetches the next rows of A.
+    const T* fetch = nullptr;
     Index stride = 0;
     if (upcoming.count > 0) {
       fetch = upcoming.first, stride = upcoming.stride;
       upcoming = {fetch + kMR * stride, stride, upcoming.count - kMR};
-    } else if (!kIsIndexed && row + kRows < g.m) {
+    } else if (!kIsIndexed && column == 0 && row + kRows < g.m) {
       fetch = g.a + (row + kRows) * g.a_stride, stride = g.a_stride;
     }
     multiply_tile<kRows, kVectors>(g, row, column, fetch, stride);

@@ -284,9 +284,6 @@ void lane_deconvolution(const LaneDeconvolution<T>& p, const Share& share) {
       const V bias = bias_of(p, out, f);
       for (Index i = 0; i < count; ++i) sums[f * count + i] = bias;
     }
-    // Channels-last outputs are far apart, so they are fetched while their sums are computed.
-    const T* output = p.y + out.at(box.n.begin, corner(box)) + kLanes<T> - 1;
-    Index unfetched = out.is_whole_vector() ? volume(box) : 0;
     Point tap{};
     for (Index t = 0; t < taps; ++t, next_tap(g, tap)) {
       const Box windows = windows_reaching(g, box, tap);
@@ -297,9 +294,6 @@ void lane_deconvolution(const LaneDeconvolution<T>& p, const Share& share) {
         for_each_row(windows, [&](Index n, Point window) {
           const V* x = plane + offset(from, n, window);
           V* sum = totals + offset(to, n, point_under(g, window, tap));
-          for (Index j = min(count, unfetched); j > 0; --j, --unfetched, output += out.grid.w) {
-            prefetch_far(output);
-          }
           for (const V* end = x + count; x != end; ++x, sum += step) *sum = fma(weight, *x, *sum);
         });
       }

@@ -152,7 +152,8 @@ class Block {
 
     for (Index t = 0; t < strip.count; ++t) {
       const auto for_each_peak = [&](auto visit) {
-        const Index first = max(t * kTile, columns.begin), end = min(t * kTile + kSide, columns.end);
+        const Index first = max(t * kTile, columns.begin),
+                    end = min(t * kTile + kSide, columns.end);
         for (Index row = rows.begin; row < rows.end; ++row) {
           for (Index i = first; i < end; ++i) visit(peaks_[row * width + i]);
         }

@@ -138,8 +138,7 @@ void solve_convolution(const Out& out, Convolution<T> p) {
     return solve_dense<T>(out, {p.x, p.weight, p.bias, p.y, p.batch, p.filters, p.channels * taps});
   }
   // With few taps, or few that neighbouring windows share, a copy of the data would not pay.
-  if (p.channels_last && p.channels == 1 && p.filters == 1 && p.groups > 1 &&
-      taps <= kStencilTaps && (taps <= 9 || g.w.stride > 1 || g.w.dilate > 1)) {
+  if (suits_pixel_depthwise(p) && (taps <= 9 || g.w.stride > 1 || g.w.dilate > 1)) {
     return solve(out, PixelDepthwise<T>{p}, p.batch * pixels, cost, 32);
   }
   if (try_winograd(out, p, cost) || try_group_lanes(out, p, cost)) return;

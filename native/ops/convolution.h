@@ -33,6 +33,13 @@ inline constexpr double kPlanarCost = 1.2;
 // In a box of pixels. Two spare copies, the sums and the weights fit the scratch memory beside it.
 inline constexpr double kMostLaneVectors = kScratchBytes / 64 / 6;
 
+// Whether an output pixel's channels can be computed side by side, straight from the data.
+template <class T>
+bool suits_pixel_depthwise(const Convolution<T>& p) {
+  return p.channels_last && p.channels == 1 && p.filters == 1 && p.groups > 1 &&
+         tap_count(p.window) <= kStencilTaps;
+}
+
 // Whether a group's filters leave more of a vector unused than the groups do.
 template <class T>
 bool suits_group_lanes(const Convolution<T>& p) {

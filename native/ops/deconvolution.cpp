@@ -54,6 +54,8 @@ void solve_deconvolution(const Out& out, Convolution<T> p) {
   // Without channels the data is empty, and its other sizes may be anything.
   if (p.channels == 0) p.window.d.windows = p.window.h.windows = p.window.w.windows = 1;
   const double cost = kProductCost<T> * products * (1 + 16.0 / max(p.channels, 1)) + 0.5 * outputs;
+  if (suits_pixel_depthwise(p))
+    return solve(out, PixelDeconvolution<T>{p}, p.batch * image_size(g), cost, 32);
   if (try_group_lanes(out, p, cost)) return;
   if (prefers_direct(p)) {
     constexpr Index kMost = DirectDeconvolution<T>::kLargestBox;

@@ -42,8 +42,10 @@ void solve_dense(const Out& out, const Dense<T>& p) {
   if (small == 0) return;
   const double products = static_cast<double>(p.rows) * p.outputs * p.depth;
   // A dot product ends in a sum across lanes, which only a long one pays for.
-  const Index thin = p.depth < 64 ? 4 : max(14, p.depth < 128 ? 0 : active_lanes<T>() * 3 / 2);
-  if (small < thin || products < 512) return solve_thin(out, p, 1);
+  const bool wastes_lanes = small < 24 && 4 * small < 3 * round_up(small, 2 * active_lanes<T>());
+  if (small < (p.depth < 64 ? 4 : 14) || (p.depth >= 128 && wastes_lanes) || products < 512) {
+    return solve_thin(out, p, 1);
+  }
   // The lanes run along the rows, which transposes x and y, or along the outputs, which transposes
   // the weights and passes over y for each block of the depth.
   const double along_outputs = lane_waste<T>(p.outputs) * (1 + 2 * kTransposeCost / p.rows) +
