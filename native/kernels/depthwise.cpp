@@ -32,7 +32,8 @@ class PixelFilter {
   };
 
   PixelFilter(const Convolution<T>& p, Index first, Arena arena)
-      : width_(min(kBlock, p.groups - first)),
+      : pitch_(p.groups),
+        width_(min(kBlock, p.groups - first)),
         stride_(round_up(width_, kW)),
         // So many channels come before a pixel's first aligned vector, which loads twice as fast.
         head_(kVectorBytes == 64 && p.groups % kW == 0 && width_ >= 8 * kW
@@ -48,39 +49,49 @@ class PixelFilter {
 
   const T* weights(Index tap) const { return weights_ + tap * stride_; }
 
-  // Sums the terms, whose sources lie `shift` further on.
-  OPSMITH_INLINE void apply(const Term* terms, Index count, Index shift, T* y) const {
+  // Sums the terms, whose sources lie `shift` further on, and a `step` more for each next pixel.
+  template <int kPixels>
+  OPSMITH_INLINE void apply(const Term* terms, Index count, Index shift, Index step, T* y) const {
     const T* const newest = count ? terms[count - 1].source + shift : y;
+    const Index pitch = pitch_;
     const auto filter = [&](auto vectors, Index c, Index lanes) {
       constexpr int kVectors = decltype(vectors)::value;
       constexpr Index kAhead = 2048 / sizeof(T);
-      Vec<T> sums[kVectors];
+      Vec<T> sums[kPixels * kVectors];
       OPSMITH_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        sums[v] = load(bias_ + c + v * kW);
-        if (v * kVectorBytes % 64) continue;
-        prefetch(newest + c + v * kW + kAhead);
-        prefetch(y + c + v * kW + kAhead);
+      for (int i = 0; i < kPixels * kVectors; ++i) {
+        const Index at = c + i % kVectors * kW;
+        sums[i] = load(bias_ + at);
+        if (i % kVectors * kVectorBytes % 64) continue;
+        prefetch(newest + i / kVectors * step + at + kAhead);
+        prefetch(y + i / kVectors * pitch + at + kAhead);
       }
       for (const Term* term = terms; term != terms + count; ++term) {
         const T *weights = term->weights + c, *source = term->source + shift + c;
+        asm("" : "+r"(weights), "+r"(source));  // Two pointers, not an offset for each vector.
         OPSMITH_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          sums[v] = fma(load(weights + v * kW), load_up_to(source + v * kW, lanes), sums[v]);
+        for (int i = 0; i < kPixels * kVectors; ++i) {
+          const Index at = i % kVectors * kW;
+          sums[i] = fma(load(weights + at), load_up_to(source + i / kVectors * step + at, lanes),
+                        sums[i]);
         }
       }
       OPSMITH_UNROLL
-      for (int v = 0; v < kVectors; ++v) store_up_to(y + c + v * kW, sums[v], lanes);
+      for (int i = 0; i < kPixels * kVectors; ++i) {
+        store_up_to(y + i / kVectors * pitch + c + i % kVectors * kW, sums[i], lanes);
+      }
     };
     Index c = head_;
     if (c) filter(std::integral_constant<int, 1>{}, 0, c);
-    for (; c + 8 * kW <= width_; c += 8 * kW) filter(std::integral_constant<int, 8>{}, c, kW);
+    if constexpr (kPixels == 1) {
+      for (; c + 8 * kW <= width_; c += 8 * kW) filter(std::integral_constant<int, 8>{}, c, kW);
+    }
     for (; c + 2 * kW <= width_; c += 2 * kW) filter(std::integral_constant<int, 2>{}, c, kW);
     for (; c < width_; c += kW) filter(std::integral_constant<int, 1>{}, c, width_ - c);
   }
 
  private:
-  const Index width_, stride_, head_;
+  const Index pitch_, width_, stride_, head_;
   T *const weights_, *const bias_;  // The weights are (taps, channels).
 };
 
@@ -113,7 +124,15 @@ template <class T>
         }
         shift = 0;
       }
-      filter.apply(terms, taps, shift, p.y + i * pitch + first);
+      T* const y = p.y + i * pitch + first;
+      constexpr Index kMore = 3;  // Pixels that share each load of the weights.
+      if (window.w >= inner.begin && window.w + kMore < inner.end && i + kMore < share.end &&
+          shift + kMore * step <= kLongestShift) {
+        filter.template apply<1 + kMore>(terms, taps, shift, step, y);
+        i += kMore, window.w += kMore, shift += kMore * step;
+      } else {
+        filter.template apply<1>(terms, taps, shift, step, y);
+      }
     }
   }
 }
@@ -166,7 +185,8 @@ template <class T>
             count = locate(filter, image, at);
             shift = 0;
           }
-          filter.apply(terms, count, shift, p.y + (row * g.w.image + at.w) * pitch + first);
+          filter.template apply<1>(terms, count, shift, 0,
+                                   p.y + (row * g.w.image + at.w) * pitch + first);
         }
       }
       unit += right - left;
