@@ -61,7 +61,7 @@ PYTHONMALLOC=malloc run "${binding[@]}" \
 
 # Left out: what measures memory, is mostly other libraries' work, or only sums many numbers; and
 # the repeats at one thread.
-others=(tests/{bad_input,bench,chunked,devices,kernels,sanitizers,xbench}
+others=(tests/{bad_input,bench,chunked,devices,kernels,manual,sanitizers,xbench}
   tests/test_{digits,memory,minilm,resnet18,soak,threads}.py
   tests/binary/test_{binary_kernels,semantic_search}.py "${binding[@]}")
 run tests "${others[@]/#/--ignore=}" -k "not (1t or long_sums or more_ones_than)"
