@@ -286,3 +286,10 @@ def test_ctrl_c(call, threads):
         OPSMITH_NUM_THREADS=threads,
     )
     assert printed == "[999999]"
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_nan_with_every_bit_set_is_last(every_isa, dtype, descending):
+    x = np.tile(np.array([-1, 0], f"i{np.dtype(dtype).itemsize}").view(dtype), 20)
+    x[2::4] = np.abs(x[0])
+    assert_same(npx.argsort(x, descending=descending), np.r_[1:40:2, 0:40:2])

@@ -39,7 +39,9 @@ OPSMITH_INLINE void encode_each(KeyCode<Key> code, Key* keys, Index count, Fetch
   for (Index i = 0; i < count; i += kLanes<Key>) {
     const V raw = fetch(i), size = raw & ~code.sign;
     const V negate = (raw == size) ^ ~code.flip;
-    store(keys + i, size > code.infinity ? nan_key : (size ^ negate) - negate);
+    // Unsigned, since the largest NaN overflows before it is replaced.
+    const V key = (V)((Vec<Unsigned<Key>>)(size ^ negate) - (Vec<Unsigned<Key>>)negate);
+    store(keys + i, size > code.infinity ? nan_key : key);
   }
 }
 
