@@ -18,6 +18,7 @@ use_package "$out"
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32:malloc_context_size=6
 export UBSAN_OPTIONS=print_stacktrace=1
 export TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1:die_after_fork=0
+TSAN_OPTIONS+=":suppressions='$PWD/tests/sanitizers/tsan.supp'"
 export OPSMITH_TEST_SANITIZER=$sanitizer OPSMITH_CACHE_DIR=$out/cache OPENBLAS_NUM_THREADS=1
 # For what the tests compile. User kernels do without UBSan, since their integers wrap by design.
 export CC="env -u LD_PRELOAD $cc" CXX="env -u LD_PRELOAD $cxx -fsanitize=${checks%%,*}"
@@ -29,10 +30,14 @@ launch=(env LD_PRELOAD="$preload" "$out/venv/bin/python")
 # Older runtimes cannot place their shadow memory where addresses have more than 28 random bits.
 if setarch -R true 2>/dev/null; then launch=(setarch -R "${launch[@]}"); fi
 
-# A report ends the process, and would be lost if pytest held the file descriptors.
-# The warning is about the huge results that tests ask for on purpose.
+# A report ends the process, and would be lost if pytest held the file descriptors. One that comes as
+# a worker exits fails no test, so the output is read too. Tests ask for huge results on purpose.
 run_pytest() {
-  "${launch[@]}" -m pytest --capture=sys "$@" 2> >(grep -v "Sanitizer failed to allocate" >&2)
+  "${launch[@]}" -m pytest --capture=sys "$@" 2>&1 | awk '
+    sub(/==[0-9]+==WARNING: .*Sanitizer failed to allocate.*/, "") { printf "%s", $0; next }
+    /SUMMARY: .*Sanitizer|: runtime error: / { reported = 1 }
+    { print; fflush() }
+    END { exit reported }'
 }
 
 # With arguments that select tests, some runs may rightly find none, which is pytest's status 5.
@@ -44,10 +49,12 @@ run() {
 run_pytest --quiet tests/sanitizers
 
 if [[ $sanitizer == tsan ]]; then
-  # Left out: what counts the process's threads or their time, since TSan has one of its own.
+  # Left out: what counts the process's threads or their time, since TSan has one of its own; and
+  # the slowest instruction set, whose work is split in the same way.
+  left_out="affinity or sleeps or release_the_gil or opencl or baseline"
   run tests/test_{threads,vjp,layer_gradients,layer_gradient_rules,embedding,edges,sort}.py \
     tests/binary/test_search.py tests/c_interface tests/kernels/test_{process,reduction}.py \
-    -k "(thread or ctrl_c or concurrent or test_program) and not (affinity or sleeps or opencl)"
+    -k "(thread or ctrl_c or concurrent or test_program) and not ($left_out)"
   exit
 fi
 
