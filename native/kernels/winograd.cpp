@@ -131,8 +131,10 @@ class Block {
                                        (top + row) * w_.image + left + columns.begin);
         V *pixels = pixels_ + row * width + columns.begin, *peaks = peaks_ + (pixels - pixels_);
         if (p_.channels_last) {
-          for (Index i = 0; i < size(columns); ++i)
-            pixels[i] = load_up_to(x + i * in_.pixel, lanes);
+          for (Index i = 0; i < size(columns); ++i, x += in_.pixel) {
+            pixels[i] = load_up_to(x, lanes);
+            prefetch_far(x + kW + kLine - 1);  // The next channels, which may be the next group's.
+          }
         } else {
           transpose(x, in_.channel, lanes, size(columns), reinterpret_cast<float*>(pixels), kW,
                     true);
@@ -151,19 +153,16 @@ class Block {
     }
 
     for (Index t = 0; t < strip.count; ++t) {
-      const auto for_each_peak = [&](auto visit) {
-        const Index first = max(t * kTile, columns.begin),
-                    end = min(t * kTile + kSide, columns.end);
-        for (Index row = rows.begin; row < rows.end; ++row) {
-          for (Index i = first; i < end; ++i) visit(peaks_[row * width + i]);
+      V least = splat(kInfinity<float>), most{};
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        for (Index i = max(t * kTile, columns.begin); i < min(t * kTile + kSide, columns.end);
+             ++i) {
+          const V peak = largest_lane(peaks_[row * width + i]);
+          least = smaller(least, peak);
+          most = larger(most, peak);
         }
-      };
-      V most{};
-      for_each_peak([&](V peak) { most = larger(most, peak); });
-      most = largest_lane(most);
-      bool is_even = true;
-      for_each_peak([&](V peak) { is_even &= any(kPixelRange * peak >= most); });
-      too_wide_[strip.first + t] = !is_even;
+      }
+      too_wide_[strip.first + t] = most[0] > kPixelRange * least[0];
     }
   }
 
@@ -282,8 +281,10 @@ class Block {
         float* y = p_.y + out_.at(strip.image, filter, (strip.top + row) * w_.windows + strip.left);
         const V* pixels = pixels_ + row * width;
         if (p_.channels_last) {
-          prefetch_rows(y, out_.pixel, columns, lanes);
-          for (Index i = 0; i < columns; ++i) store_up_to(y + i * out_.pixel, pixels[i], lanes);
+          for (Index i = 0; i < columns; ++i, y += out_.pixel) {
+            store_up_to(y, pixels[i], lanes);
+            prefetch_far(y + kW + kLine - 1);
+          }
         } else {
           transpose(reinterpret_cast<const float*>(pixels), kW, columns, lanes, y, out_.channel);
         }

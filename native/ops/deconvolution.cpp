@@ -67,7 +67,7 @@ void solve_deconvolution(const Out& out, Convolution<T> p) {
     return solve(out, problem, unit_count(problem), cost);
   }
   // Parts repeat the copy of the data, and boxes the blocks on their borders.
-  const Index least = 8 * kPixelBlock * max(image_size(g) / window_count(g), 1);
+  const Index least = 3 * kPixelBlock * max(image_size(g) / window_count(g), 1);
   const Boxes boxes = plan_boxes(slabs, all_pixels(1, g), least, image_size(g), cost);
   const Index parts = filter_parts(slabs * box_count(boxes), p.filters, 1, cost);
   solve(out, ScatterDeconvolution<T>{p, boxes, parts}, slabs * box_count(boxes) * parts, cost);
