@@ -130,3 +130,34 @@ def test_sparse_data_with_a_large_mean():
 def test_against_pytorch(torch):
     want = torch.conv2d(*(torch.from_numpy(a).double() for a in (X, WEIGHT, BIAS)), padding=1)
     assert_close(conv(X, WEIGHT, BIAS, pad=1), want.numpy(), atol=5e-5 * want.abs().max().item())
+
+
+@pytest.mark.parametrize(
+    ("shape", "depth", "options"),
+    [
+        ((2, 17, 4, 9, 10), 3, {"pad": 1}),
+        ((1, 70, 3, 6, 5), 3, {"pad": (2, 1, 0)}),
+        ((1, 16, 5, 8, 8), 1, {"pad": (0, 1, 1), "stride": (2, 1, 1)}),
+        ((1, 16, 1, 8, 8), 1, {"pad": 1}),
+        ((1, 40, 7, 7, 9), 2, {"pad": 1, "dilate": (3, 1, 1), "num_group": 2}),
+        ((1, 16, 8, 8, 8), 7, {"pad": 1}),
+        ((1, 16, 8, 8, 8), 8, {"pad": 1}),
+    ],
+    ids=str,
+)
+def test_volume(shape, depth, options):
+    check_shape(conv, shape, 34, (depth, 3, 3), **options)
+
+
+@pytest.mark.parametrize("value", SPIKES, ids=str)
+def test_spike_in_a_volume(value):
+    x, weight, bias = operands(conv, (2, 18, 4, 7, 9), 19, (3, 3, 3))
+    spiked = planted(planted(x, (0, 0, 0, 0, 0), value), (1, 17, 2, 3, 4), value)
+    check_layouts(conv, spiked, weight, bias, pad=1)
+    check_layouts(conv, x, planted(weight, (5, 3, 0, 1, 2), value), bias, pad=1)
+
+
+def test_volume_against_pytorch(torch):
+    arrays = operands(conv, (2, 32, 5, 11, 13), 40, (3, 3, 3))
+    want = torch.conv3d(*(torch.from_numpy(a).double() for a in arrays), padding=1)
+    assert_close(conv(*arrays, pad=1), want.numpy(), atol=5e-5 * want.abs().max().item())

@@ -71,10 +71,10 @@ def _fully_connected(want, args, options):
 
 def _may_use_winograd(weight, options):
     shape = np.shape(weight)
-    if options.get("layout") == "NHWC":
-        shape = (shape[0], shape[3], *shape[1:3])
-    dense = np.all(np.equal(options.get("stride") or 1, 1))
-    return shape[2:] == (3, 3) and dense and min(shape[:2]) >= 16
+    if options.get("layout") in ("NHWC", "NDHWC"):
+        shape = (shape[0], shape[-1], *shape[1:-1])
+    dense = np.all(np.atleast_1d(options.get("stride") or 1)[-2:] == 1)
+    return shape[2:][-2:] == (3, 3) and dense and min(shape[:2]) >= 16
 
 
 def _convolution(want, args, options):

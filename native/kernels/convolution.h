@@ -120,11 +120,13 @@ struct LaneDeconvolution : GroupLanes<T> {
   void run(const Share&) const;
 };
 
-// 2-D, 3x3, stride 1, either layout. Units are (group, block of the whole batch's tiles, part).
+// 3x3 and stride 1 on the last two axes, in either layout. Units are (group, block of the whole
+// batch's tiles, part).
 struct WinogradConvolution : Convolution<float> {
   static constexpr Index kTile = 4;
   static constexpr Index kMaxTilesInBlock = 112;
-  // Tiles times channels in a block, whose transforms take 36 floats each.
+  static constexpr Index kMaxSlices = 7;  // Taps along the depth.
+  // Tiles times channels and slices in a block, whose transforms take 36 floats each.
   static constexpr Index kMaxTransforms = 1 << 16;
 
   Blocking blocking;
@@ -132,6 +134,11 @@ struct WinogradConvolution : Convolution<float> {
   template <Isa>
   void run(const Share&) const;
 };
+
+static constexpr Index tile_count(Index batch, const Window& g) {
+  constexpr Index kTile = WinogradConvolution::kTile;
+  return batch * g.d.windows * ceil_div(g.h.windows, kTile) * ceil_div(g.w.windows, kTile);
+}
 
 // A product per block of input pixels, scattered into channels-first output. Windows overlap, so
 // a unit computes every block that reaches its box, and keeps only what falls in it. Units are

@@ -1,6 +1,7 @@
 // 3x3 convolution in 4x4 tiles, with 36 multiplications per tile where the plain sum has 144.
 //
 // Transforms are vectorised across channels or filters, so an image of any size fills the lanes.
+// In 3-D, each plane of the output is an image, and the planes under it count as more channels.
 // Weights are transformed a cache-sized panel at a time and never stored whole.
 //
 // The transforms mix a tile's values, so an inf, a NaN or a spike would leak into outputs whose
@@ -39,16 +40,17 @@ OPSMITH_INLINE void store_before(float* target, V value, Index next) {
   if constexpr (kVectorBytes == 64) prefetch(target + next);
 }
 
-// Tiles side by side in one image.
+// Tiles side by side in one plane of an image.
 struct Strip {
   Index first, count;  // Within the block.
-  Index image, top, left;
+  Index image, plane, top, left;
 };
 
 class Block {
  public:
   Block(const WinogradConvolution& p, Index group, Range tiles, char* scratch)
       : p_(p),
+        d_(p.window.d),
         h_(p.window.h),
         w_(p.window.w),
         group_(group),
@@ -57,6 +59,7 @@ class Block {
         in_(p.groups * p.channels, image_size(p.window), p.channels_last),
         out_(p.groups * p.filters, window_count(p.window), p.channels_last),
         chunk_(round_up(even_block(p.channels, 64), kW)),
+        chunks_(ceil_div(p.channels, chunk_)),
         input_stride_(count_ * chunk_ + kLine),
         weight_stride_(chunk_ * kPanel + kLine),
         product_stride_(count_ * kPanel + kLine) {
@@ -66,11 +69,11 @@ class Block {
     products_ = arena.take<float>(kPoints * product_stride_);
     pixels_ = arena.take<V>(kSide * widest);
     peaks_ = arena.take<V>(kSide * widest);
-    columns_ = arena.take<V>(9 * kW);
+    columns_ = arena.take<V>(d_.kernel * 9 * kW);
     suspects_ = arena.take<Suspects>(count_ * kTile * kTile);
     too_wide_ = arena.take<bool>(count_);
-    patch_ = arena.take<float>(9 * p.channels);
-    inputs_ = arena.take<float>(ceil_div(p.channels, chunk_) * kPoints * input_stride_);
+    patch_ = arena.take<float>(d_.kernel * 9 * p.channels);
+    inputs_ = arena.take<float>(d_.kernel * chunks_ * kPoints * input_stride_);
   }
 
   void run(Range filters) {
@@ -104,9 +107,10 @@ class Block {
   void for_each_strip(Visit visit) const {
     const Index across = ceil_div(w_.windows, kTile), down = ceil_div(h_.windows, kTile);
     for (Index tile = tiles_.begin, count; tile < tiles_.end; tile += count) {
-      const Index row = tile / across, column = tile % across;
+      const Index row = tile / across, column = tile % across, plane = row / down;
       count = min(across - column, tiles_.end - tile);
-      visit(Strip{tile - tiles_.begin, count, row / down, row % down * kTile, column * kTile});
+      visit(Strip{tile - tiles_.begin, count, plane / d_.windows, plane % d_.windows,
+                  row % down * kTile, column * kTile});
     }
   }
 
@@ -117,12 +121,17 @@ class Block {
     for (Index c = part; c < kW; c += parts) prefetch_rows(first + c * plane, pitch, rows, width);
   }
 
-  // Fills inputs_, which is [chunk][point][tile][channel], and too_wide_.
-  [[gnu::noinline]] void transform_strip(const Strip& strip) {
-    const Index width = kTile * strip.count + 2;
-    const Index top = strip.top - h_.pad, left = strip.left - w_.pad;
-    const Range rows = inside(top, 1, h_.image, kSide), columns = inside(left, 1, w_.image, width);
-    for (Index i = 0; i < kSide * width; ++i) pixels_[i] = peaks_[i] = V{};
+  float* inputs_of(Index slice, Index channel) const {
+    return inputs_ + (slice * chunks_ + channel / chunk_) * kPoints * input_stride_;
+  }
+
+  // The part of a strip under one tap along the depth. It also raises peaks_.
+  [[gnu::noinline]] void transform_slice(const Strip& strip, Index slice, Range rows,
+                                         Range columns) {
+    const Index width = kTile * strip.count + 2, plane = position(d_, strip.plane, slice);
+    const Index top = plane * h_.image + strip.top - h_.pad, left = strip.left - w_.pad;
+    if (!in_image(d_, plane)) rows = {};
+    for (Index i = 0; i < kSide * width; ++i) pixels_[i] = V{};
 
     for (Index c = 0; c < p_.channels; c += kW) {
       const Index lanes = min(kW, p_.channels - c);
@@ -141,9 +150,9 @@ class Block {
         }
         for (Index i = 0; i < size(columns); ++i) peaks[i] = larger(magnitude(pixels[i]), peaks[i]);
       }
-      float* target = inputs_ + c / chunk_ * kPoints * input_stride_ + c % chunk_;
+      float* target = inputs_of(slice, c) + c % chunk_;
       for (Index t = 0; t < strip.count; ++t) {
-        if (c + kW < p_.channels) {
+        if (c + kW < p_.channels && size(rows)) {
           fetch_rows(p_.x + in_.at(strip.image, group_ * p_.channels + c + kW,
                                    (top + rows.begin) * w_.image + left + columns.begin),
                      in_.channel, size(rows), w_.image, size(columns), t, strip.count);
@@ -151,6 +160,15 @@ class Block {
         transform_tile(pixels_ + t * kTile, width, target + (strip.first + t) * chunk_);
       }
     }
+  }
+
+  // Fills inputs_, which is [slice][chunk][point][tile][channel], and too_wide_.
+  void transform_strip(const Strip& strip) {
+    const Index width = kTile * strip.count + 2;
+    const Range rows = inside(strip.top - h_.pad, 1, h_.image, kSide);
+    const Range columns = inside(strip.left - w_.pad, 1, w_.image, width);
+    for (Index i = 0; i < kSide * width; ++i) peaks_[i] = V{};
+    for (Index slice = 0; slice < d_.kernel; ++slice) transform_slice(strip, slice, rows, columns);
 
     for (Index t = 0; t < strip.count; ++t) {
       V least = splat(kInfinity<float>), most{};
@@ -189,29 +207,31 @@ class Block {
 
   // Fills weights_, which is [point][channel][filter], for up to kW filters and channels, and adds
   // the squares of each tap to `energies`.
-  [[gnu::noinline]] void transform_filters(Range filters, Range channels, float* target,
-                                           V* energies) const {
-    const Index depth = 9 * p_.channels, stride = weight_stride_;
+  [[gnu::noinline]] void transform_filters(Range filters, Index slice, Range channels,
+                                           float* target, V* energies) const {
+    const Index taps = 9 * d_.kernel, depth = taps * p_.channels, stride = weight_stride_;
     const float* weight = p_.weight + (group_ * p_.filters + filters.begin) * depth;
     float* columns = reinterpret_cast<float*>(columns_);
-    const Steps steps(kW, 9, p_.channels_last);
+    const Steps steps(kW, taps, p_.channels_last);
     const Index first = channels.begin, count = size(channels);
     if (p_.channels_last) {
-      for (Index tap = 0; tap < 9; ++tap) {
+      for (Index tap = 9 * slice; tap < 9 * slice + 9; ++tap) {
         transpose(weight + tap * p_.channels + first, depth, size(filters), count,
                   columns + tap * kW * kW, kW, true);
       }
     } else {
-      transpose(weight + 9 * first, depth, size(filters), 9 * count, columns, kW, true);
+      transpose(weight + taps * first, depth, size(filters), taps * count, columns, kW, true);
     }
     for (Index c = 0; c < count; ++c, target += kPanel) {
       // Filter c's next weights, which are too short a run for the hardware to foresee.
       const float* next =
-          weight + c * depth + (p_.channels_last ? first + kLine : 9 * (first + kW));
+          weight + c * depth +
+          (p_.channels_last ? 9 * slice * p_.channels + first + kLine : taps * (first + kW));
       const Index lines = p_.channels_last ? 9 : 9 * kW / kLine + 1;
       for (Index i = 0; i < lines; ++i)
         prefetch(next + i * (p_.channels_last ? p_.channels : kLine));
-      const auto g = [&](int tap) { return columns_[steps.at(0, c, tap)]; };
+      const V* const square = columns_ + steps.at(0, c, 9 * slice);
+      const auto g = [&](int tap) { return square[tap * steps.pixel]; };
       OPSMITH_UNROLL
       for (int tap = 0; tap < 9; ++tap) energies[tap] = fma(g(tap), g(tap), energies[tap]);
       V half[3][kSide];
@@ -234,21 +254,23 @@ class Block {
   // Fills products_, which is [point][tile][filter]. Returns the wide-ranging filters.
   Suspects multiply_panel(Range filters) {
     V energies[kNV][9] = {};
-    for (Index c = 0; c < p_.channels; c += chunk_) {
+    for (Index step = 0; step < d_.kernel * chunks_; ++step) {
+      const Index slice = step / chunks_, c = step % chunks_ * chunk_;
       const Range channels{c, min(c + chunk_, p_.channels)};
       // Filters innermost, so that each cache line is written whole while it is in L1.
       for (Index first = c; first < channels.end; first += kW) {
         for (Index f = filters.begin; f < filters.end; f += kW) {
-          transform_filters({f, min(f + kW, filters.end)}, {first, min(first + kW, channels.end)},
+          transform_filters({f, min(f + kW, filters.end)}, slice,
+                            {first, min(first + kW, channels.end)},
                             weights_ + (first - c) * kPanel + (f - filters.begin),
                             energies[(f - filters.begin) / kW]);
         }
       }
-      const float* inputs = inputs_ + c / chunk_ * kPoints * input_stride_;
+      const float* inputs = inputs_of(slice, c);
       for (Index point = 0; point < kPoints; ++point) {
         multiply<float>({count_, round_up(size(filters), kW), size(channels),
                          inputs + point * input_stride_, chunk_, weights_ + point * weight_stride_,
-                         kPanel, products_ + point * product_stride_, kPanel, c > 0});
+                         kPanel, products_ + point * product_stride_, kPanel, step > 0});
       }
     }
     Suspects wide = 0;
@@ -266,19 +288,20 @@ class Block {
   [[gnu::noinline]] void write_strip(const Strip& strip, Range filters, Index first_suspect) {
     const Index width = kTile * strip.count, columns = min(width, w_.windows - strip.left);
     const Index rows = min(kTile, h_.windows - strip.top);
+    const Index top = strip.plane * h_.windows + strip.top;
     for (Index f = filters.begin; f < filters.end; f += kW) {
       const Index lanes = min(kW, filters.end - f), filter = group_ * p_.filters + f;
       const V bias = p_.bias ? load_up_to(p_.bias + filter, lanes) : V{};
       for (Index t = 0; t < strip.count; ++t) {
         const Index tile = strip.first + t;
-        fetch_rows(p_.y + out_.at(strip.image, filter, strip.top * w_.windows + strip.left),
-                   out_.channel, rows, w_.windows, columns, t, strip.count);
+        fetch_rows(p_.y + out_.at(strip.image, filter, top * w_.windows + strip.left), out_.channel,
+                   rows, w_.windows, columns, t, strip.count);
         finish_tile(products_ + tile * kPanel + (f - filters.begin), bias, pixels_ + t * kTile,
                     width, rows, min(kTile, columns - t * kTile), suspects_ + tile * kTile * kTile,
                     f - first_suspect);
       }
       for (Index row = 0; row < rows; ++row) {
-        float* y = p_.y + out_.at(strip.image, filter, (strip.top + row) * w_.windows + strip.left);
+        float* y = p_.y + out_.at(strip.image, filter, (top + row) * w_.windows + strip.left);
         const V* pixels = pixels_ + row * width;
         if (p_.channels_last) {
           for (Index i = 0; i < columns; ++i, y += out_.pixel) {
@@ -340,8 +363,9 @@ class Block {
     const Index top = window.h - h_.pad, left = window.w - w_.pad, plane = in_.channel;
     const Index first = in_.at(image, group_ * p_.channels, top * w_.image + left);
     const Index last = first + (p_.channels - 1) * plane + 2 * w_.image + 3;
-    Index offsets[9];
-    if (p_.channels_last || first < 0 || last >= p_.batch * in_.image) {
+    Index offsets[9 * WinogradConvolution::kMaxSlices];
+    const bool is_flat = d_.kernel == 1 && d_.image == 1 && d_.pad == 0;
+    if (p_.channels_last || !is_flat || first < 0 || last >= p_.batch * in_.image) {
       return gather_patch(p_, image, group_, window, offsets, patch_);
     }
     // Each row of three is read as four values, and masked where it lies in the padding.
@@ -365,17 +389,19 @@ class Block {
   }
 
   [[gnu::noinline]] void repair_strip(const Strip& strip, Range filters, Suspects wide_filters) {
-    const Index depth = 9 * p_.channels;
+    const Index depth = d_.kernel * 9 * p_.channels;
     const Suspects all = ~Suspects{0} >> (kSuspectBits - size(filters));
     for (Index i = 0; i < strip.count * kTile * kTile; ++i) {
       const Index t = i / (kTile * kTile), tile = strip.first + t;
       Suspects bits =
           too_wide_[tile] ? all : (suspects_[strip.first * kTile * kTile + i] | wide_filters) & all;
       if (!bits) continue;
-      const Point window{0, strip.top + i / kTile % kTile, strip.left + t * kTile + i % kTile};
+      const Point window{strip.plane, strip.top + i / kTile % kTile,
+                         strip.left + t * kTile + i % kTile};
       if (window.h >= h_.windows || window.w >= w_.windows) continue;
       gather(strip.image, window);
-      float* y = p_.y + out_.at(strip.image, 0, window.h * w_.windows + window.w);
+      float* y = p_.y + out_.at(strip.image, 0,
+                                (window.d * h_.windows + window.h) * w_.windows + window.w);
       while (bits) {
         const int bit = __builtin_ctzll(bits);
         const Index first = group_ * p_.filters + filters.begin + bit;
@@ -395,12 +421,13 @@ class Block {
   }
 
   const WinogradConvolution& p_;
-  const WindowAxis h_, w_;
+  const WindowAxis d_, h_, w_;
   const Index group_;
   const Range tiles_;
   const Index count_;
   const Steps in_, out_;
   const Index chunk_;                                          // Channels multiplied at a time.
+  const Index chunks_;                                         // For each tap along the depth.
   const Index input_stride_, weight_stride_, product_stride_;  // From one point to the next.
   float *inputs_, *weights_, *products_, *patch_;
   V *pixels_, *peaks_, *columns_;
@@ -413,10 +440,9 @@ class Block {
 template <Isa>
 void WinogradConvolution::run(const Share& share) const {
   const auto [blocks, parts] = blocking;
-  const Index tiles = batch * ceil_div(window.h.windows, kTile) * ceil_div(window.w.windows, kTile);
   for (Index unit = share.begin; unit < share.end; ++unit) {
     const Range part = split(filters, parts, unit % parts, kPanel);
-    const Range block = split(tiles, blocks, unit / parts % blocks);
+    const Range block = split(tile_count(batch, window), blocks, unit / parts % blocks);
     if (size(part) && size(block))
       Block(*this, unit / parts / blocks, block, share.scratch).run(part);
   }

@@ -16,14 +16,14 @@ bool try_winograd(const Out& out, const Convolution<float>& p, double cost) {
   const auto suits = [](const WindowAxis& a) {
     return a.kernel == 3 && a.stride == 1 && a.dilate == 1 && a.windows >= 3;
   };
-  const bool is_2d = g.d.image == 1 && g.d.windows == 1 && g.d.kernel == 1 && g.d.pad == 0;
-  if (!is_2d || !suits(g.h) || !suits(g.w) || min(p.channels, p.filters) < kWinogradLeast) {
+  if (g.d.kernel > Winograd::kMaxSlices || !suits(g.h) || !suits(g.w) ||
+      min(p.channels, p.filters) < kWinogradLeast) {
     return false;
   }
-  const Index tiles =
-      p.batch * ceil_div(g.h.windows, Winograd::kTile) * ceil_div(g.w.windows, Winograd::kTile);
-  const Index block =
-      min(Winograd::kMaxTransforms / round_up(p.channels, 64), Winograd::kMaxTilesInBlock);
+  const Index tiles = tile_count(p.batch, g);
+  // Slices multiply the transforms, which should stay in the L2 cache if the channels are few.
+  const Index most = Winograd::kMaxTilesInBlock / (g.d.kernel > 1 && p.channels <= 64 ? 3 : 1);
+  const Index block = min(Winograd::kMaxTransforms / (g.d.kernel * round_up(p.channels, 64)), most);
   // With fewer tiles, transforming the weights costs more than using them saves.
   if (min(tiles, block) < 4) return false;
   const Blocking blocking = plan_blocks(p.groups, tiles, block, p.filters, cost / 3);
