@@ -55,16 +55,17 @@ class ThinProduct {
 
   template <int kLarge, int kSmall>
   [[gnu::noinline, gnu::flatten]] void tile(Index large, Index small) const {
-    constexpr Index kDepthPerPoll = 1 << 20;
+    constexpr Index kDepthPerPoll = 1 << 20, kCachedBytes = 24 << 20;
     const T *a = large_ + large * depth_, *b = small_ + small * small_stride_;
     // Only a strip's first tile reads new memory. So that the bus is not idle during the others,
     // each tile fetches its part of a later strip.
     Ahead ahead{reinterpret_cast<const char*>(a + max(kLarge * depth_, 4096 / sizeof(T))) +
                     small / kTile * (depth_ / kLanes<T>)*fetch_step_,
                 fetch_step_};
-    // The hardware foresees long rows by itself, unless wide vectors outrun it.
-    if (kVectorBytes < 64 && tiles_ == 1 && depth_ > 256)
-      ahead = {reinterpret_cast<const char*>(b), 0};
+    // The hardware foresees long rows by itself, unless wide vectors outrun it. From main memory
+    // they do not, and its several streams beat our one.
+    const bool is_outrun = kVectorBytes == 64 && large_rows_ * depth_ * sizeof(T) <= kCachedBytes;
+    if (tiles_ == 1 && depth_ > 256 && !is_outrun) ahead = {reinterpret_cast<const char*>(b), 0};
     double totals[kLarge][kSmall] = {};
     for (Index k = 0;; ahead.next += kDotBlock<T> / kLanes<T> * ahead.step) {
       const DotProducts<kLarge, kSmall, T> products(a + k, depth_, b + k, small_stride_,
@@ -116,7 +117,8 @@ template <class T>
 void blocked_dense(const BlockedDense<T>& p, const Share& share) {
   const auto [blocks, parts] = p.blocking;
   for (Index unit = share.begin; unit < share.end; ++unit) {
-    const Range rows = split(p.rows, blocks, unit / parts, kNR<T>);
+    // Cut finer than the widest tiles, so that the last block is not a lone vector.
+    const Range rows = split(p.rows, blocks, unit / parts, min(kNR<T>, 16));
     const Range outputs = split(p.outputs, parts, unit % parts, kMR);
     if (size(rows) == 0) continue;
     const auto read = [&](Range columns) {

@@ -96,7 +96,9 @@ template <int kRows, int kVectors, template <class> class Product, class T>
   if constexpr (kRows > 1 && kVectors == kNV && !kIsIndexed) {
     if (rows < kRows) return multiply_rows<kRows - 1, kNV>(g, row, rows, column, upcoming);
   }
-  for (; g.n - column > (kVectors - 1) * kLanes<T>; column += kNR<T>) {
+  for (; g.n - column > (kVectors - 1) * kLanes<T>; column += kVectors * kLanes<T>) {
+    // A lone vector cannot keep the multipliers busy: 5 is 3 + 2, not 4 + 1.
+    if (kVectors == 4 && ceil_div(g.n - column, kLanes<T>) == 5) break;
     // With nothing else to fetch, the first tile fetches the next rows of A.
     const T* fetch = nullptr;
     Index stride = 0;
