@@ -92,8 +92,11 @@ bool try_direct(const Out& out, const Convolution<T>& p, double cost) {
     direct += 2 * kTransposeCost * copies / (p.filters * tap_count(g));
   }
   if (p.channels_last) {
-    other =
-        lane_waste<T>(positions) * (1 + 1.5 * kTransposeCost / p.filters + kTransposeCost / depth);
+    // Patches are gathered a run at a time: a tap, or without gaps a row of taps.
+    const Index run = p.channels * (p.groups == 1 && g.w.dilate == 1 ? g.w.kernel : 1);
+    const double gather = tap_count(g) > 1 ? 32.0 * active_lanes<T>() / run : 0;
+    other = lane_waste<T>(positions) *
+            (1 + (1.5 * kTransposeCost + gather) / p.filters + kTransposeCost / depth);
   } else {
     direct *= 1 + (kPlanarCost - 1) / g.w.kernel + 1.5 * kTransposeCost / depth;
     // Patches are gathered a row of windows at a time, and beyond stride 2 a value at a time.

@@ -45,6 +45,8 @@ template <class T>
 bool suits_group_lanes(const Convolution<T>& p) {
   const double weights = static_cast<double>(p.channels * p.filters) * tap_count(p.window);
   const Index lanes = active_lanes<T>();
+  // Half-empty vectors lose to a matrix product that has any depth.
+  if (2 * p.groups <= lanes && p.channels >= 4) return false;
   return p.filters < lanes && min(p.groups, lanes) > p.filters && weights <= 16384;
 }
 

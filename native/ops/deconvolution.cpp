@@ -16,7 +16,8 @@ double most_inputs_over(const Window& g, Index batch, Index most) {
 template <class T>
 bool try_group_lanes(const Out& out, const Convolution<T>& p, double cost) {
   if (!suits_group_lanes(p) || p.channels == 0) return false;
-  if (!p.channels_last && 2 * p.groups < active_lanes<T>()) return false;
+  // With enough channels, a product over each plane pays for its scatter.
+  if (!p.channels_last && (2 * p.groups < active_lanes<T>() || p.channels >= 12)) return false;
   const Index most = 512;
   if (most_inputs_over(p.window, p.batch, most) * p.channels > kMostLaneVectors) return false;
   const LaneDeconvolution<T> problem{
@@ -36,7 +37,7 @@ bool prefers_direct(const Convolution<T>& p) {
       std::min(1.0 * p.batch, DirectDeconvolution<T>::kLargestBox / outputs) * pixels;
   const double direct = lane_waste<T>(p.filters) * (kPlanarCost + 2 * kTransposeCost / in_box +
                                                     (8 + 2 * kTransposeCost / uses) / p.channels);
-  const double scatter = (g.w.stride > 2 ? 48 : 12) + 256.0 / g.w.windows;
+  const double scatter = (g.w.stride > 2 ? 48 : 12) + 512.0 / g.w.windows;
   return direct < lane_waste<T>(pixels) * (1 + kTransposeCost / min(pixels, kPixelBlock)) +
                       scatter / p.channels;
 }
