@@ -70,5 +70,5 @@ PYTHONMALLOC=malloc run "${binding[@]}" \
 # the repeats at one thread.
 others=(tests/{bad_input,bench,chunked,devices,kernels,manual,sanitizers,xbench}
   tests/test_{digits,memory,minilm,resnet18,soak,threads}.py
-  tests/binary/test_{binary_kernels,semantic_search}.py "${binding[@]}")
+  tests/binary/test_semantic_search.py "${binding[@]}")
 run tests "${others[@]/#/--ignore=}" -k "not (1t or long_sums or more_ones_than)"

@@ -21,7 +21,7 @@ build_package "$out" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 
 # Left out: what measures the process, which here is QEMU; what needs a compiler or other libraries;
 # and most repeats at two threads.
 "$here/python" -m pytest tests --ignore tests/bench --ignore tests/xbench --ignore tests/devices \
-  --ignore tests/kernels --ignore tests/c_interface --ignore tests/binary/test_binary_kernels.py \
+  --ignore tests/kernels --ignore tests/c_interface \
   --ignore tests/report_samples.py --ignore tests/test_resnet18.py \
   --ignore tests/test_memory.py --ignore tests/test_soak.py --ignore tests/bad_input \
   -k "not 2t and (not test_threads or test_every_operator)" "$@"
