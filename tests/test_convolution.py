@@ -55,6 +55,14 @@ LAYERS = {
     "narrow-groups": ((2, 51, 9, 14), 34, (3, 3), {"pad": 1, "num_group": 17}),
     "narrow-groups-one-pixel": ((7, 34, 1, 1), 17, (3, 3), {"pad": 1, "num_group": 17}),
     "narrow-groups-strided": ((2, 18, 9, 14), 27, (2, 3), {"stride": 2, "num_group": 9}),
+    # A channel per lane: a pair fits every vector, and three leave some lanes over.
+    "square-groups": ((3, 38, 19, 14), 38, (3, 3), {"pad": 1, "num_group": 19}),
+    "square-groups-strided": ((3, 33, 9, 27), 33, (3, 3), {"pad": 1, "stride": 2, "num_group": 11}),
+    "square-groups-3d": ((1, 20, 4, 5, 9), 20, (2, 3, 2), {"dilate": (1, 1, 2), "num_group": 5}),
+    "doubling-groups": ((2, 22, 9, 14), 44, (3, 3), {"pad": 1, "num_group": 11}),
+    # In channels-last data, vectors that run along a row.
+    "colour-planes": ((2, 3, 6, 150), 3, (5, 5), {"pad": 2, "num_group": 3}),
+    "two-planes-1d": ((2, 2, 2500), 2, (3,), {"pad": 4, "dilate": 3, "num_group": 2}),
 }
 every_layer = pytest.mark.parametrize("layer", LAYERS)
 
@@ -109,6 +117,27 @@ def test_depthwise(dtype, stride, multiplier):
         check_shape(conv, (1, n, 7, 9), n * multiplier, (3, 3), num_group=n, **options)
     options = {"stride": (1, stride), "dilate": (3, 2), "pad": (0, 5), "num_group": 17}
     check_shape(conv, (2, 17, 20, 41), 17 * multiplier, (2, 7), dtype, **options)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_every_size_of_square_group(dtype, stride):
+    for n in range(2, 18):
+        options = {"stride": stride, "pad": 1, "num_group": 9}
+        check_shape(conv, (2, 9 * n, 3, n + 6), 9 * n, (3, 3), dtype, **options)
+
+
+def test_groups_that_multiply_their_channels(dtype):
+    for channels, multiplier in [(1, 5), (2, 2), (2, 3), (3, 2), (3, 5), (4, 3), (8, 2)]:
+        shape, filters = (2, 7 * channels, 4, 9), 7 * channels * multiplier
+        check_shape(conv, shape, filters, (3, 3), dtype, pad=1, num_group=7)
+
+
+def test_odd_values_stay_in_their_group_and_filter(dtype):
+    x, weight, _ = operands(conv, (1, 32, 5, 7), 32, (3, 3), 16, dtype)
+    for channel in range(0, 32, 3):
+        at = (0, channel, 2, 3)
+        check_layouts(conv, planted(x, at, inf), weight, pad=1, num_group=16)
+        check_layouts(conv, x, planted(weight, (channel, 1, 0, 2), nan), pad=1, num_group=16)
 
 
 @given(geometry=geometries(conv))

@@ -61,7 +61,7 @@ class TestStaysInsideItsArrays:
         check_fenced(npx.fully_connected, *(normal(*shape, dtype=dtype) for shape in shapes))
 
     @pytest.mark.parametrize("op", [npx.convolution, npx.deconvolution], ids=lambda op: op.__name__)
-    @pytest.mark.parametrize(("channels", "groups"), [(3, 1), (17, 1), (5, 5)])
+    @pytest.mark.parametrize(("channels", "groups"), [(3, 1), (17, 1), (5, 5), (2, 2), (10, 5)])
     @pytest.mark.parametrize(("kernel", "pad"), [(1, 0), (3, 1)])
     @pytest.mark.parametrize("stride", [1, 2, 3])
     def test_filters(self, op, channels, groups, kernel, pad, stride, dtype):
@@ -70,6 +70,12 @@ class TestStaysInsideItsArrays:
         options = {"stride": stride, "pad": pad, "num_group": groups}
         check_fenced(op, x, weight, bias, **options)
         check_fenced(op, channels_last(x), channels_last(weight), bias, **options, layout="NHWC")
+
+    @pytest.mark.parametrize("channels", [1, 2, 3])
+    def test_groups_with_more_filters_than_channels(self, channels, dtype):
+        x = normal(2, 7, 19, 5 * channels, dtype=dtype)
+        weight = normal(10 * channels, 3, 3, channels, dtype=dtype)
+        check_fenced(npx.convolution, x, weight, pad=1, num_group=5, layout="NHWC")
 
     @pytest.mark.parametrize("pool_type", ["max", "avg"])
     @pytest.mark.parametrize("stride", [1, 2, 3, 9])

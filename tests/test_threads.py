@@ -38,6 +38,16 @@ SPLITS = {
     "deconv-last": (npx.deconvolution, [(1, 17, 19, 65), (65, 4, 4, 9)], {"stride": 2, **NHWC}),
     "conv-small-maps": (npx.convolution, [(33, 50, 5, 5), (70, 50, 3, 3)], {"stride": 2, "pad": 1}),
     "conv-groups": (npx.convolution, [(1, 36, 41, 9), (36, 3, 5, 5)], {"num_group": 12}),
+    "conv-pairs": (
+        npx.convolution,
+        [(2, 31, 28, 38), (38, 3, 3, 2)],
+        {"num_group": 19, **NHWC},
+    ),
+    "conv-thin": (
+        npx.convolution,
+        [(1, 151, 203, 2), (2, 5, 5, 1)],
+        {"num_group": 2, **NHWC},
+    ),
     "deconv-one-filter": (npx.deconvolution, [(1, 9, 9001), (9, 1, 5)], {"stride": 2}),
     "deconv-groups": (npx.deconvolution, [(1, 12, 31, 33), (12, 1, 4, 4)], {"num_group": 12}),
     "pool-one-plane": (npx.pooling, [(1, 1, 401, 403)], {"global_pool": True, "pool_type": "avg"}),

@@ -67,6 +67,14 @@ struct PixelDepthwise : Convolution<T> {
   void run(const Share&) const;
 };
 
+// Whether it lets vectors run on from pixel to pixel, because one pixel would leave them half
+// empty.
+template <class T>
+static constexpr bool joins_pixels(const Convolution<T>& p, Index lanes) {
+  const WindowAxis& w = p.window.w;
+  return w.stride == 1 && 2 * p.groups <= lanes && w.image >= 4 * span(w);
+}
+
 template <class T>
 struct PixelDeconvolution : Convolution<T> {
   template <Isa>
@@ -103,13 +111,18 @@ struct DirectDeconvolution : Direct<T> {
 // A group per vector lane, in either layout. Units are (box of the output, run of groups).
 template <class T>
 struct GroupLanes : Convolution<T> {
-  static constexpr Index kGroupsTogether = 64 / sizeof(T);
-
   Boxes boxes;
+  Index lanes, run;  // The groups in a vector, and in a unit.
 };
 
 template <class T>
 struct LaneConvolution : GroupLanes<T> {
+  // Above 1, lanes are channels, stated as groups of one. Each so many are really one group with as
+  // many filters, whose sums move on by a lane in each turn, and so meet every channel.
+  Index turns;
+  // For channels last: so many of those groups in a row share their channels, which x holds once.
+  Index repeats;
+
   template <Isa>
   void run(const Share&) const;
 };

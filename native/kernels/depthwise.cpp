@@ -24,17 +24,18 @@ void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
 template <class T>
 class PixelFilter {
  public:
-  static constexpr Index kW = kLanes<T>, kBlock = 512;
+  static constexpr Index kW = kLanes<T>, kBlock = 512, kJoined = 8 * kW;
 
   // A product in a pixel's sum.
   struct Term {
     const T *source, *weights;
   };
 
-  PixelFilter(const Convolution<T>& p, Index first, Arena arena)
+  // If it `joins` pixels, their weights are repeated to fill kJoined values.
+  PixelFilter(const Convolution<T>& p, Index first, Arena arena, bool joins = false)
       : pitch_(p.groups),
         width_(min(kBlock, p.groups - first)),
-        stride_(round_up(width_, kW)),
+        stride_(joins ? kJoined : round_up(width_, kW)),
         // So many channels come before a pixel's first aligned vector, which loads twice as fast.
         head_(kVectorBytes == 64 && p.groups % kW == 0 && width_ >= 8 * kW
                   ? -reinterpret_cast<std::uintptr_t>(p.x) / sizeof(T) % kW
@@ -45,13 +46,20 @@ class PixelFilter {
     transpose(p.weight + first * taps, taps, width_, taps, weights_, stride_, true);
     p.bias ? copy(p.bias + first, width_, bias_) : fill<T>(bias_, width_, 0);
     fill<T>(bias_ + width_, kW, 0);
+    for (Index t = 0; joins && t <= taps; ++t) {
+      T* const row = t < taps ? weights_ + t * stride_ : bias_;
+      for (Index i = width_; i < kJoined; ++i) row[i] = row[i - width_];
+    }
   }
+
+  Index width() const { return width_; }
 
   const T* weights(Index tap) const { return weights_ + tap * stride_; }
 
   // Sums the terms, whose sources lie `shift` further on, and a `step` more for each next pixel.
   template <int kPixels>
-  OPSMITH_INLINE void apply(const Term* terms, Index count, Index shift, Index step, T* y) const {
+  OPSMITH_INLINE void apply(const Term* terms, Index count, Index shift, Index step, T* y,
+                            Index width) const {
     const T* const newest = count ? terms[count - 1].source + shift : y;
     const Index pitch = pitch_;
     const auto filter = [&](auto vectors, Index c, Index lanes) {
@@ -84,10 +92,10 @@ class PixelFilter {
     Index c = head_;
     if (c) filter(std::integral_constant<int, 1>{}, 0, c);
     if constexpr (kPixels == 1) {
-      for (; c + 8 * kW <= width_; c += 8 * kW) filter(std::integral_constant<int, 8>{}, c, kW);
+      for (; c + 8 * kW <= width; c += 8 * kW) filter(std::integral_constant<int, 8>{}, c, kW);
     }
-    for (; c + 2 * kW <= width_; c += 2 * kW) filter(std::integral_constant<int, 2>{}, c, kW);
-    for (; c < width_; c += kW) filter(std::integral_constant<int, 1>{}, c, width_ - c);
+    for (; c + 2 * kW <= width; c += 2 * kW) filter(std::integral_constant<int, 2>{}, c, kW);
+    for (; c < width; c += kW) filter(std::integral_constant<int, 1>{}, c, width - c);
   }
 
  private:
@@ -103,15 +111,16 @@ template <class T>
   const Index taps = tap_count(g), pitch = p.groups, step = min(g.w.stride, g.w.image) * pitch;
   const Range inner =
       inside(position(g.w, 0, 0), g.w.stride, g.w.image - span(g.w) + 1, g.w.windows);
+  const bool joins = joins_pixels(p, kLanes<T>);
   Arena arena(share.scratch);
   T* zeros = arena.take<T>(kLongestShift + Filter::kBlock);
   auto* terms = arena.take<typename Filter::Term>(taps);
   Index* offsets = arena.take<Index>(taps);
   const Index longest = min(kLongestShift, (min(g.w.windows, kLongestShift) - 1) * step);
-  fill<T>(zeros, longest + min(Filter::kBlock, pitch), 0);
+  fill<T>(zeros, longest + min(Filter::kBlock, max(pitch, Filter::kJoined)), 0);
 
   for (Index first = 0; first < pitch; first += Filter::kBlock) {
-    const Filter filter(p, first, arena);
+    const Filter filter(p, first, arena, joins);
     Point window = nth_window(g, share.begin % window_count(g));
     for (Index i = share.begin, shift = kLongestShift; i < share.end; ++i, next_window(g, window)) {
       // Away from a row's ends, a window sees what the last one saw, a step further on.
@@ -126,13 +135,21 @@ template <class T>
       }
       T* const y = p.y + i * pitch + first;
       constexpr Index kMore = 3;  // Pixels that share each load of the weights.
-      if (window.w >= inner.begin && window.w + kMore < inner.end && i + kMore < share.end &&
-          shift + kMore * step <= kLongestShift) {
-        filter.template apply<1 + kMore>(terms, taps, shift, step, y);
-        i += kMore, window.w += kMore, shift += kMore * step;
+      const Index ahead = window.w < inner.begin ? 0 : min(inner.end - window.w, share.end - i);
+      Index more = 0;
+      if (!joins && ahead > kMore && shift + kMore * step <= kLongestShift) {
+        filter.template apply<1 + kMore>(terms, taps, shift, step, y, filter.width());
+        more = kMore;
       } else {
-        filter.template apply<1>(terms, taps, shift, step, y);
+        Index width = filter.width();
+        if (joins && ahead > 1) {
+          // A last pixel that is cut short is computed again.
+          width = min(ahead * pitch, Filter::kJoined);
+          more = width / pitch - 1;
+        }
+        filter.template apply<1>(terms, taps, shift, step, y, width);
       }
+      i += more, window.w += more, shift += more * step;
     }
   }
 }
@@ -186,7 +203,7 @@ template <class T>
             shift = 0;
           }
           filter.template apply<1>(terms, count, shift, 0,
-                                   p.y + (row * g.w.image + at.w) * pitch + first);
+                                   p.y + (row * g.w.image + at.w) * pitch + first, filter.width());
         }
       }
       unit += right - left;

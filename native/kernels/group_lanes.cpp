@@ -1,4 +1,5 @@
 // Convolution and deconvolution with a group per vector lane, for many groups of few filters.
+// A convolution may instead have a channel per lane, and pass the sums round within each group.
 // A box of pixels is copied into vectors, whatever the layout, and so are the results copied out.
 #include "kernels/convolution.h"
 #include "kernels/copy.h"
@@ -8,7 +9,8 @@
 namespace opsmith {
 namespace {
 
-constexpr int kTogether = 8;  // Enough sums to hide the latency of a multiply-add.
+constexpr int kTogether = 8;               // Enough sums to hide the latency of a multiply-add.
+constexpr int kOverreach = 2 * kTogether;  // The pixels that unused windows may read past a box.
 
 // The groups that share a vector, in an array with `channels` in each group.
 template <class T>
@@ -103,33 +105,54 @@ struct Lanes {
 };
 
 // Calls `begin(box)` on each of the share's boxes, then `visit(box, input, output)` on each
-// vector of its groups, once `weights` holds theirs as (`major`, the other count, taps). That has
-// room for twice as many.
+// vector of its groups.
 template <class T, class Begin, class Visit>
-void for_each_vector(const GroupLanes<T>& p, const Share& share, const Box& inputs, Index major,
-                     Vec<T>* weights, Begin begin, Visit visit) {
-  const Index runs = ceil_div(p.groups, p.kGroupsTogether);
-  const Index taps = tap_count(p.window), each = p.channels * p.filters * taps;
-  const Index minor = p.channels * p.filters / major;
-  Vec<T>* const stored = p.channels_last && minor > 1 ? weights + each : weights;
+void for_each_vector(const GroupLanes<T>& p, const Share& share, const Box& inputs, Begin begin,
+                     Visit visit) {
+  const Index runs = ceil_div(p.groups, p.run);
   const Grid in = grid_of(inputs, p.groups * p.channels, p.channels_last);
   const Grid out = grid_of(p.boxes.whole, p.groups * p.filters, p.channels_last);
   for (Index unit = share.begin; unit < share.end;) {
     const Box box = nth_box(p.boxes, unit / runs);
     const Index units = min(runs - unit % runs, share.end - unit);
-    const Index end = min((unit % runs + units) * p.kGroupsTogether, p.groups);
+    const Index end = min((unit % runs + units) * p.run, p.groups);
     begin(box);
-    for (Index first = unit % runs * p.kGroupsTogether; first < end; first += kLanes<T>) {
-      const Index count = min(kLanes<T>, end - first);
-      transpose(p.weight + first * each, each, count, each, Lanes<T>::values(stored), kLanes<T>,
-                true);
-      for (Index i = 0; stored != weights && i < major * minor; ++i) {
-        const Vec<T>* from = stored + i / minor * minor * taps + i % minor;
-        for (Index t = 0; t < taps; ++t) weights[i * taps + t] = from[t * minor];
-      }
+    for (Index first = unit % runs * p.run; first < end; first += p.lanes) {
+      const Index count = min(p.lanes, end - first);
       visit(box, Lanes<T>{in, first, count, p.channels}, Lanes<T>{out, first, count, p.filters});
     }
     unit += units;
+  }
+}
+
+// Gives the lanes' weights as (`major`, the other count, taps). It needs room for twice as many.
+template <class T>
+void read_weights(const Convolution<T>& p, const Lanes<T>& lanes, Index major, Vec<T>* weights) {
+  const Index taps = tap_count(p.window), each = p.channels * p.filters * taps;
+  const Index minor = p.channels * p.filters / major;
+  Vec<T>* const stored = p.channels_last && minor > 1 ? weights + each : weights;
+  transpose(p.weight + lanes.first * each, each, lanes.count, each, lanes.values(stored), kLanes<T>,
+            true);
+  for (Index i = 0; stored != weights && i < major * minor; ++i) {
+    const Vec<T>* from = stored + i / minor * minor * taps + i % minor;
+    for (Index t = 0; t < taps; ++t) weights[i * taps + t] = from[t * minor];
+  }
+}
+
+// Gives them as (turns, taps). In turn r, the lane of a group's channel c serves filter c + r.
+template <class T>
+void read_turning_weights(const LaneConvolution<T>& p, const Lanes<T>& lanes, Vec<T>* weights) {
+  const Index turns = p.turns, taps = tap_count(p.window), each = turns * taps;
+  const Steps steps(turns, taps, p.channels_last);
+  if (lanes.count < kLanes<T>) fill<T>(lanes.values(weights), each * kLanes<T>, 0);
+  for (Index group = 0; group < lanes.count; group += turns) {
+    for (Index f = 0; f < turns; ++f) {
+      for (Index c = 0; c < turns; ++c) {
+        const T* from = p.weight + steps.at(lanes.first + group + f, c, 0);
+        T* to = lanes.values(weights + (f < c ? f - c + turns : f - c) * taps) + group + c;
+        for (Index t = 0; t < taps; ++t) to[t * kLanes<T>] = from[t * steps.pixel];
+      }
+    }
   }
 }
 
@@ -157,66 +180,137 @@ struct NextVector {
 template <class T>
 struct Slide {
   const Vec<T>* pixels;
-  const Index* windows;  // Padded to a multiple of kTogether.
+  const Index* windows;
   Index count, width;
   const Vec<T>* weights;
   const Index* offsets;  // In bytes.
-  Index depth;
+  Index depth, turns;
+  Bits<T> turn;  // For each lane, the one whose sum it takes over.
 };
 
-// Sums the windows into vectors that lie `step` apart. With kRun > 1, neighbouring windows and
-// each kRun weights are a pixel apart, so a pixel is loaded once for all that use it.
-template <int kRun, class T>
+// GCC would otherwise load the value again in each multiply-add that uses it.
+template <class V>
+OPSMITH_INLINE V in_register(V value) {
+#if defined(__AVX512F__) || defined(OPSMITH_AVX2)
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
+template <class V, class Numbers>
+OPSMITH_INLINE V pick_lanes(V value, Numbers numbers) {
+#ifdef __clang__
+  V picked;
+  OPSMITH_UNROLL
+  for (int i = 0; i < kLanes<Lane<V>>; ++i) picked[i] = value[numbers[i]];
+  return picked;
+#else
+  return __builtin_shuffle(value, numbers);
+#endif
+}
+
+// Sums the windows into vectors that lie `step` apart, kPieces of kLength in a row at a time. With
+// kRun > 1, each kRun weights are a pixel apart and neighbouring windows kStride, so a pixel is
+// loaded once for all that use it.
+template <int kRun, int kPieces, int kLength, int kStride, class T>
 [[gnu::noinline]] void slide(const Slide<T>& s, Vec<T> bias, T* sums, Index step, NextVector next) {
   using V = Vec<T>;
-  constexpr int kCorners = kRun > 1 ? 1 : kTogether;
-  const Index width = kRun > 1 ? s.width : s.count;
-  for (Index first = 0, left = width, count; first < s.count; first += count) {
-    count = min(left, kTogether);
-    left = left > count ? left - count : width;
-    next.fetch();
+  constexpr int kCount = kPieces * kLength;
+  for (Index first = 0, left = s.width; first < s.count;) {
+    const char* corners[kPieces];
+    Index lengths[kPieces], count = 0;
+    OPSMITH_UNROLL
+    for (int i = 0; i < kPieces; ++i) {
+      corners[i] = reinterpret_cast<const char*>(s.pixels + s.windows[first + count]);
+      asm("" : "+r"(corners[i]));
+      if constexpr (kLength == 1) {
+        lengths[i] = first + i < s.count;
+        ++count;
+      } else {
+        count += lengths[i] = min(min(left, kLength), s.count - first - count);
+        left = left > kLength ? left - kLength : s.width;
+      }
+    }
+    count = min(count, s.count - first);
+    first += count;
+    for (int i = 0; i < kCount; i += kTogether) next.fetch();
     for (Index i = 0; next.pixels && i < count; ++i) {
       prefetch(sums + i * step + kLanes<T> - 1);
       prefetch_far(sums + i * step + 2 * kLanes<T> - 1);
     }
-    const char* corners[kCorners];
+    V totals[kCount];
     OPSMITH_UNROLL
-    for (int i = 0; i < kCorners; ++i) {
-      corners[i] = reinterpret_cast<const char*>(s.pixels + s.windows[first + i]);
-      asm("" : "+r"(corners[i]));
-    }
-    V totals[kTogether];
-    OPSMITH_UNROLL
-    for (int i = 0; i < kTogether; ++i) totals[i] = bias;
+    for (V& total : totals) total = bias;
     const V* weight = s.weights;
-    for (const Index *at = s.offsets, *end = at + s.depth; at != end; at += kRun, weight += kRun) {
-      V weights[kRun];
-      OPSMITH_UNROLL
-      for (int r = 0; r < kRun; ++r) weights[r] = weight[r];
-      OPSMITH_UNROLL
-      for (int j = 0; j < kTogether + kRun - 1; ++j) {
-        const V pixel = reinterpret_cast<const V*>(corners[j % kCorners] + *at)[kRun > 1 ? j : 0];
+    for (Index turn = 0; turn < s.turns; ++turn) {
+      const Index *at = s.offsets, *const end = at + s.depth;
+      do {
+        V weights[kRun];
         OPSMITH_UNROLL
-        for (int r = 0; r < kRun; ++r) {
-          if (j >= r && j - r < kTogether) totals[j - r] = fma(weights[r], pixel, totals[j - r]);
+        for (int r = 0; r < kRun; ++r) weights[r] = weight[r];
+        OPSMITH_UNROLL
+        for (int i = 0; i < kPieces; ++i) {
+          const V* row = reinterpret_cast<const V*>(corners[i] + *at);
+          OPSMITH_UNROLL
+          for (int j = 0; j < (kLength - 1) * kStride + kRun; ++j) {
+            const V pixel = kRun > 1 ? in_register(row[j]) : row[j];
+            OPSMITH_UNROLL
+            for (int r = 0; r < kRun; ++r) {
+              if (j < r || (j - r) % kStride || (j - r) / kStride >= kLength) continue;
+              V& total = totals[i * kLength + (j - r) / kStride];
+              total = fma(weights[r], pixel, total);
+            }
+          }
         }
-      }
+        at += kRun, weight += kRun;
+      } while (at != end);
+      if (s.turns == 1) break;
+      OPSMITH_UNROLL
+      for (V& total : totals) total = pick_lanes(total, s.turn);
     }
     OPSMITH_UNROLL
-    for (int i = 0; i < kTogether; ++i) {
-      if (i < count) store(sums, totals[i]), sums += step;
+    for (int i = 0; i < kCount; ++i) {
+      if (i % kLength < lengths[i / kLength]) store(sums, totals[i]), sums += step;
     }
   }
 }
 
 template <class T>
-auto slide_for(const WindowAxis& w) {
-  const bool has_runs = w.stride == 1 && w.dilate == 1 && w.windows > kTogether / 2;
-  const Index taps = has_runs ? w.kernel : 1;
-  return taps % 7 == 0   ? slide<7, T>
-         : taps % 5 == 0 ? slide<5, T>
-         : taps % 3 == 0 ? slide<3, T>
-                         : slide<1, T>;
+auto slide_for(const WindowAxis& w, Index width) {
+  const Index taps = w.dilate == 1 && w.windows > kTogether / 2 ? w.kernel : 1;
+  if constexpr (kRegisters >= 32) {
+    // Two pieces keep the multipliers busier, which is worth a few unused windows.
+    if (taps == 3 && 8 * round_up(width, 7) <= 9 * round_up(width, kTogether)) {
+      if (w.stride == 1) return slide<3, 2, 7, 1, T>;
+      if (w.stride == 2) return slide<3, 2, 7, 2, T>;
+    }
+  }
+  const Index run = w.stride == 1 ? taps : 1;
+  return run % 7 == 0   ? slide<7, 1, kTogether, 1, T>
+         : run % 5 == 0 ? slide<5, 1, kTogether, 1, T>
+         : run % 3 == 0 ? slide<3, 1, kTogether, 1, T>
+                        : slide<1, kTogether, 1, 1, T>;
+}
+
+// Fills the part of `to` that x has, for the lanes of groups that share their channels.
+template <class T>
+void read_repeated(const LaneConvolution<T>& p, const Lanes<T>& lanes, const Grid& to,
+                   Vec<T>* target) {
+  const auto channel_of = [&](Index lane) {
+    return (lanes.first + lane) / p.turns / p.repeats * p.turns + lane % p.turns;
+  };
+  const Index first = channel_of(0), count = channel_of(lanes.count - 1) + 1 - first;
+  Bits<T> sources{};
+  for (Index i = 0; i < lanes.count; ++i) sources[i] = channel_of(i) - first;
+  const Grid from = grid_of(lanes.grid.box, p.groups / p.repeats, true);
+  const Box real = overlap(from.box, to.box);
+  for_each_row(real, [&](Index n, Point point) {
+    const T* source = p.x + offset(from, n, point) + first;
+    Vec<T>* row = target + offset(to, n, point);
+    for (Index i = 0; i < size(real.w); ++i, source += from.w) {
+      row[i] = pick_lanes(load_up_to(source, count), sources);
+    }
+  });
 }
 
 template <class T>
@@ -226,11 +320,17 @@ void lane_convolution(const LaneConvolution<T>& p, const Share& share) {
   const Index taps = tap_count(g), depth = p.channels * taps;
   const Box whole = all_pixels(p.batch, g), largest = nth_box(p.boxes, 0);
   Arena arena(share.scratch);
-  V *weights = arena.take<V>(2 * p.filters * depth),
+  // Turning weights are slow to read, so those of every vector are kept.
+  const Index kept = p.turns > 1 ? ceil_div(p.groups, p.lanes) : 0;
+  V *all_weights = arena.take<V>(kept ? kept * p.turns * taps : 2 * p.filters * depth),
     *sums = arena.take<V>(p.filters * volume(largest));
+  bool* is_read = arena.take<bool>(kept);
+  for (Index i = 0; i < kept; ++i) is_read[i] = false;
+  Bits<T> turn{};
+  for (Index i = 0; kept && i < p.lanes; ++i) turn[i] = (i + 1) % p.turns ? i + 1 : i + 1 - p.turns;
   Index *windows = arena.take<Index>(volume(largest) + kTogether),
         *offsets = arena.take<Index>(depth);
-  V* pixels = arena.take<V>(volume(pixels_under(g, largest)) * p.channels + kTogether);
+  V* pixels = arena.take<V>(volume(pixels_under(g, largest)) * p.channels + kOverreach);
   V* spare = arena.take<V>(0);
   Grid grid;
   Range inputs;
@@ -240,7 +340,7 @@ void lane_convolution(const LaneConvolution<T>& p, const Share& share) {
     const Box real = overlap(grid.box, whole);
     inputs = volume(real) ? flat_range(real, whole) : Range{};
     // The padding stays as it is from one vector of groups to the next.
-    fill<T>(Lanes<T>::values(pixels), (volume(grid.box) * p.channels + kTogether) * kLanes<T>, 0);
+    fill<T>(Lanes<T>::values(pixels), (volume(grid.box) * p.channels + kOverreach) * kLanes<T>, 0);
     locate_windows(g, box, grid, windows);
     for (int i = 0; i < kTogether; ++i) windows[volume(box) + i] = 0;
     locate_weights(g, p.channels, false, grid, {0, depth}, offsets);
@@ -250,22 +350,32 @@ void lane_convolution(const LaneConvolution<T>& p, const Share& share) {
     const Index count = volume(box);
     const bool in_place = out.is_whole_vector();
     NextVector next{};
-    if (in_place && in.is_whole_vector() && in.first + kLanes<T> < p.groups) {
+    if (in_place && p.repeats == 1 && in.is_whole_vector() && in.first + kLanes<T> < p.groups) {
       next = {reinterpret_cast<const char*>(p.x + inputs.begin * p.groups + in.first +
                                             2 * kLanes<T> - 1),
               p.groups * Index{sizeof(T)},
               clamp(size(inputs) * kTogether / count, 1, 4 * kTogether)};
     }
-    in.read_box(p.x, grid, pixels, spare);
+    V* weights = all_weights;
+    if (kept) {
+      const Index vector = in.first / p.lanes;
+      weights += vector * p.turns * taps;
+      if (!is_read[vector]) read_turning_weights(p, in, weights);
+      is_read[vector] = true;
+    } else {
+      read_weights(p, in, p.filters, weights);
+    }
+    p.repeats > 1 ? read_repeated(p, in, grid, pixels) : in.read_box(p.x, grid, pixels, spare);
     for (Index f = 0; f < p.filters; ++f) {
       T* const target =
           in_place ? p.y + out.at(box.n.begin, corner(box)) : out.values(sums + f * count);
-      slide_for<T>(g.w)({pixels, windows, count, size(box.w), weights + f * depth, offsets, depth},
-                        bias_of(p, out, f), target, in_place ? out.grid.w : kLanes<T>, next);
+      slide_for<T>(g.w, size(box.w))(
+          {pixels, windows, count, size(box.w), weights + f * depth, offsets, depth, p.turns, turn},
+          bias_of(p, out, f), target, in_place ? out.grid.w : kLanes<T>, next);
     }
     if (!in_place) out.write_box(sums, box, p.y);
   };
-  for_each_vector(p, share, whole, p.filters, weights, begin, visit);
+  for_each_vector(p, share, whole, begin, visit);
 }
 
 template <class T>
@@ -279,6 +389,7 @@ void lane_deconvolution(const LaneDeconvolution<T>& p, const Share& share) {
 
   const auto visit = [&](const Box& box, const Lanes<T>& in, const Lanes<T>& out) {
     const Grid from = grid_of(windows_over(g, box), p.channels, false), to = grid_of(box, 1, false);
+    read_weights(p, in, p.channels, weights);
     in.read_box(p.x, from, pixels, pixels + volume(from.box) * p.channels);
     for (Index f = 0, count = volume(box); f < p.filters; ++f) {
       const V bias = bias_of(p, out, f);
@@ -300,7 +411,7 @@ void lane_deconvolution(const LaneDeconvolution<T>& p, const Share& share) {
     }
     out.write_box(sums, box, p.y);
   };
-  for_each_vector(p, share, all_windows(p.batch, g), p.channels, weights, [](const Box&) {}, visit);
+  for_each_vector(p, share, all_windows(p.batch, g), [](const Box&) {}, visit);
 }
 
 }  // namespace

@@ -48,6 +48,22 @@ bool suits_boxes(const Window& g, Index batch, Index most, double room) {
 }
 
 template <class T>
+bool try_lanes(const Out& out, const Convolution<T>& p, Index turns, Index repeats, double cost) {
+  const Window& g = p.window;
+  // A box stays near the L1 cache, unless its margins would then outweigh it.
+  Index most = turns > 1 ? 224 / min(g.w.stride, 2) : 384 / p.channels + 64;
+  while (most < 2048 && most < window_count(g) &&
+         most_pixels_under(g, 1, 2 * most) < 1.6 * most_pixels_under(g, 1, most)) {
+    most *= 2;
+  }
+  if (!suits_boxes(g, p.batch, most, kMostLaneVectors / p.channels)) return false;
+  const LaneConvolution<T> problem{plan_group_lanes(p, all_windows(p.batch, g), most, cost, turns),
+                                   turns, repeats};
+  solve(out, problem, unit_count(problem), cost);
+  return true;
+}
+
+template <class T>
 bool try_group_lanes(const Out& out, const Convolution<T>& p, double cost) {
   const Window& g = p.window;
   if (!suits_group_lanes(p)) return false;
@@ -58,16 +74,29 @@ bool try_group_lanes(const Out& out, const Convolution<T>& p, double cost) {
         (p.channels == 1 && tap_count(g) < 20 && g.w.windows > max(lanes / 2, 7)))
       return false;
   }
-  // A box stays near the L1 cache, unless its margins would then outweigh it.
-  Index most = 384 / p.channels + 64;
-  while (most < 2048 && most < window_count(g) &&
-         most_pixels_under(g, 1, 2 * most) < 1.6 * most_pixels_under(g, 1, most)) {
-    most *= 2;
-  }
-  if (!suits_boxes(g, p.batch, most, kMostLaneVectors / p.channels)) return false;
-  const LaneConvolution<T> problem{plan_group_lanes(p, all_windows(p.batch, g), most, cost)};
-  solve(out, problem, unit_count(problem), cost);
-  return true;
+  return try_lanes(out, p, 1, 1, cost);
+}
+
+// For groups that fit a vector, with as many filters as channels or a multiple of that.
+template <class T>
+bool try_channel_lanes(const Out& out, Convolution<T> p, double cost) {
+  const Index turns = p.channels, lanes = active_lanes<T>();
+  if (p.groups == 1 || p.filters == 1 || p.filters % turns || p.filters > lanes) return false;
+  const Index repeats = p.filters / turns;
+  if (repeats > 1 && !p.channels_last) return false;
+  p.groups *= repeats;
+  // Any two are too much: slow shuffles, few taps for each shuffle, and transposing the data.
+  if ((active_isa == Isa::kBaseline) + (tap_count(p.window) < 3) + !p.channels_last > 1)
+    return false;
+  if (!p.channels_last && 2 * p.groups * turns < lanes) return false;
+  // With few windows, ordering the weights would take longer than the sums.
+  if (p.batch * window_count(p.window) < 2 * turns) return false;
+  // The weights of all vectors are kept.
+  const double weights = 1.0 * ceil_div(p.groups, lanes / turns) * turns * tap_count(p.window);
+  if (weights > kMostLaneVectors) return false;
+  p.groups *= turns;
+  p.channels = p.filters = 1;
+  return try_lanes(out, p, turns, repeats, cost);
 }
 
 // Compares estimates of the time for each multiply-add.
@@ -140,10 +169,13 @@ void solve_convolution(const Out& out, Convolution<T> p) {
   if (covers_image && p.groups == 1) {
     return solve_dense<T>(out, {p.x, p.weight, p.bias, p.y, p.batch, p.filters, p.channels * taps});
   }
-  // With few taps, or few that neighbouring windows share, a copy of the data would not pay.
-  if (suits_pixel_depthwise(p) && (taps <= 9 || g.w.stride > 1 || g.w.dilate > 1)) {
+  const bool is_thin = joins_pixels(p, active_lanes<T>() / 2);
+  // A copy of the data would not pay with few taps, few that neighbouring windows share, or groups
+  // that fill only a corner of a vector.
+  if (suits_pixel_depthwise(p) && (taps <= 9 || g.w.stride > 1 || g.w.dilate > 1 || is_thin)) {
     return solve(out, PixelDepthwise<T>{p}, p.batch * pixels, cost, 32);
   }
+  if (try_channel_lanes(out, p, cost)) return;
   if (try_winograd(out, p, cost) || try_group_lanes(out, p, cost)) return;
   if (!p.channels_last && p.channels == 1 && p.filters < 4 && suits_stencil(g)) {
     return solve(out, PlaneDepthwise<T>{p}, slabs * p.filters * stencil_units_per_plane(g), cost);

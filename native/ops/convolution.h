@@ -64,15 +64,16 @@ Index unit_count(const Direct<T>& p) {
 }
 
 template <class T>
-GroupLanes<T> plan_group_lanes(const Convolution<T>& p, const Box& outputs, Index most,
-                               double cost) {
-  const Index runs = ceil_div(p.groups, GroupLanes<T>::kGroupsTogether);
-  return {p, plan_boxes(runs, outputs, most / 4, most, cost)};
+GroupLanes<T> plan_group_lanes(const Convolution<T>& p, const Box& outputs, Index most, double cost,
+                               Index turns = 1) {
+  const Index lanes = active_lanes<T>() / turns * turns;
+  const Index run = 64 / sizeof(T) / active_lanes<T>() * lanes;  // About a cache line.
+  return {p, plan_boxes(ceil_div(p.groups, run), outputs, most / 4, most, cost), lanes, run};
 }
 
 template <class T>
 Index unit_count(const GroupLanes<T>& p) {
-  return ceil_div(p.groups, p.kGroupsTogether) * box_count(p.boxes);
+  return ceil_div(p.groups, p.run) * box_count(p.boxes);
 }
 
 // Each exists for float and double.
