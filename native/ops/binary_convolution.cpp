@@ -13,11 +13,10 @@ Window read_window(const Spatial& spatial, Dims x, Dims weight, const Option& st
   for (int i = 0; i < spatial.rank; ++i) {
     const Index image = spatial.sizes(x)[i], taps = spatial.sizes(weight)[i];
     require(taps > 0, "weight of shape ", weight, " has an empty kernel");
-    const Index reach = checked_extent(taps - 1, dilations[i], "dilate") + 1;
-    require(reach <= image + 2 * pads[i], "weight of shape ", weight, " spans ", reach,
-            ", more than x of shape ", x, " with a pad of ", pads[i]);
-    result[i] = (image + 2 * pads[i] - reach) / strides[i] + 1;
-    spatial.axis(window, i) = {image, result[i], taps, strides[i], dilations[i], pads[i]};
+    checked_extent(taps - 1, dilations[i], "dilate");
+    WindowAxis& axis =
+        spatial.axis(window, i) = {image, 0, taps, strides[i], dilations[i], pads[i]};
+    result[i] = count_windows(axis, i, "x", x);
   }
   return window;
 }

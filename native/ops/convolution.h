@@ -13,10 +13,7 @@ namespace opsmith {
   for (int i = 0; i < filter.spatial.rank; ++i) {
     WindowAxis& a = filter.spatial.axis(filter.window, i);
     a.image = filter.spatial.sizes(shape)[i];
-    require(span(a) <= a.image + 2 * a.pad, "the kernel of weight spans ", span(a),
-            " on spatial axis ", i, ", but data of shape ", shape, " with pad ", a.pad,
-            " has only ", a.image + 2 * a.pad);
-    result[i] = a.windows = (a.image + 2 * a.pad - span(a)) / a.stride + 1;
+    result[i] = count_windows(a, i, "data", shape);
   }
   return result;
 }

@@ -87,6 +87,15 @@ inline Index checked_extent(Index count, Index step, const char* name) {
   return extent;
 }
 
+// Sets and returns how many windows of a weight fit along a spatial axis of the named array.
+[[gnu::always_inline]] inline Index count_windows(WindowAxis& a, int axis, const char* name,
+                                                  Dims shape) {
+  require(span(a) <= a.image + 2 * a.pad, "the kernel of weight spans ", span(a),
+          " on spatial axis ", axis, ", but ", name, " of shape ", shape, " with pad ", a.pad,
+          " has only ", a.image + 2 * a.pad);
+  return a.windows = (a.image + 2 * a.pad - span(a)) / a.stride + 1;
+}
+
 // The same windows over fewer, longer axes, because kernels vectorise along the last one.
 inline void simplify(Window& g) {
   const auto copies = [](const WindowAxis& a) {

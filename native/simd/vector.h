@@ -288,11 +288,6 @@ OPSMITH_INLINE Bits<Lane<V>> bits_of(V value) {
 }
 
 template <class V>
-OPSMITH_INLINE Bits<Lane<V>> sign_bit(V value) {
-  return bits_of(value) & bits_of(-V{});
-}
-
-template <class V>
 OPSMITH_INLINE V magnitude(V value) {
   return (V)(bits_of(value) & ~bits_of(-V{}));
 }

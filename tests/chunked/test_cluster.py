@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from chunked.chunkings import assert_same_bits
+from chunked.shards import make_shard
 from helpers import normal
 
 import opsmith
@@ -17,7 +18,7 @@ from opsmith.kernels import elementwise
 distributed = pytest.importorskip("distributed")
 
 MEMORY_LIMIT = 400 * 2**20  # Of each worker.
-PATIENCE = 300  # Seconds, for what takes one on an idle machine.
+PATIENCE = 120  # Seconds, for what takes one on an idle machine.
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +50,6 @@ def client(tmp_path_factory, shared_cache):
 
 def run(client, *results):
     return tuple(future.result(PATIENCE) for future in client.compute(list(results)))
-
-
-def make_shard(number, rows, width):
-    words = np.random.default_rng(number).bit_generator.random_raw(rows * width // 8)
-    return words.view(np.uint8).reshape(rows, width)
 
 
 def stack_shards(make, count, rows, width):
