@@ -122,8 +122,11 @@ class RadixSorter {
 
  private:
   static constexpr Index kFew = 20;
-  static constexpr int kMinDigitBits = 4, kMaxDigitBits = 11, kMarginBits = 4;
+  static constexpr int kMinDigitBits = 4, kMarginBits = 4;
+  // The cores that have AVX-512 have the L2 cache for twice the buckets, which can save a pass.
+  static constexpr int kMaxDigitBits = kVectorBytes == 64 ? 12 : 11;
   static constexpr Index kTableStride = (1 << kMaxDigitBits) + 16;
+  static_assert(3 * kTableStride * sizeof(std::int64_t) <= kRadixCountBytes);
 
   struct Digits {
     Item low;
