@@ -72,8 +72,16 @@ def _heap_bytes():
     return info.mapped + info.in_use
 
 
+def _fill_numpys_cache():
+    """It keeps a few freed blocks of each size under 1 kB, which new shapes would add to."""
+    for size in range(1024):
+        blocks = [np.empty(size, "uint8") for _ in range(16)]
+        blocks.clear()
+
+
 def _usage():
     gc.collect()
+    _fill_numpys_cache()
     sys._clear_type_cache()
     with open("/proc/self/statm") as status:
         resident = int(status.read().split()[1]) * resource.getpagesize()

@@ -17,7 +17,9 @@ def test_a_million_mixed_calls_leave_memory_flat(tmp_path):
         print(json.dumps(soak.measure_growth(1_000_000)))
     """
     folder = Path(__file__).parent
-    growth = json.loads(run_python(code, folder, OPSMITH_CACHE_DIR=str(tmp_path)))
+    # glibc counts the freed blocks in a thread's cache as in use.
+    settings = {"OPSMITH_CACHE_DIR": str(tmp_path), "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    growth = json.loads(run_python(code, folder, **settings))
     assert growth["calls"] >= 1_000_000
     assert 0.2 < growth["failed"] / growth["calls"] < 0.5
     assert growth["references"] == []
