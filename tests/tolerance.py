@@ -74,7 +74,8 @@ def _may_use_winograd(weight, options):
     if options.get("layout") in ("NHWC", "NDHWC"):
         shape = (shape[0], shape[-1], *shape[1:-1])
     dense = np.all(np.atleast_1d(options.get("stride") or 1)[-2:] == 1)
-    return shape[2:][-2:] == (3, 3) and dense and min(shape[:2]) >= 16
+    few_slices = len(shape) < 5 or shape[2] <= 7
+    return shape[2:][-2:] == (3, 3) and dense and few_slices and min(shape[:2]) >= 16
 
 
 def _convolution(want, args, options):
