@@ -17,13 +17,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from rich.console import Console
 
+from opsmith._runtime import MAX_THREADS
+
 from ._backends import Backend, choose_backends, resolve_device
 from ._cases import Case
 from ._check import Verdict, compare
 from ._engine import Judge, Workload
 from ._errors import UsageError
 from ._results import Results, Settings
-from ._runner import MAX_THREADS, choose_settings, run_cases
+from ._runner import choose_settings, run_cases
 from ._storage import ResultsFolder
 from ._worker.templates import flatten
 from ._worker.wire import Array

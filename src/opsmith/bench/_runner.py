@@ -22,7 +22,6 @@ from ._results import Results, Settings
 from ._selection import require_memory
 from ._storage import ResultsFolder
 
-MAX_THREADS = 1024
 MAX_TIMEOUT_S = 1e6
 
 _BUDGET_S = 1.0

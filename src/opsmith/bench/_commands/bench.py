@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from opsmith._runtime import MAX_THREADS
+
 from .. import _report
 from .._backends import choose_backends, resolve_device
 from .._engine import catalogue_workload
 from .._errors import UsageError
 from .._report.stage_figures import write_stage_pictures
 from .._results import Results, Settings
-from .._runner import MAX_THREADS, choose_settings, run_cases, runnable_cases
+from .._runner import choose_settings, run_cases, runnable_cases
 from .._selection import DTYPES, SUITE_NAMES, select
 from .._storage import ResultsFolder
 from .._studies import STUDIES, Choice, Study, find_study
