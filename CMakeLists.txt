@@ -25,8 +25,8 @@ if(OPSMITH_SANITIZE)
 endif()
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-     native/c/*.cpp native/ffi/*.cpp native/runtime/*.cpp native/ops/*.cpp)
-file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/*.cpp)
+     native/c/*.cpp native/ffi/*.cpp native/runtime/*.cpp native/ops/*/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS native/ops/*/kernels/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS native/python/*.cpp)
 
 # The core knows no Python, so C programs link the same library as the binding does.
@@ -53,8 +53,9 @@ endfunction()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Interleaves the independent chains of exp, which are too long for the CPU to overlap by itself.
-  set_source_files_properties(native/kernels/activation.cpp native/kernels/activation_gradient.cpp
-                              native/kernels/leaky_relu.cpp native/kernels/softmax.cpp
+  file(GLOB exp_sources CONFIGURE_DEPENDS
+       native/ops/activation/kernels/*.cpp native/ops/softmax/kernels/softmax.cpp)
+  set_source_files_properties(${exp_sources}
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 

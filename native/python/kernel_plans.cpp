@@ -3,7 +3,7 @@
 #include "python/kernel_plans.h"
 
 #include "ffi/overlap.h"
-#include "ops/user_kernel.h"
+#include "ops/user_kernel/user_kernel.h"
 #include "python/arrays.h"
 #include "python/errors.h"
 #include "python/host.h"

@@ -42,7 +42,7 @@ class Plan(NamedTuple):
     """Read by native/python/kernel_plans.cpp. The lists of integers have 64 bits an entry."""
 
     name: str
-    schedule: bytes  # See native/ops/user_kernel.cpp.
+    schedule: bytes  # See native/ops/user_kernel/user_kernel.cpp.
     layout: bytes  # See include/arrays.h.
     roles: bytes
     dtypes: tuple[DType, ...]

@@ -1,0 +1,168 @@
+// The ways to compute a convolution or a deconvolution. The operators choose among them.
+#pragma once
+
+#include "ops/spatial/kernels/box.h"
+#include "ops/matrix/kernels/dense.h"
+#include "ops/common/kernels/problem.h"
+#include "ops/spatial/kernels/window.h"
+
+namespace opsmith {
+
+template <class T>
+struct Convolution {
+  const T *x, *weight, *bias;  // The bias may be null.
+  T* y;
+  Index batch, groups;
+  Index channels, filters;  // In one group.
+  Window window;
+  bool channels_last;
+};
+
+// A pixel at a time, for problems too small to pay for any set-up. There is one unit.
+inline constexpr Index kSmallConvolution = 4096;  // Multiply-adds.
+
+template <class T>
+struct SmallConvolution : Convolution<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+template <class T>
+struct SmallDeconvolution : Convolution<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Weights times patches, for channels-first data. Units are (image, group, block, part).
+inline constexpr Index kPixelBlock = 256;
+
+template <class T>
+struct PatchConvolution : Convolution<T> {
+  Blocking blocking;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// The same for channels-last data. Units are (group, block of the whole batch's pixels, part).
+template <class T>
+struct RowConvolution : Convolution<T> {
+  Blocking blocking;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// One channel in a group, channels first. Units are the stencil's, for each output plane.
+template <class T>
+struct PlaneDepthwise : Convolution<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// One channel and one filter in a group, channels last. A unit is an output pixel.
+template <class T>
+struct PixelDepthwise : Convolution<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Whether it lets vectors run on from pixel to pixel, because one pixel would leave them half
+// empty.
+template <class T>
+static constexpr bool joins_pixels(const Convolution<T>& p, Index lanes) {
+  const WindowAxis& w = p.window.w;
+  return w.stride == 1 && 2 * p.groups <= lanes && w.image >= 4 * span(w);
+}
+
+template <class T>
+struct PixelDeconvolution : Convolution<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// A filter per vector lane, in either layout. Units are (group, box of the output, part).
+inline constexpr Index kDirectBox = 1024, kDirectFilters = 64;
+
+template <class T>
+struct Direct : Convolution<T> {
+  Boxes boxes;
+  Index parts;
+};
+
+template <class T>
+struct DirectConvolution : Direct<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+template <class T>
+struct DirectDeconvolution : Direct<T> {
+  static constexpr Index kLargestBox = 2 * kDirectBox, kMostInputs = 8 * kLargestBox;
+
+  // For channels last and filters that fill at most half a vector: whether taps share a vector.
+  // Then at most kMostInputs may reach a box.
+  bool joins_taps;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// A group per vector lane, in either layout. Units are (box of the output, run of groups).
+template <class T>
+struct GroupLanes : Convolution<T> {
+  Boxes boxes;
+  Index lanes, run;  // The groups in a vector, and in a unit.
+};
+
+template <class T>
+struct LaneConvolution : GroupLanes<T> {
+  // Above 1, lanes are channels, stated as groups of one. Each so many are really one group with as
+  // many filters, whose sums move on by a lane in each turn, and so meet every channel.
+  Index turns;
+  // For channels last: so many of those groups in a row share their channels, which x holds once.
+  Index repeats;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+template <class T>
+struct LaneDeconvolution : GroupLanes<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// 3x3 and stride 1 on the last two axes, in either layout. Units are (group, block of the whole
+// batch's tiles, part).
+struct WinogradConvolution : Convolution<float> {
+  static constexpr Index kTile = 4;
+  static constexpr Index kMaxTilesInBlock = 112;
+  static constexpr Index kMaxSlices = 7;  // Taps along the depth.
+  // Tiles times channels and slices in a block, whose transforms take 36 floats each.
+  static constexpr Index kMaxTransforms = 1 << 16;
+
+  Blocking blocking;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+static constexpr Index tile_count(Index batch, const Window& g) {
+  constexpr Index kTile = WinogradConvolution::kTile;
+  return batch * g.d.windows * ceil_div(g.h.windows, kTile) * ceil_div(g.w.windows, kTile);
+}
+
+// A product per block of input pixels, scattered into channels-first output. Windows overlap, so
+// a unit computes every block that reaches its box, and keeps only what falls in it. Units are
+// (image, group, box of one image's output, part).
+template <class T>
+struct ScatterDeconvolution : Convolution<T> {
+  Boxes boxes;
+  Index parts;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+}  // namespace opsmith

@@ -1,0 +1,220 @@
+// With one channel in a group there is no matrix to multiply, so these slide the filter directly.
+#include "ops/convolution/kernels/convolution.h"
+#include "ops/convolution/kernels/patch.h"
+#include "ops/spatial/kernels/stencil.h"
+
+namespace opsmith {
+namespace {
+
+template <class T>
+void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
+  const Stencil<T> stencil(p.window, p.x, p.batch * p.groups, share.scratch);
+  stencil.for_each_tile(share, [&](const auto& tile, Index offset) {
+    const Index filter = tile.plane % (p.groups * p.filters);
+    const T* weights = p.weight + filter * tap_count(p.window);
+    const auto step_for = [=](Index tap) {
+      return [weight = splat(weights[tap])](Vec<T> sum, Vec<T> x) { return fma(weight, x, sum); };
+    };
+    stencil.copy_in(tile, tile.plane / p.filters, 0);
+    stencil.reduce(tile, p.bias ? p.bias[filter] : 0, step_for, p.y + offset);
+  });
+}
+
+// Up to kBlock channels of channels-last data, for one output pixel after another.
+template <class T>
+class PixelFilter {
+ public:
+  static constexpr Index kW = kLanes<T>, kBlock = 512, kJoined = 8 * kW;
+
+  // A product in a pixel's sum.
+  struct Term {
+    const T *source, *weights;
+  };
+
+  // If it `joins` pixels, their weights are repeated to fill kJoined values.
+  PixelFilter(const Convolution<T>& p, Index first, Arena arena, bool joins = false)
+      : pitch_(p.groups),
+        width_(min(kBlock, p.groups - first)),
+        stride_(joins ? kJoined : round_up(width_, kW)),
+        // So many channels come before a pixel's first aligned vector, which loads twice as fast.
+        head_(kVectorBytes == 64 && p.groups % kW == 0 && width_ >= 8 * kW
+                  ? -reinterpret_cast<std::uintptr_t>(p.x) / sizeof(T) % kW
+                  : 0),
+        weights_(arena.take<T>(tap_count(p.window) * stride_ + kW) + kW - head_),
+        bias_(arena.take<T>(kBlock + kW)) {
+    const Index taps = tap_count(p.window);
+    transpose(p.weight + first * taps, taps, width_, taps, weights_, stride_, true);
+    p.bias ? copy(p.bias + first, width_, bias_) : fill<T>(bias_, width_, 0);
+    fill<T>(bias_ + width_, kW, 0);
+    for (Index t = 0; joins && t <= taps; ++t) {
+      T* const row = t < taps ? weights_ + t * stride_ : bias_;
+      for (Index i = width_; i < kJoined; ++i) row[i] = row[i - width_];
+    }
+  }
+
+  Index width() const { return width_; }
+
+  const T* weights(Index tap) const { return weights_ + tap * stride_; }
+
+  // Sums the terms, whose sources lie `shift` further on, and a `step` more for each next pixel.
+  template <int kPixels>
+  OPSMITH_INLINE void apply(const Term* terms, Index count, Index shift, Index step, T* y,
+                            Index width) const {
+    const T* const newest = count ? terms[count - 1].source + shift : y;
+    const Index pitch = pitch_;
+    const auto filter = [&](auto vectors, Index c, Index lanes) {
+      constexpr int kVectors = decltype(vectors)::value;
+      constexpr Index kAhead = 2048 / sizeof(T);
+      Vec<T> sums[kPixels * kVectors];
+      OPSMITH_UNROLL
+      for (int i = 0; i < kPixels * kVectors; ++i) {
+        const Index at = c + i % kVectors * kW;
+        sums[i] = load(bias_ + at);
+        if (i % kVectors * kVectorBytes % 64) continue;
+        prefetch(newest + i / kVectors * step + at + kAhead);
+        prefetch(y + i / kVectors * pitch + at + kAhead);
+      }
+      for (const Term* term = terms; term != terms + count; ++term) {
+        const T *weights = term->weights + c, *source = term->source + shift + c;
+        asm("" : "+r"(weights), "+r"(source));  // Two pointers, not an offset for each vector.
+        OPSMITH_UNROLL
+        for (int i = 0; i < kPixels * kVectors; ++i) {
+          const Index at = i % kVectors * kW;
+          sums[i] = fma(load(weights + at), load_up_to(source + i / kVectors * step + at, lanes),
+                        sums[i]);
+        }
+      }
+      OPSMITH_UNROLL
+      for (int i = 0; i < kPixels * kVectors; ++i) {
+        store_up_to(y + i / kVectors * pitch + c + i % kVectors * kW, sums[i], lanes);
+      }
+    };
+    Index c = head_;
+    if (c) filter(std::integral_constant<int, 1>{}, 0, c);
+    if constexpr (kPixels == 1) {
+      for (; c + 8 * kW <= width; c += 8 * kW) filter(std::integral_constant<int, 8>{}, c, kW);
+    }
+    for (; c + 2 * kW <= width; c += 2 * kW) filter(std::integral_constant<int, 2>{}, c, kW);
+    for (; c < width; c += kW) filter(std::integral_constant<int, 1>{}, c, width - c);
+  }
+
+ private:
+  const Index pitch_, width_, stride_, head_;
+  T *const weights_, *const bias_;  // The weights are (taps, channels).
+};
+
+template <class T>
+[[gnu::flatten]] void pixel_depthwise(const PixelDepthwise<T>& p, const Share& share) {
+  using Filter = PixelFilter<T>;
+  constexpr Index kLongestShift = 4096;
+  const Window& g = p.window;
+  const Index taps = tap_count(g), pitch = p.groups, step = min(g.w.stride, g.w.image) * pitch;
+  const Range inner =
+      inside(position(g.w, 0, 0), g.w.stride, g.w.image - span(g.w) + 1, g.w.windows);
+  const bool joins = joins_pixels(p, kLanes<T>);
+  Arena arena(share.scratch);
+  T* zeros = arena.take<T>(kLongestShift + Filter::kBlock);
+  auto* terms = arena.take<typename Filter::Term>(taps);
+  Index* offsets = arena.take<Index>(taps);
+  const Index longest = min(kLongestShift, (min(g.w.windows, kLongestShift) - 1) * step);
+  fill<T>(zeros, longest + min(Filter::kBlock, max(pitch, Filter::kJoined)), 0);
+
+  for (Index first = 0; first < pitch; first += Filter::kBlock) {
+    const Filter filter(p, first, arena, joins);
+    Point window = nth_window(g, share.begin % window_count(g));
+    for (Index i = share.begin, shift = kLongestShift; i < share.end; ++i, next_window(g, window)) {
+      // Away from a row's ends, a window sees what the last one saw, a step further on.
+      shift += step;
+      if (window.w <= inner.begin || window.w >= inner.end || shift > kLongestShift) {
+        const T* image = p.x + i / window_count(g) * image_size(g) * pitch + first;
+        locate_taps(g, window, pitch, offsets);
+        for (Index t = 0; t < taps; ++t) {
+          terms[t] = {offsets[t] < 0 ? zeros : image + offsets[t], filter.weights(t)};
+        }
+        shift = 0;
+      }
+      T* const y = p.y + i * pitch + first;
+      constexpr Index kMore = 3;  // Pixels that share each load of the weights.
+      const Index ahead = window.w < inner.begin ? 0 : min(inner.end - window.w, share.end - i);
+      Index more = 0;
+      if (!joins && ahead > kMore && shift + kMore * step <= kLongestShift) {
+        filter.template apply<1 + kMore>(terms, taps, shift, step, y, filter.width());
+        more = kMore;
+      } else {
+        Index width = filter.width();
+        if (joins && ahead > 1) {
+          // A last pixel that is cut short is computed again.
+          width = min(ahead * pitch, Filter::kJoined);
+          more = width / pitch - 1;
+        }
+        filter.template apply<1>(terms, taps, shift, step, y, width);
+      }
+      i += more, window.w += more, shift += more * step;
+    }
+  }
+}
+
+// The window that puts a tap on a pixel, or -1.
+Index window_reaching(const WindowAxis& a, Index pixel, Index tap) {
+  const Index distance = pixel - position(a, 0, tap), window = distance / a.stride;
+  return distance >= 0 && distance % a.stride == 0 && window < a.windows ? window : -1;
+}
+
+// Pixels a stride apart in a row take the same taps from neighbouring inputs, so those go in turn.
+template <class T>
+[[gnu::flatten]] void pixel_deconvolution(const PixelDeconvolution<T>& p, const Share& share) {
+  using Filter = PixelFilter<T>;
+  const Window& g = p.window;
+  const Index pitch = p.groups, step = min(g.w.stride, g.w.image);
+  // The pixels whose taps all come from within a row of the input.
+  const Range inner{position(g.w, 0, g.w.kernel - 1), position(g.w, g.w.windows - 1, 0) + 1};
+  Arena arena(share.scratch);
+  auto* terms = arena.take<typename Filter::Term>(tap_count(g));
+  const auto locate = [&](const Filter& filter, const T* image, Point at) {
+    Index count = 0;
+    for (Index i = 0; i < g.d.kernel; ++i) {
+      const Index d = window_reaching(g.d, at.d, i);
+      for (Index j = 0; d >= 0 && j < g.h.kernel; ++j) {
+        const Index h = window_reaching(g.h, at.h, j);
+        for (Index k = 0; h >= 0 && k < g.w.kernel; ++k) {
+          const Index w = window_reaching(g.w, at.w, k);
+          if (w < 0) continue;
+          terms[count++] = {image + ((d * g.h.windows + h) * g.w.windows + w) * pitch,
+                            filter.weights((i * g.h.kernel + j) * g.w.kernel + k)};
+        }
+      }
+    }
+    return count;
+  };
+
+  for (Index first = 0; first < pitch; first += Filter::kBlock) {
+    const Filter filter(p, first, arena);
+    for (Index unit = share.begin; unit < share.end;) {
+      // At most 64 pixels of each phase at a time, so that they meet in the cache.
+      const Index row = unit / g.w.image, left = unit % g.w.image;
+      const Index right = min(left + min(share.end - unit, 64 * step), g.w.image);
+      const T* image = p.x + row / (g.d.image * g.h.image) * window_count(g) * pitch + first;
+      Point at{row / g.h.image % g.d.image, row % g.h.image, 0};
+      for (Index start = left; start < min(left + step, right); ++start) {
+        Index count = 0, shift = 0;
+        for (at.w = start; at.w < right; at.w += step, shift += pitch) {
+          if (at.w == start || at.w - step < inner.begin || at.w >= inner.end) {
+            count = locate(filter, image, at);
+            shift = 0;
+          }
+          filter.template apply<1>(terms, count, shift, 0,
+                                   p.y + (row * g.w.image + at.w) * pitch + first, filter.width());
+        }
+      }
+      unit += right - left;
+    }
+  }
+}
+
+}  // namespace
+
+OPSMITH_KERNEL(PlaneDepthwise, plane_depthwise);
+OPSMITH_KERNEL(PixelDepthwise, pixel_depthwise);
+OPSMITH_KERNEL(PixelDeconvolution, pixel_deconvolution);
+
+}  // namespace opsmith

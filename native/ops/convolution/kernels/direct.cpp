@@ -1,0 +1,278 @@
+// Convolution and deconvolution with a filter per vector lane. The product reads each pixel where
+// it lies, through tables of offsets, so no patch is built and neither the layout, the stride nor
+// the size of an image matters. The price is a transposed copy of the weights for each box.
+#include "ops/convolution/kernels/convolution.h"
+#include "ops/common/kernels/copy.h"
+#include "ops/matrix/kernels/gemm.h"
+#include "ops/convolution/kernels/patch.h"
+
+namespace opsmith {
+namespace {
+
+constexpr Index kWidth = kDirectFilters;
+
+template <class T>
+struct Unit {
+  Index group;
+  Box box;
+  Range filters;
+  Grid out;
+  T* y;  // At the box's first position and the group's first filter.
+
+  Unit(const Direct<T>& p, Index unit)
+      : group(unit / p.parts / box_count(p.boxes)),
+        box(nth_box(p.boxes, unit / p.parts % box_count(p.boxes))),
+        filters(split(p.filters, p.parts, unit % p.parts, kNR<T>)),
+        out(grid_of(p.boxes.whole, p.groups * p.filters, p.channels_last)),
+        y(p.y + offset(out, box.n.begin, corner(box)) + group * p.filters * out.channel) {}
+
+  // For channels last: copies out `sums`, which is (positions, stride).
+  void write_pixels(const T* sums, Index stride, Index filter, Index count) const {
+    for (Index i = 0, end = volume(box); i < end; ++i) {
+      copy(sums + i * stride, count, y + i * out.w + filter);
+    }
+  }
+
+  // For channels first: where a filter's output at the box's position `i` goes.
+  T* output(Index filter, Index i) const {
+    return y + i / out.channel * out.n + filter * out.channel + i % out.channel;
+  }
+
+  void write_planes(const T* sums, Index stride, Range positions, Index filter, Index count) const {
+    for (Index i = positions.begin, run; i < positions.end; i += run, sums += run * stride) {
+      run = min(positions.end - i, out.channel - i % out.channel);
+      transpose(sums, stride, run, count, output(filter, i), out.channel);
+    }
+  }
+};
+
+// Copies some channels of `from` into an array that holds the box of `to`, with zeros around them.
+template <class T>
+void copy_padded(const T* source, const Grid& from, T* target, const Grid& to, Index channels,
+                 bool channels_last) {
+  fill<T>(target, volume(to.box) * channels, 0);
+  const Box real = overlap(from.box, to.box);
+  // A row is one run, or a run for each channel, or one for each pixel of a group.
+  const bool is_one_run = channels_last && from.w == channels;
+  const Index runs = is_one_run ? 1 : channels_last ? size(real.w) : channels;
+  const Index length = size(real.w) * channels / max(runs, 1);
+  const Index from_step = channels_last ? from.w : from.channel;
+  const Index to_step = channels_last ? to.w : to.channel;
+  for_each_row(real, [&](Index n, Point at) {
+    const T* run = source + offset(from, n, at);
+    T* place = target + offset(to, n, at);
+    for (Index i = 0; i < runs; ++i, run += from_step, place += to_step) {
+      copy(run, length, place);
+    }
+  });
+}
+
+template <class T>
+void copy_bias(const Convolution<T>& p, Index first, Index count, T* bias) {
+  for (Index i = 0; i < kWidth; ++i) bias[i] = p.bias && i < count ? p.bias[first + i] : 0;
+}
+
+template <class T>
+void direct_convolution(const DirectConvolution<T>& p, const Share& share) {
+  constexpr Index kDepth = 1536 / sizeof(T), kTogether = 16 * kMR;
+  const Window& g = p.window;
+  const Index depth = p.channels * tap_count(g), step = even_block(depth, kDepth);
+  const Grid in = grid_of(all_pixels(p.batch, g), p.groups * p.channels, p.channels_last);
+  Arena arena(share.scratch);
+  T *weights = arena.take<T>(step * panel_stride<T>(kWidth)), *bias = arena.take<T>(kWidth);
+  Index *rows = arena.take<Index>(kDirectBox), *columns = arena.take<Index>(step);
+  T *sums = arena.take<T>(kDirectBox * kWidth), *padded = arena.take<T>(0);
+
+  for (Index number = share.begin; number < share.end; ++number) {
+    const Unit<T> unit(p, number);
+    if (size(unit.filters) == 0) continue;
+    const Box seen = pixels_under(g, unit.box);
+    const Index count = volume(unit.box);
+    const T* x = p.x + unit.group * p.channels * in.channel;
+    Grid grid = in;
+    if (!is_within(seen, in.box)) {
+      grid = grid_of(seen, p.channels, p.channels_last);
+      copy_padded(x, in, padded, grid, p.channels, p.channels_last);
+      x = padded;
+    }
+    locate_windows(g, unit.box, grid, rows);
+
+    for (Index f = unit.filters.begin; f < unit.filters.end; f += kWidth) {
+      const Index width = min(kWidth, unit.filters.end - f), filter = unit.group * p.filters + f;
+      const Index padded_width = round_up(width, kLanes<T>), stride = panel_stride<T>(width);
+      copy_bias(p, filter, width, bias);
+      for (Index k = 0; k < depth; k += step) {
+        const Index length = min(step, depth - k);
+        const T* const weight = p.weight + filter * depth + k;
+        transpose(weight, depth, width, length, weights, stride, true);
+        locate_weights(g, p.channels, p.channels_last, grid, {k, k + length}, columns);
+        IndexedGemm<T> product{{count, width, length, x, 0, weights, stride, unit.y + f, unit.out.w,
+                                k > 0, nullptr, bias},
+                               rows,
+                               columns};
+        const bool is_last = k + length == depth;
+        product.upcoming = is_last ? Upcoming<T>{weight - k + width * depth, depth,
+                                                 min(kWidth, p.filters - f - width)}
+                                   : Upcoming<T>{weight + length, depth, width};
+        if (p.channels_last && is_last && f + width == p.filters && p.groups == 1) {
+          // After the last weights, the pixels of the next box.
+          const Box real = overlap(seen, in.box);
+          const Index next = volume(real) ? flat_range(real, in.box).end * in.w : 0;
+          product.upcoming = {p.x + next, length,
+                              min(volume(real) * in.w, p.batch * in.n - next) / length};
+        }
+        if (!p.channels_last) product.c = sums, product.c_stride = product.n = padded_width;
+        if (p.channels_last || !is_last) {
+          multiply_indexed(product);
+        } else {
+          // A few positions at a time, so that their sums are still in the cache.
+          for (Index i = 0; i < count; i += kTogether) {
+            product.m = min(kTogether, count - i);
+            product.a_rows = rows + i;
+            product.c = k ? sums + i * padded_width : sums;
+            if (i || !k) product.upcoming = {unit.output(f, i), unit.out.channel, width};
+            multiply_indexed(product);
+            unit.write_planes(product.c, padded_width, {i, i + product.m}, f, width);
+          }
+        }
+        if ((k || f > unit.filters.begin) && cancelled()) return;
+      }
+    }
+  }
+}
+
+// Each tap adds a product into the box of outputs, from just the inputs that reach it.
+template <class T>
+class Deconvolver {
+ public:
+  Deconvolver(const DirectDeconvolution<T>& p, Arena arena)
+      : p_(p),
+        g_(p.window),
+        taps_(tap_count(g_)),
+        // Channels-first weights have their taps innermost, so several are transposed together.
+        tap_step_(even_block(taps_, p.joins_taps      ? kWidth / p.filters
+                                    : p.channels_last ? 1
+                                                      : 16)),
+        step_(even_block(p.channels, (tap_step_ > 4 ? 512 : 1024) / sizeof(T))),
+        stride_(panel_stride<T>(min(kWidth, p.filters))),
+        tap_stride_(padded_stride<T>(step_ * stride_)),
+        in_(grid_of(all_windows(p.batch, g_), p.groups * p.channels, p.channels_last)),
+        weights_(arena.take<T>(max(tap_step_ * tap_stride_, step_ * kWidth))),
+        sums_(arena.take<T>(p.kLargestBox * stride_)),
+        columns_(arena.take<Index>(step_)),
+        outputs_(arena.take<Index>(p.kLargestBox)),
+        inputs_(arena.take<Index>(p.kMostInputs)),
+        products_(arena.take<T>(p.kMostInputs * kWidth)) {
+    for (Index c = 0; c < step_; ++c) columns_[c] = c * in_.channel;
+  }
+
+  bool run(const Unit<T>& unit, Range filters) const {
+    const Index count = volume(unit.box), width = size(filters);
+    T bias[kWidth];
+    copy_bias(p_, unit.group * p_.filters + filters.begin, width, bias);
+    for (Index i = 0; i < count; ++i) copy(bias, round_up(width, kLanes<T>), sums_ + i * stride_);
+    const Index end = (unit.group + 1) * p_.channels;
+    for (Index c = end - p_.channels; c < end; c += step_) {
+      for (Index t = 0; t < taps_; t += tap_step_) {
+        const Range channels{c, min(c + step_, end)}, taps{t, min(t + tap_step_, taps_)};
+        p_.joins_taps ? add_joined(unit.box, channels, taps)
+                      : add_each(unit.box, channels, taps, filters);
+        if (cancelled()) return false;
+      }
+    }
+    p_.channels_last ? unit.write_pixels(sums_, stride_, filters.begin, width)
+                     : unit.write_planes(sums_, stride_, {0, count}, filters.begin, width);
+    return true;
+  }
+
+ private:
+  // Calls `visit(offset in from, offset in sums_)` for each input that the tap puts in the box.
+  template <class Visit>
+  void for_each_pair(const Box& box, Index number, const Grid& from, Visit visit) const {
+    const Point tap = nth_tap(g_, number);
+    const Box windows = windows_reaching(g_, box, tap);
+    const Grid to = grid_of(box, stride_, true);
+    const Index count = size(windows.w), input_step = from.w,
+                output_step = min(g_.w.stride, g_.w.image) * stride_;
+    for_each_row(windows, [&](Index n, Point window) {
+      const Index input = offset(from, n, window),
+                  output = offset(to, n, point_under(g_, window, tap));
+      for (Index i = 0; i < count; ++i) visit(input + i * input_step, output + i * output_step);
+    });
+  }
+
+  void add_each(const Box& box, Range channels, Range taps, Range filters) const {
+    const Index width = size(filters), each = p_.filters * taps_;
+    for (Index c = 0; c < size(channels); ++c) {
+      const T* weight = p_.weight + (channels.begin + c) * each;
+      if (p_.channels_last) {
+        gather_row<T>(weight + taps.begin * p_.filters + filters.begin, 1, {0, width}, width, 0,
+                      weights_ + c * stride_);
+      } else {
+        transpose(weight + filters.begin * taps_ + taps.begin, taps_, width, size(taps),
+                  weights_ + c * stride_, tap_stride_, true);
+      }
+    }
+    for (Index i = 0; i < size(taps); ++i) {
+      Index pairs = 0;
+      for_each_pair(box, taps.begin + i, in_, [&](Index input, Index output) {
+        inputs_[pairs] = input;
+        outputs_[pairs++] = output;
+      });
+      multiply_indexed<T>(
+          {{pairs, round_up(width, kLanes<T>), size(channels), p_.x + channels.begin * in_.channel,
+            0, weights_ + i * tap_stride_, stride_, sums_, 0, true},
+           inputs_,
+           columns_,
+           outputs_});
+    }
+  }
+
+  // One product for all of these taps' filters, which lie side by side in channels-last weights.
+  void add_joined(const Box& box, Range channels, Range taps) const {
+    const Index width = size(taps) * p_.filters, stride = round_up(width, kLanes<T>);
+    for (Index c = 0; c < size(channels); ++c) {
+      gather_row<T>(p_.weight + ((channels.begin + c) * taps_ + taps.begin) * p_.filters, 1,
+                    {0, width}, width, 0, weights_ + c * stride);
+    }
+    const Grid from = grid_of(windows_over(g_, box), stride, true);
+    locate_windows(Window{}, from.box, in_, inputs_);
+    multiply_indexed<T>({{volume(from.box), stride, size(channels), p_.x + channels.begin, 0,
+                          weights_, stride, products_, stride},
+                         inputs_,
+                         columns_});
+    for (Index i = 0; i < size(taps); ++i) {
+      // The lanes past the filters take what follows them, and are never written out.
+      const T* products = products_ + i * p_.filters;
+      for_each_pair(box, taps.begin + i, from, [products, sums = sums_](Index input, Index output) {
+        store(sums + output, load(sums + output) + load(products + input));
+      });
+    }
+  }
+
+  const DirectDeconvolution<T>& p_;
+  const Window g_;
+  const Index taps_, tap_step_, step_, stride_, tap_stride_;
+  const Grid in_;
+  T *const weights_, *const sums_;
+  Index *const columns_, *const outputs_, *const inputs_;
+  T* const products_;
+};
+
+template <class T>
+void direct_deconvolution(const DirectDeconvolution<T>& p, const Share& share) {
+  const Deconvolver<T> deconvolver(p, Arena(share.scratch));
+  for (Index number = share.begin; number < share.end; ++number) {
+    const Unit<T> unit(p, number);
+    for (Index f = unit.filters.begin; f < unit.filters.end; f += kWidth) {
+      if (!deconvolver.run(unit, {f, min(f + kWidth, unit.filters.end)})) return;
+    }
+  }
+}
+
+}  // namespace
+
+OPSMITH_KERNEL(DirectConvolution, direct_convolution);
+OPSMITH_KERNEL(DirectDeconvolution, direct_deconvolution);
+
+}  // namespace opsmith

@@ -1,0 +1,56 @@
+// The copy that a large strided input needs. NumPy's own is scalar, and uses one thread.
+#include "ops/copy/kernels/contiguous.h"
+
+#include "ops/common/operator.h"
+#include "runtime/rows.h"
+
+namespace opsmith {
+namespace {
+
+constexpr Index kTileElements = 8192;
+// A transposed tile reads this many bytes of each source row, so that it uses whole cache lines.
+constexpr Index kTransposedBytes = 256;
+
+template <class T>
+void copy_elements(const Tensor& data, const Out& out) {
+  using Axis = typename ContiguousCopy<T>::Axis;
+  T* const target = static_cast<T*>(out.allocate(data.shape, data.dtype));
+  if (data.size() == 0) return;
+  Rows merged;
+  list_rows(data, -1, merged);
+  Axis axes[kMaxRank];
+  int rank = 0;
+  for (Index stride = 1; rank < merged.rank; stride *= merged.sizes[rank++]) {
+    axes[rank] = {merged.sizes[rank], merged.strides[rank] / Index{sizeof(T)}, stride};
+  }
+  if (rank == 1) axes[rank++] = {1, 0, 0};
+
+  // The rows are the axis along which the source is dense, if the columns are not.
+  Axis* const dense =
+      std::find_if(axes, axes + rank, [](const Axis& axis) { return axis.source_stride == 1; });
+  const bool transposes = dense != axes && dense != axes + rank;
+  if (transposes) std::rotate(axes + 1, dense, dense + 1);
+  const Axis columns = axes[0], rows = axes[1];
+  const Index widest =
+      transposes ? kTileElements / min(rows.size, kTransposedBytes / sizeof(T)) : kTileElements;
+  const Index tile_columns = min(columns.size, round_up(even_block(columns.size, widest), 16));
+  const Index tile_rows =
+      round_up(even_block(rows.size, max(kTileElements / tile_columns, 1)), transposes ? 16 : 1);
+  const Index tiles = ceil_div(rows.size, tile_rows) * ceil_div(columns.size, tile_columns);
+  solve(out,
+        ContiguousCopy<T>{data.data<T>(), target, axes + 2, rank - 2, rows, columns, tile_rows,
+                          tile_columns},
+        data.size() / (rows.size * columns.size) * tiles, 0.2 * sizeof(T) * data.size());
+}
+
+void contiguous(const Strided& data, Out out) {
+  if (data.dtype != DType::kFloat32 && data.dtype != DType::kFloat64) {
+    fail(ErrorKind::kType, "data must hold float32 or float64, got ", data.dtype);
+  }
+  with_float_type(data.dtype, [&](auto zero) { copy_elements<decltype(zero)>(data, out); });
+}
+
+const Registration kContiguous = register_function<contiguous>("runtime.contiguous", "data", "out");
+
+}  // namespace
+}  // namespace opsmith

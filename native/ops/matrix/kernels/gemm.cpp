@@ -1,0 +1,148 @@
+#include "ops/matrix/kernels/gemm.h"
+
+namespace opsmith {
+inline namespace OPSMITH_ISA {
+namespace {
+
+// One register tile at (row, column). Only its last vector may be partial. Meanwhile it fetches
+// k values from each of kMR rows that lie `fetch_stride` apart, unless `fetch` is null.
+template <int kRows, int kVectors, template <class> class Product, class T>
+OPSMITH_INLINE void multiply_tile(const Product<T>& g, Index row, Index column, const T* fetch,
+                                  Index fetch_stride) {
+  using V = Vec<T>;
+  constexpr bool kIsIndexed = std::is_same_v<Product<T>, IndexedGemm<T>>;
+  constexpr Index kW = kLanes<T>, kLine = 64 / sizeof(T);
+  // Calls `visit(i, row i of the tile in C)`. An indexed tile that overhangs repeats the last row.
+  const auto each_row = [&](auto visit) {
+    const Index stride = g.c_stride;
+    T* c = g.c + row * stride + column;
+    OPSMITH_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      if constexpr (kIsIndexed) {
+        if (g.c_rows) c = g.c + g.c_rows[min(row + i, g.m - 1)] + column;
+      }
+      asm volatile("" : "+r"(c));  // Computed anew each time, so as to take no registers meanwhile.
+      visit(i, c);
+      if (!kIsIndexed || row + i + 1 < g.m) c += stride;
+    }
+  };
+  const T* a[kRows];
+  V sums[kRows][kVectors];
+  each_row([&](int i, T* c) {
+    if constexpr (kIsIndexed) {
+      a[i] = g.a + g.a_rows[min(row + i, g.m - 1)];
+    } else {
+      a[i] = i ? a[i - 1] + g.a_stride : g.a + row * g.a_stride;
+    }
+    OPSMITH_UNROLL
+    for (Index j = kVectors * kW - 1; j >= 0; j -= kLine) prefetch(c + j);
+    OPSMITH_UNROLL
+    for (int j = 0; j < kVectors; ++j) sums[i][j] = V{};
+  });
+
+  const Index b_stride = g.b_stride, depth = g.k;
+  const T* b = g.b + column;
+  const auto step = [&](Index k) {
+    if constexpr (kIsIndexed) k = g.a_columns[k];
+    V right[kVectors];
+    OPSMITH_UNROLL
+    for (int j = 0; j < kVectors; ++j) right[j] = load(b + j * kW);
+    OPSMITH_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      const V left = splat(a[i][k]);
+      OPSMITH_UNROLL
+      for (int j = 0; j < kVectors; ++j) sums[i][j] = fma(left, right[j], sums[i][j]);
+    }
+    b += b_stride;
+  };
+  Index k = 0;
+  for (; fetch && k + kLine <= depth; k += kLine) {
+    const T* line = fetch + k;
+    OPSMITH_UNROLL
+    for (int i = 0; i < kMR; ++i, line += fetch_stride) {
+      asm("" : "+r"(line));
+      prefetch_far(line);
+    }
+#pragma GCC unroll 4
+    for (Index i = 0; i < kLine; ++i) step(k + i);
+  }
+#pragma GCC unroll 4
+  for (; k < depth; ++k) step(k);
+
+  const Index last_lanes = g.n - column - (kVectors - 1) * kW;
+  const auto each = [&](auto visit) {
+    each_row([&](int i, T* c) {
+      OPSMITH_UNROLL
+      for (int j = 0; j < kVectors; ++j) {
+        visit(sums[i][j], i, j * kW, c + j * kW, j == kVectors - 1 ? last_lanes : kW);
+      }
+    });
+  };
+  if (g.accumulate) {
+    each([](V& sum, int, Index, T* at, Index lanes) { sum += load_up_to(at, lanes); });
+  } else if (const T* bias = g.column_bias) {
+    each([=](V& sum, int, Index j, T*, Index) { sum += load(bias + column + j); });
+  } else if (const T* bias = kIsIndexed ? nullptr : g.row_bias) {
+    each([=](V& sum, int i, Index, T*, Index) { sum += bias[row + i]; });
+  }
+  each([](V& sum, int, Index, T* at, Index lanes) { store_up_to(at, sum, lanes); });
+}
+
+// The tiles of these rows, whose part of A stays in the L1 cache while B passes.
+template <int kRows, int kVectors, template <class> class Product, class T>
+[[gnu::noinline, gnu::flatten]] void multiply_rows(const Product<T>& g, Index row, Index rows,
+                                                   Index column, Upcoming<T>& upcoming) {
+  constexpr bool kIsIndexed = std::is_same_v<Product<T>, IndexedGemm<T>>;
+  if constexpr (kRows > 1 && kVectors == kNV && !kIsIndexed) {
+    if (rows < kRows) return multiply_rows<kRows - 1, kNV>(g, row, rows, column, upcoming);
+  }
+  for (; g.n - column > (kVectors - 1) * kLanes<T>; column += kVectors * kLanes<T>) {
+    // A lone vector cannot keep the multipliers busy: 5 is 3 + 2, not 4 + 1.
+    if (kVectors == 4 && ceil_div(g.n - column, kLanes<T>) == 5) break;
+    // With nothing else to fetch, the first tile fetches the next rows of A.
+    const T* fetch = nullptr;
+    Index stride = 0;
+    if (upcoming.count > 0) {
+      fetch = upcoming.first, stride = upcoming.stride;
+      upcoming = {fetch + kMR * stride, stride, upcoming.count - kMR};
+    } else if (!kIsIndexed && column == 0 && row + kRows < g.m) {
+      fetch = g.a + (row + kRows) * g.a_stride, stride = g.a_stride;
+    }
+    multiply_tile<kRows, kVectors>(g, row, column, fetch, stride);
+  }
+  if constexpr (kVectors > 1) {
+    if (column < g.n) multiply_rows<kRows, kVectors - 1>(g, row, rows, column, upcoming);
+  }
+}
+
+}  // namespace
+
+template <class T>
+void multiply(const Gemm<T>& g) {
+  Upcoming<T> upcoming = g.upcoming;
+  for (Index row = 0, rows; row < g.m; row += rows) {
+    // A tile of under four rows cannot hide the latency of a multiply-add: 8 is 4 + 4, not 6 + 2.
+    const Index left = g.m - row;
+    rows = left > kMR && left < kMR + 4 ? (left + 1) / 2 : min(left, kMR);
+    multiply_rows<kMR, kNV>(g, row, rows, 0, upcoming);
+  }
+}
+
+template <class T>
+void multiply_indexed(const IndexedGemm<T>& g) {
+  Upcoming<T> upcoming = g.upcoming;
+  if (g.n <= kNR<T> / 2) {
+    // A narrow tile leaves registers for more rows, which hide more of each step's latency.
+    for (Index row = 0; row < g.m; row += 8) multiply_rows<8, kNV / 2>(g, row, 8, 0, upcoming);
+  } else {
+    for (Index row = 0; row < g.m; row += kMR) multiply_rows<kMR, kNV>(g, row, kMR, 0, upcoming);
+  }
+}
+
+template void multiply(const Gemm<float>&);
+template void multiply(const Gemm<double>&);
+template void multiply_indexed(const IndexedGemm<float>&);
+template void multiply_indexed(const IndexedGemm<double>&);
+
+}  // namespace OPSMITH_ISA
+}  // namespace opsmith

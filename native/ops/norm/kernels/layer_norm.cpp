@@ -1,0 +1,256 @@
+// Rows that are contiguous. With s = (x - mean) / deviation and h = dy * gamma, the input's
+// gradient is (h - mean(h) - s * mean(h * s)) / deviation. It computes the statistics anew, which
+// costs little beside reading the row and needs nothing saved.
+#include "ops/norm/kernels/layer_norm.h"
+
+#include "ops/common/kernels/loops.h"
+
+namespace opsmith {
+namespace {
+
+using Wide = Vec<double>;
+
+// A row's statistics end in a long chain of divisions. Those of several rows overlap.
+constexpr Index kMostRowsTogether = 8;
+// How far ahead of itself, in elements, the first pass over the data fetches it.
+constexpr Index kLead = 1024;
+
+template <class T>
+struct Statistics {
+  // `mean` is rounded, and `correction` makes up for the digits that it lost.
+  T mean, inverse, correction, deviation;
+
+  Vec<T> standardize(Vec<T> x) const { return fma(x - mean, splat(inverse), splat(correction)); }
+};
+
+// Sums are of the distance from a centre, in double. For float any sample is a good enough centre,
+// so one pass will do; for double, a first pass finds the mean.
+template <class T, class Ahead>
+OPSMITH_INLINE Statistics<T> statistics_of(const T* x, Index count, double eps, Ahead ahead) {
+  const double share = 1.0 / count;
+  double centre = count && x[0] - x[0] == 0 ? x[0] : 0;
+  if (!kIsSingle<T>) {
+    double total[1] = {};
+    add_sums<double>(count, total, [&](Index at, Index lanes, Wide* sums) {
+      sums[0] += load_as<double>(x + at, lanes) - centre;
+    });
+    if (total[0] - total[0] == 0) centre += total[0] * share;
+  }
+  double totals[2] = {};
+  add_sums<double>(
+      count, totals,
+      [&](Index at, Index lanes, Wide* sums) {
+        const Wide distance = load_as<double>(x + at, lanes) - centre;
+        sums[0] += distance;
+        sums[1] = fma(distance, distance, sums[1]);
+      },
+      ahead);
+  const double offset = totals[0] * share, variance = totals[1] * share - offset * offset;
+  const double deviation = __builtin_sqrt((variance < 0 ? 0 : variance) + eps);
+  const double inverse = 1 / deviation;
+  const T mean = centre + offset;
+  return {mean, static_cast<T>(inverse), static_cast<T>((mean - centre - offset) * inverse),
+          static_cast<T>(deviation)};
+}
+
+template <class T>
+[[gnu::flatten]] void group_norm(const GroupNorm<T>& p, const Share& share) {
+  const Index channels = p.channels, spatial = p.spatial, count = channels * spatial;
+  const Index together = count > 512 ? 1 : count > 128 ? 4 : kMostRowsTogether;
+  Index group = share.begin ? share.begin % p.groups : 0;
+  for (Index first = share.begin; first < share.end; first += together) {
+    const Index rows = min(together, share.end - first);
+    Statistics<T> statistics[kMostRowsTogether];
+    for (Index r = 0; r < rows; ++r) {
+      const Index at = (first + r) * count;
+      statistics[r] =
+          statistics_of(p.x + at, count, p.eps, Lookahead<T, 2>{{p.x + at + kLead, p.y + at}});
+    }
+    for (Index r = 0; r < rows; ++r) {
+      const Statistics<T> row = statistics[r];
+      const T *x = p.x + (first + r) * count, *gamma = p.gamma + group * channels;
+      const T* beta = p.beta + group * channels;
+      T* y = p.y + (first + r) * count;
+      if (++group == p.groups) group = 0;
+      if (p.means) {
+        p.means[first + r] = row.mean;
+        p.deviations[first + r] = row.deviation;
+      }
+      if (spatial == 1) {
+        generate(y, count, [=](Index at, Index lanes) {
+          return fma(row.standardize(load_up_to(x + at, lanes)), load_up_to(gamma + at, lanes),
+                     load_up_to(beta + at, lanes));
+        });
+        continue;
+      }
+      for (Index c = 0; c < channels; ++c, x += spatial, y += spatial) {
+        const Vec<T> scale = splat(gamma[c]), shift = splat(beta[c]);
+        generate(y, spatial, [=](Index at, Index lanes) {
+          return fma(row.standardize(load_up_to(x + at, lanes)), scale, shift);
+        });
+      }
+    }
+  }
+}
+
+// One group of one sample.
+template <class T>
+struct Row {
+  const T *x, *dy;
+  Statistics<T> statistics;
+
+  static Row at_offset(const GroupNormGradient<T>& p, Index at, Index count) {
+    const Lookahead<T, 2> ahead{{p.x + at + kLead, p.dy + at}};
+    return {p.x + at, p.dy + at, statistics_of(p.x + at, count, p.eps, ahead)};
+  }
+
+  Vec<T> standard(Index at, Index lanes) const {
+    return statistics.standardize(load_up_to(x + at, lanes));
+  }
+  Vec<T> grad(Index at, Index lanes) const { return load_up_to(dy + at, lanes); }
+  Row from(Index at) const { return {x + at, dy + at, statistics}; }
+
+  // Adds the sums of h * s and of h. `gamma(at, lanes)` gives the factor in h, and `next`
+  // is fetched meanwhile.
+  template <class Gamma>
+  void add_projections(Index count, Gamma gamma, double (&totals)[2], const T* next) const {
+    add_sums<T>(
+        count, totals,
+        [&](Index at, Index lanes, Vec<T>* sums) {
+          const Vec<T> h = grad(at, lanes) * gamma(at, lanes);
+          sums[0] = fma(h, standard(at, lanes), sums[0]);
+          sums[1] += h;
+        },
+        Lookahead<T, 1>{{next}});
+  }
+
+  template <class Gamma>
+  void write_gradient(T* dx, Index count, Gamma gamma, T slope, T shift) const {
+    generate(dx, count, [=, row = *this](Index at, Index lanes) {
+      const Vec<T> through_row = fma(row.standard(at, lanes), splat(slope), splat(shift));
+      return (row.grad(at, lanes) * gamma(at, lanes) - through_row) * row.statistics.inverse;
+    });
+  }
+};
+
+// Where one unit reads its gamma, and adds to the parameters' gradients if they are wanted.
+template <class T>
+struct Parameters {
+  const T* gamma;
+  double *dgamma, *dbeta;
+};
+
+template <class T>
+OPSMITH_INLINE void add_widened(double* totals, Vec<T> sums, Index lanes) {
+  T narrow[kLanes<T>];
+  store(narrow, sums);
+  OPSMITH_UNROLL
+  for (Index i = 0; i < kLanes<T>; i += kLanes<double>) {
+    if (i >= lanes) break;
+    const Wide wide = load_as<double>(narrow + i, kLanes<double>);
+    store_up_to(totals + i, load_up_to(totals + i, lanes - i) + wide, lanes - i);
+  }
+}
+
+// With a gamma for each element. A few rows are summed before their sums are widened.
+template <class T>
+void differentiate_by_element(const GroupNormGradient<T>& p, Range samples, Index group,
+                              Parameters<T> parameters) {
+  const Index count = p.channels;
+  const double share = 1.0 / count;
+  const auto gamma = [=](Index at, Index lanes) {
+    return load_up_to(parameters.gamma + at, lanes);
+  };
+  const auto offset = [&](Index sample) { return (sample * p.groups + group) * count; };
+  in_blocks(size(samples), kMostRowsTogether, [&](Index begin, Index end) {
+    Row<T> rows[kMostRowsTogether];
+    const Index height = end - begin;
+    for (Index r = 0; r < height; ++r) {
+      rows[r] = Row<T>::at_offset(p, offset(samples.begin + begin + r), count);
+    }
+    const auto dx = [&](Index r) { return p.dx + offset(samples.begin + begin + r); };
+    double totals[kMostRowsTogether][2] = {};
+    for (Index r = 0; p.dx && r < height; ++r)
+      rows[r].add_projections(count, gamma, totals[r], dx(r));
+    for (Index r = 0; p.dx && r < height; ++r) {
+      rows[r].write_gradient(dx(r), count, gamma, totals[r][0] * share, totals[r][1] * share);
+    }
+    if (!p.sums) return;
+    const auto add_columns = [&](Index at, Index lanes, auto vectors) {
+      constexpr int kVectors = vectors;
+      Sums<T, 2> sums[kVectors] = {};
+      for (Index r = 0; r < height; ++r) {
+        OPSMITH_UNROLL
+        for (int j = 0; j < kVectors; ++j) {
+          const Vec<T> grad = rows[r].grad(at + j * kLanes<T>, lanes);
+          sums[j].of[0] = fma(grad, rows[r].standard(at + j * kLanes<T>, lanes), sums[j].of[0]);
+          sums[j].of[1] += grad;
+        }
+      }
+      OPSMITH_UNROLL
+      for (int j = 0; j < kVectors; ++j) {
+        add_widened<T>(parameters.dgamma + at + j * kLanes<T>, sums[j].of[0], lanes);
+        add_widened<T>(parameters.dbeta + at + j * kLanes<T>, sums[j].of[1], lanes);
+      }
+    };
+    constexpr int kTogether = 4;
+    Index at = 0;
+    for (; at + kTogether * kLanes<T> <= count; at += kTogether * kLanes<T>) {
+      add_columns(at, kLanes<T>, std::integral_constant<int, kTogether>{});
+    }
+    for (; at < count; at += kLanes<T>) {
+      add_columns(at, min(count - at, kLanes<T>), std::integral_constant<int, 1>{});
+    }
+  });
+}
+
+// With a gamma for each run of `spatial` elements.
+template <class T>
+void differentiate_by_channel(const GroupNormGradient<T>& p, Range samples, Index group,
+                              Parameters<T> parameters) {
+  const Index spatial = p.spatial, count = p.channels * spatial;
+  const auto constant = [](T value) { return [=](Index, Index) { return splat(value); }; };
+  in_blocks(size(samples), 1, [&](Index sample, Index) {
+    const Index at = ((samples.begin + sample) * p.groups + group) * count;
+    const auto row = Row<T>::at_offset(p, at, count);
+    const T* next = (p.dx ? p.dx : p.dy) + at;
+    double slope = 0, shift = 0;
+    for (Index c = 0; c < p.channels; ++c) {
+      double totals[2] = {};
+      row.from(c * spatial).add_projections(spatial, constant(1), totals, next + c * spatial);
+      slope += parameters.gamma[c] * totals[0];
+      shift += parameters.gamma[c] * totals[1];
+      if (!p.sums) continue;
+      parameters.dgamma[c] += totals[0];
+      parameters.dbeta[c] += totals[1];
+    }
+    for (Index c = 0; p.dx && c < p.channels; ++c) {
+      row.from(c * spatial)
+          .write_gradient(p.dx + at + c * spatial, spatial, constant(parameters.gamma[c]),
+                          slope / count, shift / count);
+    }
+  });
+}
+
+template <class T>
+[[gnu::flatten]] void group_norm_gradient(const GroupNormGradient<T>& p, const Share& share) {
+  const Index width = p.groups * p.channels;
+  for (Index unit = share.begin; unit < share.end; ++unit) {
+    const Index slice = unit / p.groups, group = unit % p.groups;
+    const Range samples = split(p.samples, p.slices, slice);
+    Parameters<T> parameters{p.gamma + group * p.channels, nullptr, nullptr};
+    if (p.sums) {
+      parameters.dgamma = p.sums + 2 * slice * width + group * p.channels;
+      parameters.dbeta = parameters.dgamma + width;
+    }
+    p.spatial == 1 ? differentiate_by_element(p, samples, group, parameters)
+                   : differentiate_by_channel(p, samples, group, parameters);
+  }
+}
+
+}  // namespace
+
+OPSMITH_KERNEL(GroupNorm, group_norm);
+OPSMITH_KERNEL(GroupNormGradient, group_norm_gradient);
+
+}  // namespace opsmith

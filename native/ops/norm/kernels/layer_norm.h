@@ -1,0 +1,67 @@
+// Normalising each sample by its own mean and variance, for layer_norm and group_norm.
+#pragma once
+
+#include "ops/common/kernels/problem.h"
+
+namespace opsmith {
+
+// The data is (samples, groups, channels, spatial), and gamma and beta are (groups, channels).
+// Each group of a sample is a contiguous row. layer_norm on the last axis has one group.
+struct GroupLayout {
+  Index samples, groups, channels, spatial;
+};
+
+// The data is (outer, count, inner), and gamma and beta are (count). Rows lie side by side.
+struct StripLayout {
+  static constexpr Index kWidth = 128;
+
+  Index outer, count, inner;
+};
+
+template <class T>
+struct NormArrays {
+  const T *x, *gamma, *beta;
+  T* y;                   // It may be `x`.
+  T *means, *deviations;  // One per row, or both null.
+  double eps;
+};
+
+template <class T>
+struct NormGradientArrays {
+  const T *x, *dy, *gamma;
+  T* dx;  // Or null.
+  // (slices, 2, parameters): gamma's gradient and then beta's. Zero at first, or null.
+  double* sums;
+  Index slices;
+  double eps;
+};
+
+// A unit is a row. This and its gradient use no scratch memory.
+template <class T>
+struct GroupNorm : GroupLayout, NormArrays<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// A unit is a group in a slice of the samples.
+template <class T>
+struct GroupNormGradient : GroupLayout, NormGradientArrays<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// A unit is a strip: up to kWidth rows with the same outer index.
+template <class T>
+struct StripNorm : StripLayout, NormArrays<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// A unit is a slice of the strips.
+template <class T>
+struct StripNormGradient : StripLayout, NormGradientArrays<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+}  // namespace opsmith

@@ -1,0 +1,118 @@
+#pragma once
+
+#include "ops/common/kernels/problem.h"
+#include "ops/spatial/kernels/window.h"
+
+namespace opsmith {
+
+enum class Reduction { kMax, kSum, kMeanWithPadding, kMeanOfData, kNorm2, kNorm3 };
+
+static constexpr bool is_mean(Reduction reduction) {
+  return reduction == Reduction::kMeanWithPadding || reduction == Reduction::kMeanOfData;
+}
+
+static constexpr bool is_norm(Reduction reduction) {
+  return reduction == Reduction::kNorm2 || reduction == Reduction::kNorm3;
+}
+
+static constexpr bool overlaps(const WindowAxis& a) { return a.windows > 1 && a.kernel > a.stride; }
+static constexpr bool windows_overlap(const Window& g) {
+  return overlaps(g.d) || overlaps(g.h) || overlaps(g.w);
+}
+
+// The windows have no dilation. They may overhang the padding, or miss the data altogether.
+template <class T>
+struct Pooling {
+  const T* x;
+  T* y;
+  Index planes, channels;  // Planes count through the whole batch.
+  Window window;
+  Reduction reduction;
+  T lowest;  // The maximum of a window that misses the data.
+};
+
+// Small windows that all meet the data, channels first; no norms. Units are the stencil's, for each
+// plane.
+template <class T>
+struct StencilPooling : Pooling<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Windows that are each one run of the data, channels first; no norms. A unit is an output element.
+template <class T>
+struct RunPooling : Pooling<T> {
+  // Longer sums need double.
+  static constexpr Index kLongest = 4096;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Windows that all meet the data, channels first; no norms. Their rows are folded first, and then
+// their columns. A unit is a piece of a row of windows.
+template <class T>
+struct SeparablePooling : Pooling<T> {
+  // kLongest bounds the stride, the width of a window and the number of its rows.
+  static constexpr Index kPiece = 256, kLongest = 512;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Small windows that all meet the data, channels last; no norms. A unit is an output pixel.
+template <class T>
+struct LanePooling : Pooling<T> {
+  static constexpr Index kMostTaps = 256;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// The same for channels first, by way of a transposed copy. A unit is a band of kTogether planes:
+// `band` windows along the outermost axis, and all of those along the others.
+template <class T>
+struct BandPooling : Pooling<T> {
+  static constexpr Index kTogether = 64 / sizeof(T), kMostPixels = 1 << 14;
+
+  WindowAxis outermost;
+  Index band;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Any window, channels first, vectorised along its rows. A unit is an output element.
+template <class T>
+struct WindowPooling : Pooling<T> {
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// Any window, channels last. A unit is a run of kChannelsTogether channels of an output pixel.
+template <class T>
+struct PixelPooling : Pooling<T> {
+  static constexpr Index kChannelsTogether = 256;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+// A unit is a run of kTogether planes, or for channels last, of an image's channels. With
+// `by_plane`, which is for channels first and no norms, it is one plane.
+template <class T>
+struct PoolingGradient {
+  const T *x, *y, *grad;
+  T* result;
+  Index planes, channels;
+  Window window;
+  Reduction reduction;
+  bool channels_last, by_plane;
+
+  static constexpr Index kTogether = 16;
+
+  template <Isa>
+  void run(const Share&) const;
+};
+
+}  // namespace opsmith

@@ -1,0 +1,68 @@
+// Chooses how rows are sorted, and lays out the memory for it.
+#pragma once
+
+#include "ops/sort/kernels/sort.h"
+
+namespace opsmith {
+
+struct SortShape {
+  Index rows, count, wanted, key_bytes;
+  bool is_strided;   // In the data or in the results.
+  bool holds_order;  // A result is contiguous int64 indices of whole rows.
+};
+
+inline SortMethod choose_sort_method(const SortShape& shape) {
+  // Counting takes count^2 steps for a vector of rows, however few of its lanes are used.
+  const Index longest_counted = shape.rows >= 4 ? 640 / shape.key_bytes : 24;
+  const bool selects = shape.wanted <= shape.count / 8;
+  if (shape.count <= (selects ? min(longest_counted, 48) : longest_counted)) {
+    return SortMethod::kCount;
+  }
+  return selects ? SortMethod::kSelect : SortMethod::kRadix;
+}
+
+// `threads` is how many share one row.
+inline SortPlan plan_sort(const SortShape& shape, Index block, Index threads) {
+  SortPlan plan{};
+  plan.method = choose_sort_method(shape);
+  plan.block = block;
+  plan.in_place = shape.holds_order && plan.method != SortMethod::kSelect;
+  const Index ordered = plan.method == SortMethod::kSelect ? shape.wanted : shape.count;
+  // An odd number of cache lines keeps a block's rows in different cache sets.
+  plan.key_stride = round_up(shape.count, 32) + 16;
+  plan.order_stride = plan.in_place || block == 1 ? ordered : round_up(ordered, 16) + 8;
+
+  const auto take = [&](Index bytes) {
+    plan.bytes += round_up(bytes, 64);
+    return plan.bytes - round_up(bytes, 64);
+  };
+  plan.order = take(plan.in_place ? 0 : 8 * block * plan.order_stride);
+  if (plan.method == SortMethod::kCount) {
+    plan.keys = take(64 * shape.count);
+    plan.spare = take(64 * shape.count);
+    return plan;
+  }
+  plan.tables = take(split_table_bytes(split_sizes(ordered, threads)));
+  plan.spare = take(8 * ordered + 64);
+  if (plan.method == SortMethod::kSelect) {
+    plan.selectors = clamp(shape.count / max(16 * shape.wanted, 1 << 14), 1, threads);
+    plan.candidates = take(plan.selectors * selector_bytes(shape.wanted, shape.key_bytes));
+    plan.keys = take(block > 1 ? block * plan.key_stride * shape.key_bytes : 0);
+    return plan;
+  }
+  // Where items hold whole keys, those are done with before the spare items are needed.
+  const bool keys_expire = block == 1 && shape.key_bytes == 4 && shape.count <= Index{1} << 31;
+  plan.keys = keys_expire ? plan.spare : take(block * plan.key_stride * shape.key_bytes);
+  return plan;
+}
+
+// For threads that each take rows of their own. Its memory may not fit their scratch.
+inline SortPlan plan_sort_by_rows(const SortShape& shape, Index threads) {
+  if (choose_sort_method(shape) == SortMethod::kCount) return plan_sort(shape, kMaxSortBlock, 1);
+  Index block = shape.is_strided ? clamp(ceil_div(shape.rows, threads), 1, kMaxSortBlock) : 1;
+  SortPlan plan = plan_sort(shape, block, 1);
+  while (block > 1 && plan.bytes > kSortWorkspaceBytes) plan = plan_sort(shape, --block, 1);
+  return plan;
+}
+
+}  // namespace opsmith
