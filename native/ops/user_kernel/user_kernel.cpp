@@ -5,7 +5,7 @@
 #include <limits>
 #include <mutex>
 
-#include "../../src/opsmith/kernels/include/abi.h"
+#include "../../../src/opsmith/kernels/include/abi.h"
 #include "runtime/buffer.h"
 #include "runtime/parallel.h"
 
