@@ -58,7 +58,7 @@ test-asan test-tsan: .venv/.dev
 
 wheels: .venv/.tools
 	$(PIP_INSTALL) auditwheel build patchelf
-	tests/build_wheels.sh $(PYTHONS)
+	tools/build_wheels.sh $(PYTHONS)
 
 clean:
 	rm -rf .venv build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache

@@ -1,6 +1,8 @@
-"""Fixtures that choose the instruction set and the thread count."""
+"""Fixtures that choose the instruction set, the thread count and the device."""
 
 import itertools
+import shutil
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,7 +10,8 @@ from hypothesis import HealthCheck, settings
 import opsmith
 from opsmith import _runtime
 
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("helpers", "devices.products", "devices.ranking")
+collect_ignore = ["support"]
 
 settings.register_profile(
     "opsmith",
@@ -28,6 +31,17 @@ def _restore_runtime():
     yield
     _runtime.set_isa(isa)
     opsmith.set_num_threads(threads)
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True)
+def _private_cache(shared_cache, monkeypatch):
+    """Keep what the tests compile out of the user's cache."""
+    monkeypatch.setenv("OPSMITH_CACHE_DIR", str(shared_cache))
 
 
 @pytest.fixture(params=opsmith.list_isas())
@@ -57,3 +71,27 @@ def dtype(request):
 def torch():
     """PyTorch, or a skip where it is not installed."""
     return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def opencl():
+    """The first OpenCL device. The dev extra brings PoCL, where it has a wheel."""
+    if "opencl:0" not in opsmith.list_devices():
+        pytest.skip("needs an OpenCL device")
+    return "opencl"
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """CUDA, over a stand-in for CuPy that runs the kernels on the CPU."""
+    if sys.platform != "linux" or not shutil.which("g++"):
+        pytest.skip("needs Linux and g++")
+    from devices import fake_cupy
+
+    monkeypatch.setitem(sys.modules, "cupy", fake_cupy)
+    from opsmith.devices import _cuda
+
+    monkeypatch.setattr(_cuda, "cupy", fake_cupy)
+    yield "cuda"
+    _cuda._find_kernel.cache_clear()
+    _cuda._read_limits.cache_clear()

@@ -4,7 +4,6 @@ import sys
 
 import pytest
 from bad_input.attempts import limits
-from kernels.conftest import _private_cache, shared_cache  # noqa: F401
 
 import opsmith
 

@@ -27,7 +27,7 @@ def complaints(code, group_size=1024, local_bytes=32_768):
     process = subprocess.run(
         ["oclgrind", *limits, *checks, sys.executable, "-c", PREAMBLE + textwrap.dedent(code)],
         env=os.environ | {"PYOPENCL_NO_CACHE": "1"},
-        cwd=Path(__file__).parents[1],
+        cwd=Path(__file__).parents[1] / "support",
         capture_output=True,
         text=True,
         timeout=300,

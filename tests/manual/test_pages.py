@@ -12,7 +12,7 @@ each_page = pytest.mark.parametrize("page", PAGES)
 RUN_ELSEWHERE = {
     "docs/backends.md": (2, "tests/bench/test_manual.py"),
     "docs/catalogue.md": (2, "tests/bench/test_manual.py"),
-    "docs/ffi.md": (1, "tests/c_interface/test_manual.py"),
+    "docs/ffi.md": (1, "tests/ffi/c_interface/test_manual.py"),
     "docs/report.md": (1, "tests/bench/test_manual.py"),
 }
 

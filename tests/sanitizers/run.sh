@@ -3,7 +3,7 @@
 # `make test-tsan` prepare .venv and run this. It needs Linux and GCC.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-source tests/special_build.sh
+source tests/support/special_build.sh
 declare -A all_checks=([asan]=address,undefined,float-cast-overflow [tsan]=thread)
 sanitizer=$1
 arguments=("${@:2}")
@@ -14,7 +14,7 @@ cc=${CC:-cc} cxx=${CXX:-c++}
 build_package "$out" -DOPSMITH_SANITIZE="$checks"
 use_package "$out"
 
-# Python does not free everything at exit; tests/test_soak.py looks for leaks instead.
+# Python does not free everything at exit; tests/core/memory/test_soak.py looks for leaks instead.
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32:malloc_context_size=6
 export UBSAN_OPTIONS=print_stacktrace=1
 export TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1:die_after_fork=0
@@ -52,15 +52,13 @@ if [[ $sanitizer == tsan ]]; then
   # Left out: what counts the process's threads or their time, since TSan has one of its own; and
   # the slowest instruction set, whose work is split in the same way.
   left_out="affinity or sleeps or release_the_gil or opencl or baseline"
-  run tests/test_{threads,vjp,layer_gradients,layer_gradient_rules,embedding,edges,sort}.py \
-    tests/binary/test_search.py tests/c_interface tests/kernels/test_{process,reduction}.py \
+  run tests/{binary,core,ffi,kernels,npx} \
     -k "(thread or ctrl_c or concurrent or test_program) and not ($left_out)"
   exit
 fi
 
-binding=(tests/bad_input/test_operators.py tests/c_interface tests/test_ffi.py)
 # Python's own allocator would hide an object that is used after its last reference has gone.
-PYTHONMALLOC=malloc run "${binding[@]}" \
+PYTHONMALLOC=malloc run tests/bad_input/test_operators.py tests/ffi \
   tests/kernels/test_elementwise.py::test_{lengths_on_every_target,broadcasting,input_layouts} \
   tests/kernels/test_raw.py::test_{no_stray_write,flat_indices_count_in_c_order} \
   tests/kernels/test_reduction.py::test_{axes,lengths_around_lanes_tiles_and_segments} \
@@ -68,7 +66,6 @@ PYTHONMALLOC=malloc run "${binding[@]}" \
 
 # Left out: what measures memory, is mostly other libraries' work, or only sums many numbers; and
 # the repeats at one thread.
-others=(tests/{bad_input,bench,chunked,devices,kernels,manual,sanitizers,xbench}
-  tests/test_{digits,memory,minilm,resnet18,soak,threads}.py
-  tests/binary/test_semantic_search.py "${binding[@]}")
+others=(tests/{bad_input,bench,dask,devices,examples,ffi,kernels,manual,sanitizers,xbench}
+  tests/core/{memory,threads})
 run tests "${others[@]/#/--ignore=}" -k "not (1t or long_sums or more_ones_than)"

@@ -2,7 +2,7 @@
 # Cross-compiles for arm64 and tests under QEMU. `make test-neon` prepares .venv and runs this.
 set -euo pipefail
 cd "$(dirname "$0")/../../.."
-source tests/special_build.sh
+source tests/support/special_build.sh
 here=$PWD/tests/emulation/neon
 out=$PWD/build/neon
 
@@ -20,8 +20,6 @@ build_package "$out" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 
 
 # Left out: what measures the process, which here is QEMU; what needs a compiler or other libraries;
 # and most repeats at two threads.
-"$here/python" -m pytest tests --ignore tests/bench --ignore tests/xbench --ignore tests/devices \
-  --ignore tests/kernels --ignore tests/c_interface \
-  --ignore tests/report_samples.py --ignore tests/test_resnet18.py \
-  --ignore tests/test_memory.py --ignore tests/test_soak.py --ignore tests/bad_input \
+left_out=(tests/{bad_input,bench,core/memory,dask,devices,examples,ffi/c_interface,kernels,xbench})
+"$here/python" -m pytest tests "${left_out[@]/#/--ignore=}" \
   -k "not 2t and (not test_threads or test_every_operator)" "$@"

@@ -1,7 +1,6 @@
-"""Graphs run on the calling thread, and kernels are compiled into a private cache."""
+"""Graphs run on the calling thread."""
 
 import pytest
-from kernels.conftest import _private_cache, shared_cache  # noqa: F401
 
 dask = pytest.importorskip("dask")
 

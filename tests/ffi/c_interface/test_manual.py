@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs/ffi.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/ffi.md").read_text()
 
 
 @pytest.mark.skipif("OPSMITH_TEST_CFLAGS" in os.environ, reason="its commands lack those flags")

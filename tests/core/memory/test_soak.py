@@ -16,7 +16,7 @@ def test_a_million_mixed_calls_leave_memory_flat(tmp_path):
         import soak
         print(json.dumps(soak.measure_growth(1_000_000)))
     """
-    folder = Path(__file__).parent
+    folder = Path(__file__).parents[2] / "support"
     # glibc counts the freed blocks in a thread's cache as in use.
     settings = {"OPSMITH_CACHE_DIR": str(tmp_path), "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
     growth = json.loads(run_python(code, folder, **settings))

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import opsmith
 
-HERE = Path(__file__).parent
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
 
 

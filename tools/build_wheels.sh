@@ -28,8 +28,8 @@ for interpreter; do
   python -m auditwheel repair --wheel-dir "$work" "$work"/plain/*.whl
   "${pip[@]}" install "$work"/*.whl hypothesis pytest
   "$work/venv/bin/opsmith" info
-  (cd "$out/source" && "$work/venv/bin/python" -m pytest -q tests/test_package.py tests/test_ffi.py \
-    tests/test_mxnet_cases.py tests/test_threads.py tests/c_interface/test_program.py)
+  (cd "$out/source" && "$work/venv/bin/python" -m pytest -q tests/core/test_package.py \
+    tests/core/threads tests/ffi/{test_registry,c_interface/test_program}.py tests/npx/test_mxnet_cases.py)
   cp "$work"/*.whl dist
 done
 cp "$out"/*.tar.gz dist

@@ -191,7 +191,7 @@ def _ffi():
         return ffi.with_signature(name)(function)
 
     def stopped_at(target, call):
-        """What follows the checks needs a compiler, and tests/c_interface covers it."""
+        """What follows the checks needs a compiler, and tests/ffi/c_interface covers it."""
         stop = mock.patch(target, mock.Mock(side_effect=Accepted))
         return replace(call, function=stop(call.function))
 

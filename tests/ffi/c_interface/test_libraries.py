@@ -9,7 +9,7 @@ import textwrap
 import custom_operator
 import numpy as np
 import pytest
-from c_interface.building import build_library
+from building import build_library
 from helpers import assert_same, normal
 from layouts import LAYOUTS
 

@@ -5,11 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from c_interface.building import HERE, build_program
+from building import build_program
 
 import opsmith
 
-SOURCE = HERE / "convolution.c"
+SOURCE = Path(__file__).with_name("convolution.c")
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
+from pathlib import Path
+
 import pytest
-from c_interface.building import HERE, build_library
+from building import build_library
 
 import opsmith
 from opsmith import ffi
@@ -8,7 +10,8 @@ from opsmith.bench._worker.adapters.c_interface import Library
 
 @pytest.fixture(scope="session")
 def library_path(tmp_path_factory):
-    return build_library(HERE / "operators.cpp", tmp_path_factory.mktemp("operators"))
+    source = Path(__file__).with_name("operators.cpp")
+    return build_library(source, tmp_path_factory.mktemp("operators"))
 
 
 @pytest.fixture(scope="session")
