@@ -10,7 +10,7 @@ import opsmith
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
 
 
-def compile_source(source, target, *flags):
+def compile_source(source, target, *flags, include=None):
     """OPSMITH_TEST_CFLAGS carries a sanitizer's options."""
     is_c = source.suffix == ".c"
     compiler = os.environ.get("CC", "cc") if is_c else os.environ.get("CXX", "c++")
@@ -19,7 +19,7 @@ def compile_source(source, target, *flags):
         *shlex.split(os.environ.get("OPSMITH_TEST_CFLAGS", "")),
         "-std=c99" if is_c else "-std=c++17",
         *WARNINGS,
-        f"-I{opsmith.get_include()}",
+        f"-I{include or opsmith.get_include()}",
         *(source, "-o", target, *flags),
     ]
     process = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -27,12 +27,13 @@ def compile_source(source, target, *flags):
     return target
 
 
-def build_program(source, folder, *flags):
+def build_program(source, folder, *flags, include=None):
     library = Path(opsmith.get_library())
     link = [library, f"-Wl,-rpath,{library.parent}", "-lm"]
-    return compile_source(source, folder / source.stem, *flags, *link)
+    return compile_source(source, folder / source.stem, *flags, *link, include=include)
 
 
-def build_library(source, folder, *flags):
+def build_library(source, folder, *flags, include=None):
     """Not linked with opsmith, which loading must make up for."""
-    return compile_source(source, folder / f"{source.stem}.so", "-shared", "-fPIC", *flags)
+    target = folder / f"{source.stem}.so"
+    return compile_source(source, target, "-shared", "-fPIC", *flags, include=include)
