@@ -6,7 +6,7 @@ import tomllib
 import pytest
 from pages import FENCED, PAGES, ROOT, blocks, prose, read
 
-each_page = pytest.mark.parametrize("page", PAGES)
+each_page = pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md", "CONTRIBUTING.md"])
 
 # How many Python and TOML blocks of a page are no doctests, and the test that runs them.
 RUN_ELSEWHERE = {
