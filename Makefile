@@ -6,19 +6,33 @@
 PYTHON ?= python3
 PYTHONS ?= python3.11 python3.12 python3.13
 TORCH ?= torch==2.13.0
+MXNETS := build/mxnet-1.9.1/.installed build/mxnet-2.0.0b1/.installed
 
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet
 # Without isolation the paths stay the same from build to build, so only what changed is compiled.
-EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable --editable
-CXX_FILES := $(shell find examples native src tests -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
+# The symbols stay, for profilers and for the test that reads the machine code.
+EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable \
+	--config-settings=install.strip=false --editable
+CXX_FILES := $(shell find examples native src tests -path tests/compatibility/releases -prune -o \
+	\( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp' \) -print)
 
-.PHONY: test bench docs lint format test-huge test-avx512 test-neon test-asan test-tsan wheels clean
+# CMake reads the first. With the other two, every clone shares the cache's entries.
+export CMAKE_CXX_COMPILER_LAUNCHER ?= $(shell command -v ccache)
+export CCACHE_BASEDIR ?= $(CURDIR)
+export CCACHE_NOHASHDIR ?= 1
+
+# A process for each CPU. One that runs out of tests takes some of another's, so none waits for the
+# slow ones. The idle threads of NumPy and PyTorch would spin on the other processes' CPUs.
+PARALLEL := OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
+	PYTEST_ADDOPTS="--numprocesses=logical --maxprocesses=8 --dist=worksteal $(PYTEST_ADDOPTS)"
+
+.PHONY: test bench docs lint format hooks test-huge test-avx512 test-neon test-asan test-tsan wheels clean
 # Two pips must not write to one environment. Ninja still compiles in parallel.
 .NOTPARALLEL:
 
-test: .venv/.built .venv/.dev
-	$(BIN)/pytest $(ARGS)
+test: .venv/.built .venv/.dev $(MXNETS)
+	$(PARALLEL) $(BIN)/pytest $(ARGS)
 
 # Beside NumPy and ONNX Runtime. PyTorch is large, so it joins only once `make test` has fetched it.
 bench: .venv/.built .venv/.light-peers
@@ -32,13 +46,17 @@ docs: .venv/.built .venv/.dev
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	PYTHONPATH=src $(BIN)/lint-imports
+	$(BIN)/mypy
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CXX_FILES)
+
+hooks: .venv/.dev
+	$(BIN)/pre-commit install
 
 # Needs 18 GB of memory.
 test-huge: .venv/.built .venv/.dev
@@ -46,7 +64,7 @@ test-huge: .venv/.built .venv/.dev
 
 # Needs a CPU with AVX2, and Debian's libsimde-dev.
 test-avx512: .venv/.dev
-	tests/emulation/avx512/run.sh $(ARGS)
+	$(PARALLEL) tests/emulation/avx512/run.sh $(ARGS)
 
 # Needs Debian, with g++-aarch64-linux-gnu and qemu-user.
 test-neon: .venv/.tools
@@ -54,14 +72,14 @@ test-neon: .venv/.tools
 
 # These need Linux and GCC.
 test-asan test-tsan: .venv/.dev
-	tests/sanitizers/run.sh $(@:test-%=%) $(ARGS)
+	$(PARALLEL) tests/sanitizers/run.sh $(@:test-%=%) $(ARGS)
 
 wheels: .venv/.tools
 	$(PIP_INSTALL) auditwheel build patchelf
 	tools/build_wheels.sh $(PYTHONS)
 
 clean:
-	rm -rf .venv build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 	find benchmarks examples src tests tools -name __pycache__ -prune -exec rm -rf {} +
 
 $(BIN)/python:
@@ -78,8 +96,15 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: .venv/.tools
-	$(PIP_INSTALL) "$(TORCH)" $(EDITABLE) ".[dask,dev,examples,peers,report,tvm]"
+	$(BIN)/python tools/list_requirements.py dask dev examples peers report tvm >.venv/requirements.txt
+	$(PIP_INSTALL) "$(TORCH)" --requirement .venv/requirements.txt
 	@touch $@
+
+# MXNet needs an older NumPy than opsmith does, which has wheels only up to Python 3.11.
+# Where it cannot be installed, its tests skip.
+build/mxnet-%/.installed:
+	$(PYTHON) -m venv $(@D)
+	-$(@D)/bin/python -m pip install --quiet --only-binary=:all: mxnet==$* numpy==1.23.5 && touch $@
 
 # The benchmark also runs without them, where they have no wheel.
 .venv/.light-peers: .venv/.tools

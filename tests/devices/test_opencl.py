@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from devices.ranking import assert_bits, check_topk, keys
 from helpers import assert_same, linux_only, refuses, run_python
+from peers import inapplicable
 
 from opsmith import npx, to_device
 
@@ -57,7 +58,7 @@ def test_pooled_memory(queue):
 def test_out_of_order_queue(queue):
     unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
     if not queue.device.queue_properties & unordered:
-        pytest.skip("needs out-of-order queues")
+        pytest.skip(inapplicable("the device has no out-of-order queues"))
     data = keys((20_000, 2), "i4")
     stored = cl_array.to_device(cl.CommandQueue(queue.context, properties=unordered), data)
     check_topk(data, None, axis=0, k=5000, stored=stored)

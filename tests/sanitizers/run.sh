@@ -42,11 +42,10 @@ run_pytest() {
 
 # With arguments that select tests, some runs may rightly find none, which is pytest's status 5.
 run() {
-  run_pytest --numprocesses=auto --maxprocesses=4 "$@" "${arguments[@]}" ||
-    (($? == 5 && ${#arguments[@]}))
+  run_pytest "$@" "${arguments[@]}" || (($? == 5 && ${#arguments[@]}))
 }
 
-run_pytest --quiet tests/sanitizers
+run_pytest --quiet --numprocesses=0 tests/sanitizers
 
 if [[ $sanitizer == tsan ]]; then
   # Left out: what counts the process's threads or their time, since TSan has one of its own; and
@@ -66,6 +65,6 @@ PYTHONMALLOC=malloc run tests/bad_input/test_operators.py tests/ffi \
 
 # Left out: what measures memory, is mostly other libraries' work, or only sums many numbers; and
 # the repeats at one thread.
-others=(tests/{bad_input,bench,dask,devices,examples,ffi,kernels,manual,sanitizers,xbench}
-  tests/core/{memory,threads})
+others=(tests/{bad_input,bench,compatibility,dask,devices,examples,ffi,kernels,manual,sanitizers}
+  tests/{tooling,xbench} tests/core/{memory,threads})
 run tests "${others[@]/#/--ignore=}" -k "not (1t or long_sums or more_ones_than)"

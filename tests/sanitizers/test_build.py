@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from peers import inapplicable
 
 import opsmith
 
@@ -12,7 +13,9 @@ SANITIZER = os.environ.get("OPSMITH_TEST_SANITIZER")
 HOOKS = {"asan": [b"__asan_report_load", b"__ubsan_handle_"], "tsan": [b"__tsan_write"]}
 ROOT = Path(__file__).parents[2]
 
-pytestmark = pytest.mark.skipif(not SANITIZER, reason="for `make test-asan` and `make test-tsan`")
+pytestmark = pytest.mark.skipif(
+    not SANITIZER, reason=inapplicable("for `make test-asan` and `make test-tsan`")
+)
 
 
 def test_the_instrumented_build_is_loaded():

@@ -11,7 +11,7 @@ build_package() {
   cmake --build "$out/cmake"
   rm -rf "$out/package"
   mkdir "$out/package"
-  cp -r src/opsmith "$out/package"
+  cp -rp src/opsmith "$out/package"
   find "$out/package" -name '*.so' -delete
   cmake --install "$out/cmake" --prefix "$out/package"
 }

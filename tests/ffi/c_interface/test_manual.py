@@ -7,11 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from peers import inapplicable
 
 PAGE = (Path(__file__).parents[3] / "docs/ffi.md").read_text()
 
 
-@pytest.mark.skipif("OPSMITH_TEST_CFLAGS" in os.environ, reason="its commands lack those flags")
+@pytest.mark.skipif(
+    "OPSMITH_TEST_CFLAGS" in os.environ, reason=inapplicable("its commands lack those flags")
+)
 def test_programs(tmp_path):
     for text, name in re.findall(r"```\w+\n((?://|#) (\w+\.\w+)\n.*?)```", PAGE, re.DOTALL):
         (tmp_path / name).write_text(text)
