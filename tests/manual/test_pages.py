@@ -7,6 +7,7 @@ import pytest
 from pages import FENCED, PAGES, ROOT, blocks, prose, read
 
 each_page = pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md", "CONTRIBUTING.md"])
+PLACEHOLDER = re.compile("FAMILY|NAME")
 
 # How many Python and TOML blocks of a page are no doctests, and the test that runs them.
 RUN_ELSEWHERE = {
@@ -45,7 +46,7 @@ def test_the_readme_lists_every_page():
 @each_page
 def test_named_files_exist(page):
     pattern = r"(?<![\w/])(?:benchmarks|examples|native|src|tests|tools)/[\w/.]*\w"
-    paths = [path for path in re.findall(pattern, read(page)) if "NAME" not in path]
+    paths = [path for path in re.findall(pattern, read(page)) if not PLACEHOLDER.search(path)]
     assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
