@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
+from pages import ROOT
 
 from opsmith.bench._api import _pack
 from opsmith.bench._backends import available_libraries, choose_backends
@@ -13,8 +14,24 @@ from opsmith.bench._operators import call_spec
 from opsmith.bench._process import BackendError, Worker
 from opsmith.bench._selection import coverage_cases, make_case
 
-PEERS = ["torch", "jax", "jax-jit", "mlx", "dask", "onnxruntime", "mxnet"]
-AVAILABLE = {name: choose_backends([name])[0] for name in PEERS if name in available_libraries()}
+# Each has an environment of its own, which `make test` sets up.
+MXNETS = ["mxnet-1.9.1", "mxnet-2.0.0b1"]
+PEERS = ["torch", "jax", "jax-jit", "mlx", "dask", "onnxruntime", *MXNETS]
+REQUESTS = {name: name for name in PEERS if name in available_libraries()} | {
+    name: f"mxnet={ROOT / 'build' / name / 'bin/python'}"
+    for name in MXNETS
+    if (ROOT / "build" / name / ".installed").exists()
+}
+AVAILABLE = {name: choose_backends([request])[0] for name, request in REQUESTS.items()}
+
+# What MXNet itself gets wrong, or fails at. docs/coverage.md gives the causes.
+MXNET_FAULTS = {
+    "both": """real roots linalg.eig linalg.eigvals rint random.multivariate_normal ldexp
+        cumulative_sum insert""",
+    "mxnet-1.9.1": "deg2rad rad2deg random.chisquare",
+    "mxnet-2.0.0b1": """blackman hamming hanning vecdot linalg.vecdot unique_inverse unique_all
+        linalg.pinv""",
+}
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +130,49 @@ def test_no_failure_of_pytorch_is_the_adapters(worker):
     assert failures == {}
 
 
+@on(*MXNETS)
+def test_no_failure_of_mxnet_is_the_adapters(worker, library):
+    known = f"{MXNET_FAULTS['both']} {MXNET_FAULTS[library]}".split()
+    failures, right = {}, 0
+    for case in coverage_cases():
+        if case.operator in known:
+            continue
+        try:
+            check(worker, case)
+            right += 1
+        except BackendError as error:
+            if error.status.is_fault:
+                failures[case.operator] = str(error)
+    assert failures == {}
+    assert right > 300
+
+
+@pytest.mark.parametrize("mode", ["forward", "backward"])
+@on(*MXNETS)
+def test_mxnet_takes_the_layers_options(worker, mode):
+    image = (2, 4, 9, 9)
+    for operator, shapes, options in [
+        ("convolution", [image, (6, 2, 3, 3)], {"dilate": 2, "stride": 2, "pad": 1}),
+        ("deconvolution", [(2, 4, 9), (4, 6, 3)], {"stride": 2}),
+        ("pooling", [image], {"global_pool": True, "pool_type": "avg"}),
+        ("batch_norm", [image], {"training": True}),
+        ("batch_norm", [image], {"training": True, "axis": -1}),
+        ("batch_norm", [image], {"training": False}),
+    ]:
+        check(worker, make_case(operator, shapes, mode=mode, **options))
+
+
+@on(*MXNETS)
+def test_an_option_that_mxnet_lacks_is_no_error(worker):
+    for case in [
+        make_case("leaky_relu", None, act_type="gelu_tanh"),
+        make_case("pooling", [(2, 4, 4, 3)], layout="NHWC"),
+    ]:
+        with pytest.raises(BackendError) as caught:
+            check(worker, case)
+        assert caught.value.status == "unsupported"
+
+
 @on("jax")
 def test_jax_draws_numpys_distributions(worker):
     names = ["normal", "lognormal", "pareto", "wald", "weibull", "randint", "shuffle"]
@@ -133,7 +193,7 @@ def test_a_shape_that_depends_on_values_cannot_be_compiled(worker):
     assert caught.value.status == "unsupported"
 
 
-@on("jax", "jax-jit", "mlx", "dask")
+@on("jax", "jax-jit", "mlx", "dask", *MXNETS)
 def test_a_lazy_library_does_its_work_inside_the_timer(worker):
     call = {"operator": "matmul", "namespace": "numpy", "args": [{"input": 0}, {"input": 0}]}
     worker.ask("load", 60, [np.ones((768, 768), np.float32)], call=call)

@@ -53,6 +53,7 @@ class MxnetAdapter(Adapter):
         self, call: Mapping[str, Any], inputs: Sequence[Array], mode: str
     ) -> tuple[Call, list[Any]]:
         self._falls_back = False
+        self._mxnet.autograd.set_training(False)
         return super().prepare(call, inputs, mode)
 
     def find_by_name(self, name: str) -> Binder:
@@ -71,9 +72,12 @@ class MxnetAdapter(Adapter):
         explicit = _NPX_OPTIONS.get(operator, lambda *arrays, **options: options)
 
         def bind(*arrays: Any, **options: Any) -> Call:
-            for name in ("dilate", "global_pool", "layout", "training"):
-                if name in options:
-                    raise NotImplementedError(f"is not timed with {name}")
+            if "layout" in options:
+                raise NotImplementedError("is not timed with layout")
+            if options.get("act_type") == "gelu_tanh":
+                raise NotImplementedError("has only the exact gelu")
+            # No argument says so: it is a state of the thread.
+            self._mxnet.autograd.set_training(options.get("training", False))
             return Call(function, *arrays, **explicit(*arrays, **options))
 
         return bind
@@ -155,7 +159,14 @@ def _wait_for_all(result: Any) -> None:
 
 def _window(data: Any, kernel: Sequence[int], stride: int = 1, pad: int = 0, **rest: Any) -> Any:
     sizes = {"kernel": tuple(kernel), "stride": per_axis(stride, data), "pad": per_axis(pad, data)}
+    if "dilate" in rest:
+        rest["dilate"] = per_axis(rest["dilate"], data)
     return {**sizes, **rest}
+
+
+def _batch_norm(*arrays: Any, training: bool = False, **options: Any) -> Any:
+    # With a momentum of 1 the running statistics, which are inputs, keep their values.
+    return {**options, "fix_gamma": False, "use_global_stats": not training, "momentum": 1.0}
 
 
 def _filters(filter_axis: int) -> Callable[..., Any]:
@@ -168,11 +179,7 @@ _RANDOM_BASICS = ("exponential", "gamma", "normal", "randint", "uniform")
 
 # MXNet must be told what opsmith reads from the weight, and has other defaults.
 _NPX_OPTIONS: dict[str, Callable[..., Any]] = {
-    "batch_norm": lambda *arrays, **options: {
-        **options,
-        "fix_gamma": False,
-        "use_global_stats": True,
-    },
+    "batch_norm": _batch_norm,
     "convolution": _filters(0),
     "deconvolution": _filters(1),
     "dropout": lambda data, p: {"p": p, "mode": "always"},
