@@ -18,7 +18,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opsmith import bench
-from opsmith.bench._compare import Outcome, compare
+from opsmith.bench._records.comparison import Outcome, compare
 
 SLOWDOWN = 1.3
 SHAPE = "128x128"

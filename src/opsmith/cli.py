@@ -14,7 +14,7 @@ import typer
 import opsmith
 from opsmith.bench._commands import EXIT_USAGE, bench, compare, coverage, info, report
 from opsmith.bench._errors import UsageError
-from opsmith.bench._names import SPELLINGS, SUITE_NAMES
+from opsmith.bench._selection.names import SPELLINGS, SUITE_NAMES
 
 __all__ = ["main"]
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opsmith import bench
-from opsmith.bench._process import Worker
+from opsmith.bench._running.process import Worker
 from opsmith.xbench import _plot, configs, tools, utils
 
 

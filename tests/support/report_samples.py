@@ -2,9 +2,10 @@
 
 import json
 
+from opsmith.bench import Results
 from opsmith.bench._cases import Case
-from opsmith.bench._results import CaseResult, Measurement, Results, Round, Settings, Status
-from opsmith.bench._stages import FUSED, STAGES, SUITE
+from opsmith.bench._records.measurements import CaseResult, Measurement, Round, Settings, Status
+from opsmith.bench._records.stages import FUSED, STAGES, SUITE
 
 MARKUP = '</script><!-- <b id="made">bold</b> &amp; "quoted"'
 

@@ -22,7 +22,7 @@ def _no_workers_left():
 @pytest.fixture
 def only_numpy(monkeypatch):
     """Make NumPy the one installed backend, whatever this machine has."""
-    for module in ("opsmith.bench._backends", "opsmith.xbench._backends"):
+    for module in ("opsmith.bench._running.backends", "opsmith.xbench._backends"):
         monkeypatch.setattr(f"{module}.is_installed", lambda library: library == "numpy")
 
 

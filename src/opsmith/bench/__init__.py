@@ -3,13 +3,11 @@
 `run` measures your own function, and `load` reads what `opsmith bench --out` saved; see
 `docs/benchmark.md`.
 
-Cases (`_catalogue`, `_selection`) go to a worker per backend (`_process`, `_worker`), are checked
-and timed (`_check`, `_engine`), and become results to show (`_table`, `_report`), save
-(`_storage`) or compare (`_compare`).
+Cases (`_catalogue`, `_selection`) go to a worker per backend (`_running`, `_worker`), are checked
+(`_checking`) and timed, and become records (`_records`) to show (`_terminal`, `_report`).
 """
 
 from ._api import run
-from ._results import Results
-from ._storage import load_results as load
+from ._results import Results, load
 
 __all__ = ["Results", "load", "run"]

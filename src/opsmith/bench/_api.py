@@ -19,14 +19,16 @@ from rich.console import Console
 
 from opsmith._runtime import MAX_THREADS
 
-from ._backends import Backend, choose_backends, resolve_device
 from ._cases import Case
-from ._check import Verdict, compare
-from ._engine import Judge, Workload
+from ._checking.verdicts import Verdict, compare
 from ._errors import UsageError
-from ._results import Results, Settings
-from ._runner import choose_settings, run_cases
-from ._storage import ResultsFolder
+from ._records.folder import ResultsFolder
+from ._records.measurements import Settings
+from ._results import Results
+from ._running.backends import Backend, choose_backends
+from ._running.devices import resolve_device
+from ._running.engine import Judge, Workload
+from ._running.runner import choose_settings, run_cases
 from ._worker.templates import flatten
 from ._worker.wire import Array
 
@@ -95,7 +97,7 @@ def run(
     folder = None if out is None else ResultsFolder(out)
     call = {"function_payload": _pack(fn)}
     judge = _judge_by_numpy(fn, arrays, case.dtype, float(atol)) if check else _accept_unchecked
-    results = run_cases(
+    record = run_cases(
         [case],
         chosen,
         settings,
@@ -103,11 +105,11 @@ def run(
         info=str(info),
         source=lambda _case, _seed: Workload(call, arrays, lambda: judge),
     )
-    if not results.complete:
+    if not record.complete:
         raise KeyboardInterrupt
     if folder:
-        folder.save(results)
-    return results
+        folder.save(record)
+    return Results(**vars(record))
 
 
 def _as_arrays(inputs: Any) -> list[Array]:

@@ -1,172 +1,45 @@
-"""What a run measured, and the figures that follow from it."""
+"""`Results`: a run's record, with the ways to show and save it."""
 
-from dataclasses import dataclass, field
-from enum import StrEnum
 from os import PathLike
 from pathlib import Path
-from statistics import median, quantiles
 from typing import Any
 
-from ._cases import Case
-from ._statistics import Interval, median_interval, ratio_interval
+from ._records.folder import ResultsFolder, load_record, result_rows
+from ._records.measurements import CaseResult, Measurement, Round, RunRecord, Settings, Status
+from ._report.figures import plot
+from ._report.frames import to_dataframe
+from ._terminal.results import format_results
+
+# Pickles written by version 0.1.0 look for every one of these classes here.
+__all__ = ["CaseResult", "Measurement", "Results", "Round", "Settings", "Status", "load"]
 
 
-class Status(StrEnum):
-    OK = "ok"
-    MISSING = "missing"
-    UNSUPPORTED = "unsupported"
-    WRONG = "wrong"
-    ERROR = "error"
-    CRASHED = "crashed"
-    TIMEOUT = "timeout"
-
-    @property
-    def is_fault(self) -> bool:
-        """The backend took the case on, and failed."""
-        return self not in (Status.OK, Status.MISSING, Status.UNSUPPORTED)
-
-
-@dataclass(frozen=True)
-class Settings:
-    threads: int = 1
-    warmup: int = 3
-    runs: int = 30
-    rounds: int = 10
-    fewest_rounds: int = 5  # However slow the call, so that it has an interval and can be compared.
-    passes: int = 1  # Over all the cases, among which the rounds are spread.
-    sample_s: float = 0.001
-    timeout_s: float = 30.0
-    seed: int = 0
-    include_transfer: bool = False
-    budget_s: float | None = None  # Slow calls get fewer than `runs` samples, to fit this time.
-    patience_s: float = 0.0  # How long a run may wait for the machine's full speed, at first.
-
-
-@dataclass(frozen=True)
-class Round:
-    """Samples taken in one turn. They are correlated, so intervals must resample whole rounds."""
-
-    samples_s: list[float]
-    cpu_s: float
-    wall_s: float
-    paces_s: list[float] = field(default_factory=list)  # The machine's, for each sample, if known.
-
-
-@dataclass
-class Measurement:
-    """One case on one backend. Only a right answer has times."""
-
-    status: Status = Status.OK
-    detail: str = ""
-    setup_s: float | None = None
-    first_call_s: float | None = None
-    loops: int | None = None
-    rounds: list[Round] = field(default_factory=list)
-    flags: tuple[str, ...] = ()
-    peak_bytes: int | None = None
-
-    @property
-    def samples_by_round(self) -> list[list[float]]:
-        return [turn.samples_s for turn in self.rounds]
-
-    @property
-    def samples_s(self) -> list[float]:
-        return [sample for turn in self.rounds for sample in turn.samples_s]
-
-    @property
-    def median_s(self) -> float | None:
-        return median(self.samples_s) if self.status is Status.OK and self.rounds else None
-
-    @property
-    def interval_s(self) -> Interval | None:
-        """The median's 95% interval, or None with fewer than three rounds."""
-        return median_interval(self.samples_by_round) if self.status is Status.OK else None
-
-    @property
-    def spread(self) -> float:
-        """The samples' interquartile range over their median, or 0 if they are too few."""
-        if len(self.samples_s) < 4:
-            return 0.0
-        low, middle, high = quantiles(self.samples_s, method="inclusive")
-        return (high - low) / middle
-
-
-@dataclass(frozen=True)
-class CaseResult:
-    """One case on every backend."""
-
-    case: Case
-    measurements: dict[str, Measurement]  # By backend.
-
-    def median_s(self, backend: str) -> float | None:
-        return self.measurements[backend].median_s if backend in self.measurements else None
-
-    def speedup(self, backend: str, over: str | None) -> float | None:
-        """Return the time of `over` divided by that of `backend`, if both were right."""
-        ours, theirs = self.median_s(backend), self.median_s(over) if over else None
-        return theirs / ours if ours and theirs else None
-
-    def speedup_interval(self, backend: str, over: str | None) -> Interval | None:
-        """Return the 95% interval of `speedup`, or None with fewer than three rounds."""
-        if over is None or self.speedup(backend, over) is None:
-            return None
-        theirs, ours = self.measurements[over], self.measurements[backend]
-        return ratio_interval(theirs.samples_by_round, ours.samples_by_round)
-
-    @property
-    def baseline(self) -> str | None:
-        """NumPy, or where it has no time, the first backend that has one."""
-        return next(filter(self.median_s, ["numpy", *self.measurements]), None)
-
-
-@dataclass(repr=False)
-class Results:
+class Results(RunRecord):
     """A whole run. Printing it gives the table that `opsmith bench` shows."""
 
-    started: str
-    info: str
-    environment: dict[str, Any]
-    settings: Settings
-    backends: dict[str, dict[str, Any]]  # By name: the library, its version and its interpreter.
-    cases: list[CaseResult] = field(default_factory=list)
-    complete: bool = False
-
-    @property
-    def opsmith_failed(self) -> bool:
-        """Whether opsmith was wrong, raised, crashed or timed out on any case."""
-        return any(
-            measurement.status.is_fault and self.backends[name]["library"] == "opsmith"
-            for result in self.cases
-            for name, measurement in result.measurements.items()
-        )
-
-    # The modules below import this one, and the last two need the `report` extra.
-
     def __repr__(self) -> str:
-        from ._table import format_results
-
         return format_results(self)
 
     def rows(self) -> list[dict[str, Any]]:
         """Return the rows of `results.csv`: a dict for each case and backend."""
-        from ._storage import result_rows
-
         return result_rows(self)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write `results.json` and `results.csv` to a folder that holds neither."""
-        from ._storage import ResultsFolder
-
         ResultsFolder(folder).save(self)
 
     def to_dataframe(self) -> Any:
         """Return the rows as a pandas DataFrame."""
-        from ._report.frames import to_dataframe
-
         return to_dataframe(self)
 
     def plot(self, operator: str | None = None, path: str | PathLike[str] | None = None) -> Any:
         """Return a Matplotlib figure of one operator or of all, and save it if given a path."""
-        from ._report.figures import plot
-
         return plot(self, operator, None if path is None else Path(path))
+
+
+def load(path: str | PathLike[str]) -> Results:
+    """Read saved results, from a folder or from its `results.json`.
+
+    Raises `UsageError`, which is a `ValueError`, if the file is absent, damaged or too new.
+    """
+    return Results(**vars(load_record(path)))

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable
 
-from opsmith.bench._backends import Backend, available_libraries, choose_backends, is_installed
-from opsmith.bench._devices import resolve_device
 from opsmith.bench._errors import UsageError, unknown_name
+from opsmith.bench._running.backends import (
+    Backend,
+    available_libraries,
+    choose_backends,
+    is_installed,
+)
+from opsmith.bench._running.devices import resolve_device
 from opsmith.bench._worker.adapters import LIBRARIES
 
 from ._warnings import warn

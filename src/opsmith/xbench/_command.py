@@ -10,16 +10,16 @@ from typing import Annotated
 
 import typer
 
-from opsmith.bench._backends import resolve_device
 from opsmith.bench._cases import Case
 from opsmith.bench._commands import EXIT_INTERRUPTED, EXIT_USAGE, plain_console
 from opsmith.bench._errors import UsageError, unknown_name
+from opsmith.bench._records.folder import ResultsFolder
+from opsmith.bench._records.measurements import RunRecord, Settings
 from opsmith.bench._report import is_available, write_site
 from opsmith.bench._report.extra import MissingExtraError
-from opsmith.bench._results import Results, Settings
-from opsmith.bench._runner import choose_settings, run_cases
+from opsmith.bench._running.devices import resolve_device
+from opsmith.bench._running.runner import choose_settings, run_cases
 from opsmith.bench._selection import require_memory
-from opsmith.bench._storage import ResultsFolder
 
 from ._backends import find_backends
 from ._cases import to_case
@@ -151,5 +151,5 @@ def _set_aside(folder: Path) -> None:
         raise UsageError(f"cannot replace the results in {folder}: {error.strerror}") from error
 
 
-def _count_faults(results: Results) -> int:
+def _count_faults(results: RunRecord) -> int:
     return sum(m.status.is_fault for result in results.cases for m in result.measurements.values())

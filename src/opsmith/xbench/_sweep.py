@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, pstdev
 from typing import Any
 
-from opsmith.bench._backends import Backend, resolve_device
 from opsmith.bench._cases import Case
 from opsmith.bench._errors import UsageError
-from opsmith.bench._results import Measurement, Settings, Status
+from opsmith.bench._records.measurements import Measurement, Settings, Status
+from opsmith.bench._running.backends import Backend
+from opsmith.bench._running.devices import resolve_device
 
 from ._backends import CLASSIC_BACKENDS, warn_not_installed
 from ._cases import Kind, engine_mode, to_case

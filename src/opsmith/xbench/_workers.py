@@ -5,11 +5,11 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 
-from opsmith.bench._backends import Backend
 from opsmith.bench._cases import Case
-from opsmith.bench._engine import measure
-from opsmith.bench._process import BackendError, Worker
-from opsmith.bench._results import Measurement, Settings
+from opsmith.bench._records.measurements import Measurement, Settings
+from opsmith.bench._running.backends import Backend
+from opsmith.bench._running.engine import measure
+from opsmith.bench._running.process import BackendError, Worker
 from opsmith.bench._selection import require_memory
 
 from ._warnings import warn

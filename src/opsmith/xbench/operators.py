@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from opsmith.bench._backends import is_installed
 from opsmith.bench._catalogue import OPERATORS
+from opsmith.bench._running.backends import is_installed
 from opsmith.bench._selection import coverage_cases
 
 from ._backends import find_backends, library_of

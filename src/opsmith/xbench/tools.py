@@ -7,8 +7,8 @@ from typing import Any, TypeVar, overload
 
 from rich.console import Console
 
-from opsmith.bench._backends import Backend
-from opsmith.bench._coverage import measure_coverage
+from opsmith.bench._running.backends import Backend
+from opsmith.bench._running.coverage import measure_coverage
 from opsmith.bench._selection import coverage_cases
 
 from ._backends import find_backends

@@ -5,7 +5,7 @@ from building import build_library
 
 import opsmith
 from opsmith import ffi
-from opsmith.bench._worker.adapters.c_interface import Library
+from opsmith.bench._worker.adapters.for_opsmith.c_interface import Library
 
 
 @pytest.fixture(scope="session")

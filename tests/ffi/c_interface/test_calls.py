@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as hnp
 from samples import LARGE, SMALL
 
 from opsmith import ffi, npx
-from opsmith.bench._worker.adapters.c_interface import Tensor, describe
+from opsmith.bench._worker.adapters.for_opsmith.c_interface import Tensor, describe
 
 # Those that DLPack can describe.
 LAYOUTS = [

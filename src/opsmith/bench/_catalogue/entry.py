@@ -4,7 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from .._cases import Case, Options
+from .._worker.templates import look_up
 from .._worker.wire import Array
 from .dtypes import EVERY
 from .families import ARRAY, Family
@@ -45,6 +48,11 @@ class Operator:
     @property
     def is_numpy(self) -> bool:
         return self.namespace == "numpy"
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether the installed NumPy has the operator: releases add and remove some."""
+        return not self.is_numpy or look_up(np, self.name) is not None
 
 
 def each(names: str, *args: Any, **fields: Any) -> list[Operator]:

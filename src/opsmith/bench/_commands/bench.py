@@ -10,16 +10,17 @@ from rich.console import Console
 from opsmith._runtime import MAX_THREADS
 
 from .. import _report
-from .._backends import choose_backends, resolve_device
-from .._engine import catalogue_workload
 from .._errors import UsageError
+from .._records.folder import ResultsFolder
+from .._records.measurements import RunRecord, Settings
 from .._report.stage_figures import write_stage_pictures
-from .._results import Results, Settings
-from .._runner import choose_settings, run_cases, runnable_cases
+from .._running.backends import choose_backends
+from .._running.devices import resolve_device
+from .._running.engine import catalogue_workload
+from .._running.runner import choose_settings, run_cases, runnable_cases
 from .._selection import DTYPES, SUITE_NAMES, select
-from .._storage import ResultsFolder
 from .._studies import STUDIES, Choice, Study, find_study
-from .._table import print_cases, print_results, printable
+from .._terminal.results import print_cases, print_results, printable
 from . import EXIT_FAILED, EXIT_INTERRUPTED, plain_console
 
 _MOST_SKIPS_SHOWN = 12
@@ -170,7 +171,7 @@ def command(
 
 
 def _deliver(
-    results: Results,
+    results: RunRecord,
     study: Study | None,
     folder: ResultsFolder | None,
     stdout: Console,
@@ -191,7 +192,7 @@ def _deliver(
         stderr.print(f"Saved in {folder.path}: {names}", soft_wrap=True)
 
 
-def _write_report(results: Results, path: Path, stderr: Console) -> list[Path]:
+def _write_report(results: RunRecord, path: Path, stderr: Console) -> list[Path]:
     if not _report.is_available():
         return []
     written = []

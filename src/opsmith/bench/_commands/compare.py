@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from .._compare import compare
-from .._compare_table import print_comparison
-from .._storage import load_results
-from .._table import printable
+from .._records.comparison import compare
+from .._records.folder import load_record
+from .._terminal.comparison import print_comparison
+from .._terminal.results import printable
 from . import EXIT_FAILED, plain_console
 
 
@@ -19,7 +19,7 @@ def command(
     new: Annotated[Path, typer.Argument(metavar="NEW", help="The later run's.")],
 ) -> None:
     """Find what got slower between two saved runs. Exit with 1 on a confirmed regression."""
-    before, after = load_results(old), load_results(new)
+    before, after = load_record(old), load_record(new)
     comparison = compare(before, after)
     warnings = [f"the environments differ: {each}" for each in comparison.differences]
     runs = ((old, before), (new, after))

@@ -6,13 +6,14 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from .._backends import choose_backends
-from .._coverage import measure_coverage
-from .._coverage_file import require_writable, save_coverage
-from .._coverage_table import print_coverage
 from .._errors import UsageError
-from .._results import Settings, Status
+from .._records.coverage_json import require_writable, save_coverage
+from .._records.measurements import Settings, Status
+from .._report import is_available, write_site
+from .._running.backends import choose_backends
+from .._running.coverage import measure_coverage
 from .._selection import coverage_cases
+from .._terminal.coverage import print_coverage
 from . import EXIT_FAILED, EXIT_INTERRUPTED, plain_console
 
 
@@ -60,8 +61,6 @@ def command(
 
 
 def _write_report(folder: Path, console: Console) -> None:
-    from .._report import is_available, write_site
-
     if is_available():
         try:
             console.print(f"Wrote {write_site([folder], folder)}", soft_wrap=True)

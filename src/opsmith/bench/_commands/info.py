@@ -1,6 +1,6 @@
 """`opsmith info`."""
 
-from .._environment import describe_installation
+from .._running.environment import describe_installation
 
 
 def command() -> None:

@@ -6,6 +6,10 @@ from typing import Annotated
 import typer
 
 from .._errors import UsageError
+from .._report import write_site
+from .._report.extra import MissingExtraError
+from .._report.runs import folder_of, load_runs
+from .._report.stage_figures import write_stage_pictures
 
 
 def command(
@@ -19,11 +23,6 @@ def command(
     ] = None,
 ) -> None:
     """Turn saved results into a site that opens offline."""
-    from .._report import write_site
-    from .._report.extra import MissingExtraError
-    from .._report.runs import folder_of, load_runs
-    from .._report.stage_figures import write_stage_pictures
-
     try:
         path = write_site(folders, out or folder_of(folders[0]))
     except MissingExtraError as error:

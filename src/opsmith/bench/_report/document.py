@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from .._results import CaseResult, Results
-from .._stages import BLAS, FUSED, LINES, STAGES, Grid, Size, find_grids, is_stage
+from .._records.measurements import CaseResult, RunRecord
+from .._records.stages import BLAS, FUSED, LINES, STAGES, Grid, Size, find_grids, is_stage
 from .rows import Row, case_label, overview_rows
 from .runs import Run
 from .sweeps import find_crossovers, find_sweeps, size_of
@@ -23,7 +23,7 @@ def describe_run(run: Run) -> Json:
     }
 
 
-def _timings(results: Results) -> Json:
+def _timings(results: RunRecord) -> Json:
     backends = list(results.backends)
     return {
         "started": results.started,
@@ -39,7 +39,7 @@ def _timings(results: Results) -> Json:
     }
 
 
-def _without_stages(results: Results) -> Results:
+def _without_stages(results: RunRecord) -> RunRecord:
     """The stages have their own tab, and would swamp the other cases. Their failures stay."""
     cases = [
         result

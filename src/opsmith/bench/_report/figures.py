@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._errors import UsageError, unknown_name
-from .._results import Results
+from .._records.measurements import RunRecord
 from .extra import require
 from .rows import Cell, Row, case_label, overview_rows
 from .site import write_atomically
@@ -31,7 +31,7 @@ FULL_COLOUR = 3  # Doublings of speed.
 
 
 def plot(
-    results: Results, operator: str | None = None, path: str | os.PathLike[str] | None = None
+    results: RunRecord, operator: str | None = None, path: str | os.PathLike[str] | None = None
 ) -> "Figure":
     """Draw one operator's times and speed-ups, or with several and none named, the heat map."""
     require("matplotlib")

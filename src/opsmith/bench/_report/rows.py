@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import geometric_mean
 
-from .._results import CaseResult, Results, Status
+from .._records.measurements import CaseResult, RunRecord, Status
 from .sweeps import size_of
 
 _WORST_FIRST = (
@@ -51,7 +51,7 @@ class Row:
         return Cell(status, dict(counts), speedup, len(ratios), flags)
 
 
-def overview_rows(results: Results) -> list[Row]:
+def overview_rows(results: RunRecord) -> list[Row]:
     groups: dict[tuple[str, str, str, str], list[CaseResult]] = defaultdict(list)
     for result in sorted(results.cases, key=size_of):
         case = result.case

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._coverage import load_coverage
 from .._errors import UsageError
-from .._results import Results
-from .._storage import load_results
+from .._records.coverage_json import load_coverage
+from .._records.folder import load_record
+from .._records.measurements import RunRecord
 
 
 @dataclass(frozen=True)
 class Run:
     name: str
-    results: Results | None
+    results: RunRecord | None
     coverage: dict[str, Any] | None
 
 
@@ -53,6 +53,6 @@ def _load_run(name: str, folder: Path) -> Run:
         raise UsageError(f"{folder} holds neither results.json nor coverage.json.")
     return Run(
         name,
-        load_results(results) if os.path.lexists(results) else None,
+        load_record(results) if os.path.lexists(results) else None,
         load_coverage(coverage) if os.path.lexists(coverage) else None,
     )

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import UsageError
+from .document import describe_run
 from .extra import MissingExtraError
+from .runs import load_runs
 
 # The template starts with this, and no file that lacks it is replaced.
 _SIGNATURE = b'<!doctype html>\n<!-- Written by "opsmith report", which may replace this file. -->'
@@ -23,10 +25,6 @@ def is_available() -> bool:
 
 def write_site(folders: Sequence[Path], out: Path) -> Path:
     """Write out/index.html from each folder's results.json and coverage.json, and return it."""
-    # Results import this package to draw themselves, so the readers cannot load with it.
-    from .document import describe_run
-    from .runs import load_runs
-
     plotly_js = _find_plotly_js()
     if plotly_js is None:
         raise MissingExtraError("plotly")

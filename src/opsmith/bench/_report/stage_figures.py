@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._errors import UsageError
-from .._results import Results
-from .._stages import BLAS, FUSED, LINES, STAGES, Grid, Line, Size, find_grids
+from .._records.measurements import RunRecord
+from .._records.stages import BLAS, FUSED, LINES, STAGES, Grid, Line, Size, find_grids
 from .figures import COLOURS, FULL_COLOUR, SLOWER_TO_FASTER, drawable, format_time, label_log_axis
 from .site import write_atomically
 
@@ -27,7 +27,7 @@ _MOST_PANELS = 40
 _MOST_LABELLED = 24  # Cells along a side of the heat map.
 
 
-def write_stage_pictures(runs: Sequence[Results], out: Path) -> list[Path]:
+def write_stage_pictures(runs: Sequence[RunRecord], out: Path) -> list[Path]:
     """Save the charts of each run that has the stages, if Matplotlib is there to draw them."""
     grids = [(results, grid) for results in runs for grid in find_grids(results.cases)]
     if not grids or find_spec("matplotlib") is None:

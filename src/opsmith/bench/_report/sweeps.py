@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
-from .._results import CaseResult
+from .._records.measurements import CaseResult
 
 _LEAST_LEAD = 1.05  # Two processes running the same code can differ by this much.
 _SIZE_OPTIONS = ("stop", "num")  # These grow with the shape, and make no variant.

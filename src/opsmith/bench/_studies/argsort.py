@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from .._backends import Backend
 from .._cases import Case, Shape, format_shape
+from .._catalogue.calls import call_spec
 from .._catalogue.judges.order import broken_tie
-from .._check import Reference
-from .._engine import Workload
+from .._checking.verdicts import Reference
 from .._errors import UsageError
-from .._operators import call_spec
-from .._results import Results
+from .._records.measurements import RunRecord
+from .._running.backends import Backend
+from .._running.engine import Workload
 from .._selection import Selection, make_case, require_memory
 from .._worker.wire import Array
 from .columns import Column, choose_columns
@@ -73,7 +73,7 @@ class ArgsortStudy(Study):
             promise=partial(broken_tie, data, axis),
         )
 
-    def write_files(self, results: Results, folder: Path) -> list[Path]:
+    def write_files(self, results: RunRecord, folder: Path) -> list[Path]:
         return [write_wide_csv(results, folder / self.files[0], ("axis", "input"))]
 
     def _select(self, choice: Choice) -> Selection:

@@ -9,20 +9,20 @@ from typing import Any
 
 from rich.console import Console
 
-from .. import _stages
-from .._backends import Backend
-from .._case_builder import require_bytes
 from .._cases import Case, Shape, format_shape
 from .._catalogue.dtypes import FLOATS
 from .._catalogue.families import Shapes
-from .._engine import Workload
 from .._errors import UsageError
-from .._results import Results, Settings
+from .._records import stages
+from .._records.measurements import RunRecord, Settings
+from .._running.backends import Backend
+from .._running.engine import Workload
 from .._selection import Selection
-from .._table import print_results
+from .._selection.case_builder import require_bytes
+from .._terminal.results import print_results
+from .._terminal.stages import print_stages
 from .binary_workloads import binary_workload
 from .columns import Column, choose_columns
-from .stage_table import print_stages
 from .study import Choice, Study
 from .wide_csv import write_csv
 
@@ -84,23 +84,23 @@ class BinaryStudy(Study):
     def workload(self, case: Case, seed: int) -> Workload:
         return binary_workload(case, seed)
 
-    def print_results(self, console: Console, results: Results) -> None:
+    def print_results(self, console: Console, results: RunRecord) -> None:
         print_results(console, results, summarise=print_stages)
 
-    def write_files(self, results: Results, folder: Path) -> list[Path]:
-        grids = _stages.find_grids(results.cases)
+    def write_files(self, results: RunRecord, folder: Path) -> list[Path]:
+        grids = stages.find_grids(results.cases)
         if not grids:
             return []
         header = [
             *("outputs", "inputs", "dtype", "device"),
-            *(f"{line.column}_s" for line in _stages.LINES),
-            *(f"blas_over_{line.column}" for line in _stages.FUSED),
+            *(f"{line.column}_s" for line in stages.LINES),
+            *(f"blas_over_{line.column}" for line in stages.FUSED),
         ]
         rows = [
             [
                 *(*size, grid.dtype, grid.device),
-                *(grid.time(line, size) for line in _stages.LINES),
-                *(grid.speedup(line, size) for line in _stages.FUSED),
+                *(grid.time(line, size) for line in stages.LINES),
+                *(grid.speedup(line, size) for line in stages.FUSED),
             ]
             for grid in grids
             for size in grid.results
@@ -137,9 +137,9 @@ class BinaryStudy(Study):
 def _cases_of(first: Shape, *others: Shape) -> Iterator[Case]:
     """Yield a matrix's stages, or the layer of these data and weight; or nothing if unfit."""
     if not others and len(first) == 2:
-        for line in (*_stages.STAGES, *_stages.FUSED):
+        for line in (*stages.STAGES, *stages.FUSED):
             options = {"weights": line.weights} if line.weights else {}
-            yield Case(_stages.SUITE, line.operator, (first[1:], first), options)
+            yield Case(stages.SUITE, line.operator, (first[1:], first), options)
     elif len(others) == 1 and 2 <= len(first) == len(others[0]) <= 5 and first[1] == others[0][1]:
         shapes, kernel = (first, others[0]), others[0][2:]
         if not kernel:

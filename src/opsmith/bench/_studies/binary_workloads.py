@@ -11,8 +11,8 @@ import numpy as np
 
 from .._cases import Case, Shape
 from .._catalogue.judges.values import first_fault, mismatch
-from .._check import Verdict
-from .._engine import Workload
+from .._checking.verdicts import Verdict
+from .._running.engine import Workload
 from .._worker import numpy_binary, numpy_operators
 from .._worker.wire import Array
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import opsmith
 
-from .._backends import Backend, available_libraries, choose_backends, resolve_device
+from .._running.backends import Backend, available_libraries, choose_backends
+from .._running.devices import resolve_device
 from .._worker.adapters import LIBRARIES
 
 

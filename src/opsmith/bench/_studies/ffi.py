@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .._backends import Backend
 from .._cases import Case
-from .._engine import Workload, catalogue_workload
 from .._errors import UsageError
-from .._results import Results, Settings
+from .._records.measurements import RunRecord, Settings
+from .._running.backends import Backend
+from .._running.engine import Workload, catalogue_workload
 from .._selection import Selection, select
 from .columns import Column, choose_columns
 from .study import Choice, Study
@@ -46,7 +46,7 @@ class FfiStudy(Study):
         variants = {route: {**workload.call, "route": route} for route in _ROUTES}
         return replace(workload, variants=variants)
 
-    def write_files(self, results: Results, folder: Path) -> list[Path]:
+    def write_files(self, results: RunRecord, folder: Path) -> list[Path]:
         return []
 
     def _select(self, choice: Choice) -> Selection:

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from rich.console import Console
 
-from .._backends import Backend
 from .._cases import Case
 from .._catalogue.families import Shapes
-from .._engine import Workload
 from .._errors import UsageError
-from .._names import check_dtype
-from .._results import Results, Settings
+from .._records.measurements import RunRecord, Settings
+from .._running.backends import Backend
+from .._running.engine import Workload
 from .._selection import Selection
-from .._shapes import parse_shapes
-from .._table import print_results
+from .._selection.names import check_dtype
+from .._selection.shapes import parse_shapes
+from .._terminal.results import print_results
 
 _FEWEST_ROUNDS = 3  # That give an interval.
 _PATIENCE_SHARE = 0.1  # Of an ordinary run's, since each of thousands of measurements adds to it.
@@ -77,7 +77,7 @@ class Study(ABC):
             if os.path.lexists(path):
                 raise UsageError(f"{path} already exists. Remove it, or choose another --out.")
 
-    def print_results(self, console: Console, results: Results) -> None:
+    def print_results(self, console: Console, results: RunRecord) -> None:
         print_results(console, results)
 
     @abstractmethod
@@ -92,7 +92,7 @@ class Study(ABC):
     def workload(self, case: Case, seed: int) -> Workload: ...
 
     @abstractmethod
-    def write_files(self, results: Results, folder: Path) -> list[Path]: ...
+    def write_files(self, results: RunRecord, folder: Path) -> list[Path]: ...
 
     @abstractmethod
     def _select(self, choice: Choice) -> Selection: ...

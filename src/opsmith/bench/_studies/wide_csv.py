@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._errors import UsageError
+from .._records.measurements import CaseResult, RunRecord, Status
 from .._report.site import write_atomically
-from .._results import CaseResult, Results, Status
 
 
-def write_wide_csv(results: Results, path: Path, options: Sequence[str]) -> Path:
+def write_wide_csv(results: RunRecord, path: Path, options: Sequence[str]) -> Path:
     """Give each backend's median and, if NumPy ran, NumPy's over it. `options` get columns too."""
     timed = list(results.backends)
     compared = [name for name in timed if name != "numpy"] if "numpy" in timed else []

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Callable  # noqa: UP035 (the aliases below are evaluated, in Python 3.8 too)
 
 
 class Call:
@@ -63,3 +63,9 @@ class Call:
         parameters = ", ".join(f"x{index}" for index in range(len(inputs)))
         function: Callable[..., Any] = eval(f"lambda {parameters}: {expression}", values)
         return function
+
+
+# From the arguments that NumPy's or npx's function takes, to the library's own call.
+Binder = Callable[..., Call]
+# Blocks until a result is computed. It returns the values, or None if they are in the result.
+Wait = Callable[[Any], Any]

@@ -6,22 +6,16 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import memory, user_function
-from ..call import Call
+from ..call import Binder, Call, Wait
 from ..formulas import FORMULAS, Formula
 from ..templates import leaves, look_up, resolve_arguments
 from ..wire import Array
 from .spelling import synonyms
-
-if TYPE_CHECKING:
-    # From the arguments that NumPy's or npx's function takes, to the library's own call.
-    Binder = Callable[..., Call]
-    # Blocks until a result is computed. It returns the values, or None if they are in the result.
-    Wait = Callable[[Any], Any]
 
 _LACKS_OPTION = re.compile(
     r"unexpected keyword argument|missing \d+ required|incompatible function arguments"

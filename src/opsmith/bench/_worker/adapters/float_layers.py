@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..call import Call
+from ..call import Binder, Call
 from ..numpy_binary import float_signs
 from ..wire import Array, aligned_empty
 from .base import Adapter
-
-if TYPE_CHECKING:
-    from .base import Binder
 
 
 def float_layers(adapter: Adapter) -> dict[str, Binder]:

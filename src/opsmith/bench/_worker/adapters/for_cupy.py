@@ -5,17 +5,14 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cupy
 
-from ..call import Call
+from ..call import Binder, Call, Wait
 from ..wire import Array
 from .base import Adapter
 from .float_layers import float_layers
-
-if TYPE_CHECKING:
-    from .base import Binder, Wait
 
 
 class CupyAdapter(Adapter):

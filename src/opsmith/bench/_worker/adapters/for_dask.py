@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 import dask.array
 import numpy as np
 
-from ..call import Call
+from ..call import Binder, Call, Wait
 from ..templates import leaves
 from ..wire import Array
 from .base import Adapter
 from .spelling import renamed
-
-if TYPE_CHECKING:
-    from .base import Binder, Wait
 
 # Dask's own annotations are partial.
 da: Any = dask.array

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import faiss
 
-from ..call import Call
+from ..call import Binder, Call
 from ..wire import Array
 from .base import Adapter
-
-if TYPE_CHECKING:
-    from .base import Binder
 
 
 class FaissAdapter(Adapter):

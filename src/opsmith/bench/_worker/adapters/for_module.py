@@ -8,18 +8,15 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from types import ModuleType, SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..call import Call
+from ..call import Binder, Call, Wait
 from ..plugins import find_plugins
 from ..templates import leaves, look_up
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
-
-if TYPE_CHECKING:
-    from .base import Binder, Wait
 
 _FINISHED_TYPES = (np.ndarray, np.generic, int, float, complex, str, bytes, type(None))
 

@@ -6,18 +6,15 @@ import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..call import Call
+from ..call import Binder, Call, Wait
 from ..templates import leaves, look_up
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
 from .spelling import per_axis, random_namespace, renamed
-
-if TYPE_CHECKING:
-    from .base import Binder, Wait
 
 # It runs each operator in the caller's thread. The default engine hands it to another, and the
 # wait for that would hide the cost of a small call.

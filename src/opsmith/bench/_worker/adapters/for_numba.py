@@ -5,17 +5,14 @@ from __future__ import annotations
 import importlib
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..call import Call
+from ..call import Binder, Call
 from ..formulas import Formula
 from ..wire import Array
 from .base import Adapter
-
-if TYPE_CHECKING:
-    from .base import Binder
 
 # Its own annotations are partial, and differ from one release to the next.
 numba: Any = importlib.import_module("numba")

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numexpr
 import numpy as np
 
-from ..call import Call
+from ..call import Binder, Call
 from ..formulas import Formula
 from ..wire import Array
 from .base import Adapter
-
-if TYPE_CHECKING:
-    from .base import Binder
 
 
 class NumexprAdapter(Adapter):

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..call import Call
+from ..call import Binder, Call
 from ..formulas import Formula
 from ..numpy_binary import as_columns, hamming, search
 from ..numpy_operators import ACTIVATIONS, FUNCTIONS
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
 from .float_layers import float_layers
-
-if TYPE_CHECKING:
-    from .base import Binder
 
 # In float16 NumPy has no BLAS, and rounds after each step, so its users widen first.
 _WIDENED = {

@@ -7,12 +7,9 @@ It never builds an operator that the library lacks out of those that it has.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..call import Call
-
-if TYPE_CHECKING:
-    from .base import Binder
+from ..call import Binder, Call
 
 # Each string holds NumPy's names for one job.
 _SYNONYMS = (

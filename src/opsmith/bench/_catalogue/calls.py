@@ -1,0 +1,76 @@
+"""From a case to the call that it stands for, in a form that any worker can follow."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._cases import Case
+from . import OPERATORS
+from .arguments import Bytes, Derived, Function, Operand, Positional
+
+
+def call_spec(case: Case) -> dict[str, Any]:
+    """Describe the call as JSON; `_worker.templates` reads it."""
+    return _Call(case).describe()
+
+
+def list_operands(case: Case) -> list[Operand]:
+    """Return the case's input arrays, in order but not yet drawn."""
+    call = _Call(case)
+    call.describe()
+    return call.operands
+
+
+@dataclass
+class _Call:
+    case: Case
+    operands: list[Operand] = field(default_factory=list)
+    positional: set[str] = field(default_factory=set)
+
+    def describe(self) -> dict[str, Any]:
+        operator = OPERATORS[self.case.operator]
+        args = [self._template(value) for value in operator.args]
+        keywords = {**operator.kwargs, **self.case.options}
+        kwargs = {
+            name: self._template(value)
+            for name, value in keywords.items()
+            if name not in self.positional
+        }
+        return {
+            "operator": operator.name,
+            "namespace": operator.namespace,
+            "args": args,
+            "kwargs": kwargs,
+            "mutates": [0] if operator.mutates else [],
+            "differentiate": [
+                index
+                for index, operand in enumerate(self.operands)
+                if operator.grad and operand.has_gradient
+            ],
+        }
+
+    def _template(self, value: Any) -> Any:
+        match value:
+            case Operand():
+                return {"input": self._add(value)}
+            case Bytes(operand):
+                return {"bytes": self._add(operand)}
+            case Derived(derive):
+                return self._template(derive(self.case))
+            case Positional(option, default):
+                self.positional.add(option)
+                return self._template(self.case.options.get(option, default(self.case)))
+            case Function(name):
+                return {"function": name}
+            case np.dtype():
+                return {"dtype": str(value)}
+            case tuple():
+                return {"tuple": [self._template(item) for item in value]}
+            case list():
+                return {"list": [self._template(item) for item in value]}
+        return value
+
+    def _add(self, operand: Operand) -> int:
+        self.operands.append(operand)
+        return len(self.operands) - 1

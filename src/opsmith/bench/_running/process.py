@@ -1,0 +1,164 @@
+"""The parent's end of a worker: start it, ask it, and survive its crashes and hangs."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .._records.measurements import Status
+from .._worker.wire import Array, Message, receive, send
+from .backends import Backend
+
+_LAUNCHER = Path(__file__).parents[1] / "_worker" / "launch.py"
+_START_TIMEOUT_S = 120.0
+_EXIT_GRACE_S = 1.0
+_LOG_TAIL_BYTES = 400
+_THREAD_VARIABLES = (
+    "BLIS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "OPSMITH_NUM_THREADS",
+    "POCL_CPU_MAX_CU_COUNT",
+    "POCL_MAX_PTHREAD_COUNT",
+    "TVM_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+class BackendError(Exception):
+    """A backend gave no right answer. It costs one measurement."""
+
+    def __init__(self, status: Status, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+class Worker:
+    """One backend's process, which is replaced when it dies."""
+
+    def __init__(self, backend: Backend, threads: int, device: str = "cpu") -> None:
+        self.backend = backend
+        self.description: dict[str, Any] = {}
+        self._threads = threads
+        self._device = backend.device or device
+        self._process: _Process | None = None
+
+    def start(self) -> "_Process":
+        if self._process is None or self._process.is_closed:
+            self._process = _Process(self.backend, self._threads, self._device)
+            try:
+                self.description = self._process.exchange(None, _START_TIMEOUT_S).fields
+            except BackendError:
+                self.close()
+                raise
+        return self._process
+
+    def ask(
+        self, request: str, timeout_s: float, arrays: Sequence[Array] = (), **fields: Any
+    ) -> Message:
+        return self.start().exchange(Message({"request": request, **fields}, arrays), timeout_s)
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.close()
+
+
+class _Process:
+    def __init__(self, backend: Backend, threads: int, device: str) -> None:
+        self.is_closed = False
+        self._timed_out = False
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed with the process)
+        lifeline, held_end = os.pipe()
+        self._lifeline = os.fdopen(held_end, "wb")
+        options = {
+            "library": backend.library,
+            "threads": threads,
+            "device": device,
+            "path": backend.path,
+            "lifeline": lifeline,
+        }
+        try:
+            self._child = subprocess.Popen(
+                [backend.python, _LAUNCHER, json.dumps(options)],
+                pass_fds=[lifeline],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env={**os.environ, **dict.fromkeys(_THREAD_VARIABLES, str(threads))},
+                # In a group of its own, Ctrl-C does not look like a crash, and its children
+                # can be stopped with it.
+                process_group=0,
+            )
+        except OSError as error:
+            self._log.close()
+            self._lifeline.close()
+            raise BackendError(Status.ERROR, str(error)) from error
+        finally:
+            os.close(lifeline)
+
+    def exchange(self, request: Message | None, timeout_s: float) -> Message:
+        """Send the request, if any, and return the next reply, or raise BackendError."""
+        assert self._child.stdin is not None
+        assert self._child.stdout is not None
+        watchdog = threading.Timer(timeout_s, self._expire)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            if request is not None:
+                self._log.seek(0)  # Earlier prints would be taken for a crash's last words.
+                self._log.truncate()
+                send(self._child.stdin, request)
+            reply = receive(self._child.stdout)
+        except (EOFError, BrokenPipeError):
+            raise self._explain_death(timeout_s) from None
+        except ValueError:
+            self.close()
+            raise BackendError(Status.ERROR, "it printed something that is no reply") from None
+        except MemoryError:  # A broadcast view can stand for more than any machine holds.
+            self.close()
+            raise BackendError(Status.ERROR, "its answer is too large for the memory") from None
+        except BaseException:
+            self.close()  # After Ctrl-C, an unread reply would answer the next request.
+            raise
+        finally:
+            watchdog.cancel()
+        if "failure" in reply.fields:
+            raise BackendError(Status(reply.fields["failure"]), reply.fields["detail"])
+        return reply
+
+    def close(self) -> None:
+        if self.is_closed:
+            return
+        self.is_closed = True
+        self._kill()
+        with suppress(BrokenPipeError), self._log, self._lifeline, self._child:
+            pass  # Leaving these closes the pipes and the log, and reaps the child.
+
+    def _expire(self) -> None:
+        self._timed_out = True
+        self._kill()
+
+    def _kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+
+    def _explain_death(self, timeout_s: float) -> BackendError:
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(_EXIT_GRACE_S)
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+        last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+        self.close()
+        if self._timed_out:
+            return BackendError(Status.TIMEOUT, f"no answer within {timeout_s:.3g} s")
+        code = self._child.wait()
+        cause = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"
+        return BackendError(Status.CRASHED, ": ".join([f"it ended with {cause}", *last_line]))

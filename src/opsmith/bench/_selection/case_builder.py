@@ -1,0 +1,171 @@
+"""Make one operator's cases, and refuse those that it cannot run."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._cases import Case, Options, format_shape
+from .._catalogue import OPERATORS
+from .._catalogue.calls import list_operands
+from .._catalogue.dtypes import FLOATS
+from .._catalogue.entry import Operator
+from .._catalogue.families import Shapes, UnfitCaseError, require
+from .._errors import UsageError, unknown_name
+from .suites import SWEEP_SIZES, VARIANT_SIZE
+
+CUSTOM_SUITE = "custom"
+MAX_RANK = 24  # NumPy 1 stops at 32, and some operators add axes.
+
+_EXAMPLE_SIZE = 64**2
+_GROWTH_ALLOWED = 4  # Of a result over the shape that a suite was given.
+_REFERENCE_BYTES = 5 * 8  # Float64 copies, the reference, and temporaries in the comparison.
+_COPIES_PER_BACKEND = 2  # The worker's own, and one in transit.
+
+
+def example_shapes(operator: Operator) -> str:
+    return ",".join(map(format_shape, shapes_of_size(operator, _EXAMPLE_SIZE)))
+
+
+def shapes_of_size(operator: Operator, size: int) -> Shapes:
+    return operator.family.of_size(min(size, operator.limit or size))
+
+
+def fit_shapes(operator: Operator, shapes: Shapes) -> Shapes:
+    """Return the shapes as given, with a second operand's if it was left out."""
+    fitted = operator.family.fit(shapes)
+    if fitted is None:
+        raise UnfitCaseError(f"it takes {operator.family.wanted}, as in {example_shapes(operator)}")
+    return fitted
+
+
+def reshape_to_fit(operator: Operator, shapes: Shapes) -> Shapes:
+    """As `fit_shapes`, but flatten a shape for one of NumPy's functions of vectors."""
+    if operator.is_numpy and len(shapes) == 1 and operator.family.fit(shapes) is None:
+        size = math.prod(shapes[0])
+        flat = operator.family.fit(((size,),))
+        if flat and operator.family.size(*flat) == size:
+            return flat
+    return fit_shapes(operator, shapes)
+
+
+def adapt_shapes(operator: Operator, shapes: Shapes) -> Shapes:
+    """Return the shapes if they suit the operator, or else ones of about their size that do."""
+    if len(shapes) > 1:
+        return fit_shapes(operator, shapes)
+    size, fitted = math.prod(shapes[0]), operator.family.fit(shapes)
+    most = min(_GROWTH_ALLOWED * size, operator.limit or math.inf)
+    if fitted and operator.family.size(*fitted) <= most:
+        return fitted
+    return shapes_of_size(operator, size)
+
+
+def build_cases(operator: Operator, shapes: Shapes, suite: str = CUSTOM_SUITE) -> list[Case]:
+    """Return a case for each of the operator's presets. The shapes must be of its family."""
+    defaults = {
+        name: option.default
+        for name, option in operator.options.items()
+        if option.default is not None
+    }
+    model = Case(suite, operator.name, shapes, {}, operator.dtypes[0], category=operator.category)
+    return [replace(model, options={**defaults, **preset}) for preset in operator.presets(*shapes)]
+
+
+def sweep_cases(operator: Operator) -> Iterator[Case]:
+    """Yield cases of growing size, and then of other arrangements and along other axes."""
+    arrangements = [shapes_of_size(operator, size) for size in SWEEP_SIZES]
+    for shapes in dict.fromkeys([*arrangements, *operator.family.variants]):
+        yield from build_cases(operator, shapes, operator.category)
+    for case in build_cases(operator, shapes_of_size(operator, VARIANT_SIZE), operator.category):
+        for name, option in operator.options.items():
+            yield from (with_options(case, {name: value}) for value in option.variants)
+
+
+def with_options(case: Case, options: Options) -> Case:
+    """Return the case with these options set; None leaves one out if the operator allows."""
+    known = OPERATORS[case.operator].options
+    merged = dict(case.options)
+    for name, value in options.items():
+        if name not in known:
+            if not known:
+                raise UsageError(f"{case.operator} takes no options, but was given {name!r}")
+            raise unknown_name(f"{case.operator} option", name, known)
+        value = tuple(value) if isinstance(value, list) else value
+        if value is None and known[name].default is None and name not in case.options:
+            continue
+        if not known[name].accepts(value):
+            raise UsageError(f"{case.operator}: {name} must be {known[name].wanted}, not {value!r}")
+        merged[name] = value
+    return replace(case, options=merged)
+
+
+def choose_dtype(operator: Operator, dtype: str, *, adapt: bool) -> str:
+    """Return the dtype asked for, unless the operator has a reason to keep to its own."""
+    has_no_choice = len(operator.dtypes) == 1
+    is_for_integers = adapt and dtype in FLOATS and not set(operator.dtypes) & set(FLOATS)
+    return operator.dtypes[0] if has_no_choice or is_for_integers else dtype
+
+
+def check_operator(operator: Operator, dtype: str, mode: str) -> None:
+    """Raise UnfitCaseError if no shape would do."""
+    if mode == "backward":
+        require(operator.grad, "no backward mode")
+        require(dtype in FLOATS, f"no backward mode in {dtype}")
+    require(dtype in operator.dtypes, f"not timed in {dtype}")
+
+
+def check_case(case: Case) -> None:
+    """Raise UnfitCaseError if the options do not suit the shapes."""
+    if "axis" in case.options:
+        axis, rank = case.options["axis"], len(case.shapes[0])
+        require(-rank <= axis < rank, f"axis {axis} is out of range for {rank}-D data")
+    if check := OPERATORS[case.operator].check:
+        check(case)
+
+
+def count_elements(case: Case) -> int:
+    """Return the size of the largest operand or result."""
+    return OPERATORS[case.operator].family.size(*case.shapes)
+
+
+def require_memory(cases: Iterable[Case], backend_count: int) -> None:
+    """Refuse, before anything is allocated, a case that is sure to exhaust this machine."""
+    for case in cases:
+        require_bytes(case, _memory_needed(case, backend_count))
+
+
+def require_bytes(case: Case, needed: int) -> None:
+    if needed > (available := _usable_memory()):
+        raise UsageError(
+            f"{case.operator} {case.shape_text} needs about {_gigabytes(needed)} GB to check "
+            f"and time, but this machine has {_gigabytes(available)} GB of memory"
+        )
+
+
+def _memory_needed(case: Case, backend_count: int) -> int:
+    result = max(count_elements(case), OPERATORS[case.operator].scratch(case))
+    arrays: list[tuple[int, Any]] = [(result, case.dtype)]
+    arrays += [(math.prod(each.shape(case)), each.dtype(case)) for each in list_operands(case)]
+    copies = _COPIES_PER_BACKEND * backend_count
+    return sum(
+        size * (_REFERENCE_BYTES + copies * np.dtype(dtype).itemsize) for size, dtype in arrays
+    )
+
+
+def _gigabytes(count: int) -> str:
+    return f"{count / 1e9:.1f}" if count < 10**11 else f"{count // 10**9:,}"
+
+
+def _usable_memory() -> int:
+    """Return the machine's memory, or a container's share of it."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        try:
+            with open(path) as file:
+                limits.append(int(file.read()))
+        except (OSError, ValueError):  # There is no such limit, or it is "max".
+            continue
+    return min(limits)

@@ -1,0 +1,71 @@
+"""The names by which suites, operators and dtypes are asked for."""
+
+from difflib import get_close_matches
+
+from .._catalogue import OPERATORS
+from .._catalogue.dtypes import EVERY
+from .._errors import UsageError, unknown_name
+from .suites import CASES
+
+DTYPES = EVERY
+OPERATOR_NAMES = tuple(OPERATORS)
+SUITE_NAMES = (
+    *dict.fromkeys(
+        [*(case.suite for case in CASES), *(operator.category for operator in OPERATORS.values())]
+    ),
+    "all",
+)
+
+_REPLACEMENTS = {
+    "alltrue": "np.all",
+    "asfarray": "asarray",
+    "cumproduct": "cumprod",
+    "in1d": "isin",
+    "mat": "asmatrix",
+    "msort": "sort",
+    "product": "prod",
+    "round_": "round",
+    "sometrue": "any",
+    "trapz": "trapezoid",
+}
+
+
+def _spellings() -> dict[str, str]:
+    """Map every accepted spelling to its operator. A bare name goes to NumPy's top level first."""
+    spellings = {name: name for name in OPERATORS}
+    for name, operator in OPERATORS.items():
+        spellings.setdefault(name.rpartition(".")[2], name)
+        for prefix in ("np", "numpy") if operator.is_numpy else (operator.namespace,):
+            spellings.setdefault(f"{prefix}.{name}", name)
+    return spellings
+
+
+SPELLINGS = _spellings()
+
+
+def operator_name(name: str, *, or_suite: bool = False) -> str:
+    """Return the catalogue's name for an operator, or raise UsageError with the nearest."""
+    if name in SPELLINGS:
+        return SPELLINGS[name]
+    bare = name.removeprefix("numpy.").removeprefix("np.")
+    if bare in _REPLACEMENTS:
+        raise UsageError(f"NumPy 2 no longer has {bare!r}. Did you mean {_REPLACEMENTS[bare]}?")
+    suites = SUITE_NAMES if or_suite else ()
+    known = [*suites, *OPERATORS, *(each.rpartition(".")[2] for each in OPERATORS)]
+    matches = get_close_matches(bare.lower(), dict.fromkeys(known), n=4)
+    nearest = dict.fromkeys(each if each in suites else SPELLINGS[each] for each in matches)
+    hint = f"Did you mean {' or '.join(list(nearest)[:3])}?"
+    if not nearest:
+        hint = "`opsmith bench all --list` shows every operator."
+        hint = f"The suites are {', '.join(suites)}; {hint}" if suites else hint
+    raise UsageError(f"unknown {'suite or operator' if or_suite else 'operator'} {name!r}. {hint}")
+
+
+def check_dtype(dtype: str) -> None:
+    if dtype not in DTYPES:
+        raise unknown_name("dtype", dtype, DTYPES)
+
+
+def check_mode(mode: str) -> None:
+    if mode not in ("forward", "backward"):
+        raise unknown_name("mode", mode, ("forward", "backward"))

@@ -1,0 +1,1 @@
+"""Results, comparisons and coverage as tables for a terminal."""

@@ -1,0 +1,49 @@
+"""The binary stages in the terminal: a row for each square size, and a summary of all."""
+
+from collections.abc import Sequence
+from statistics import geometric_mean
+
+from rich.console import Console
+from rich.text import Text
+
+from .._records.measurements import CaseResult
+from .._records.stages import FUSED, LINES, Grid, find_grids, is_stage
+from .results import count_losses, format_ratio, plain_table, three_figures
+
+_HEADINGS = (
+    *("sign", "pack W", "pack x", "XNOR", "count"),
+    *("fused", "packed", "BLAS", "speed-up"),
+)
+_MOST_ROWS = 24
+
+
+def print_stages(console: Console, results: Sequence[CaseResult]) -> list[CaseResult]:
+    """Print the matrix-vector cases, and return the others."""
+    for grid in find_grids(results):
+        _print_grid(console, grid)
+    return [result for result in results if not is_stage(result.case)]
+
+
+def _print_grid(console: Console, grid: Grid) -> None:
+    sizes = list(grid.results)
+    squares = [size for size in sizes if size.inputs == size.outputs]
+    shown = squares if squares and len(sizes) > _MOST_ROWS else sizes
+    table = plain_table("weights", _HEADINGS)
+    for size in shown:
+        times = [grid.time(line, size) for line in LINES]
+        cells = (three_figures(time * 1e6) if time else "-" for time in times)
+        speedup = format_ratio(grid.speedup(FUSED[-1], size))
+        table.add_row(f"{size.outputs}x{size.inputs}", *cells, speedup)
+    which = f", the {len(shown)} square sizes of {len(sizes)}" * (len(shown) < len(sizes))
+    console.print(f"\nMatrix-vector product in microseconds, {grid.dtype}, {grid.device}{which}")
+    console.print(table)
+    console.print("fused: dense on float weights. packed: on weights packed beforehand.")
+    console.print(
+        f"The speed-up is over NumPy's float32 BLAS{' on the CPU' * (grid.device != 'cpu')}."
+    )
+    for line in FUSED:
+        ratios = [ratio for size in sizes if (ratio := grid.speedup(line, size))]
+        if len(ratios) > 1:
+            lost = f", {count_losses(ratios)}/{len(ratios)} lost."
+            mean = format_ratio(geometric_mean(ratios))
+            console.print(Text.assemble(f"All sizes, {line.label}: geometric mean ", mean, lost))

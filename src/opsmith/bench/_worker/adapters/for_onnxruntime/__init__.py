@@ -1,0 +1,76 @@
+"""ONNX Runtime: a graph of one node, whose weights are constants that it may prepare once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from onnx import ModelProto, helper, numpy_helper
+
+from ...call import Binder, Call
+from ...wire import Array
+from ..base import Adapter, MissingOperatorError
+from . import nodes
+from .nodes import Node
+
+_OPSET = 18
+_IR_VERSION = 9
+_LOG_FATAL_ONLY = 4
+
+
+class OnnxAdapter(Adapter):
+    has_own_arrays = False
+
+    def __init__(self, threads: int, device: str) -> None:
+        super().__init__(threads, device)
+        self.version = onnxruntime.__version__
+        self._options = onnxruntime.SessionOptions()
+        self._options.intra_op_num_threads = threads
+        self._options.log_severity_level = _LOG_FATAL_ONLY
+
+    def find_by_name(self, name: str) -> Binder:
+        if name not in nodes.NUMPY:
+            raise MissingOperatorError(name)
+        return lambda *args, **kwargs: self._bind(nodes.NUMPY[name](*args, **kwargs))
+
+    def find_npx(self, operator: str) -> Binder:
+        if operator not in nodes.NPX:
+            raise MissingOperatorError(operator)
+        return lambda *args, **kwargs: self._bind(nodes.NPX[operator](*args, **kwargs))
+
+    def is_unsupported(self, error: Exception) -> bool:
+        lacks_dtype = any(sign in str(error) for sign in ("NOT_IMPLEMENTED", "Type Error"))
+        return lacks_dtype or super().is_unsupported(error)
+
+    def peak_bytes(self, run: Callable[[], Any]) -> int | None:
+        return None  # A session's arena keeps what its first call needed, and shows nothing.
+
+    def _bind(self, node: Node) -> Call:
+        feeds = {f"input_{i}": np.asarray(array) for i, array in enumerate(node.inputs)}
+        constants = {f"constant_{i}": np.asarray(array) for i, array in enumerate(node.constants)}
+        session = onnxruntime.InferenceSession(
+            _build_model(node, feeds, constants).SerializeToString(),
+            self._options,
+            providers=["CPUExecutionProvider"],
+        )
+        return Call(session.run, ["output"], feeds)
+
+
+def _build_model(node: Node, feeds: dict[str, Array], constants: dict[str, Array]) -> ModelProto:
+    if any(array.dtype.kind not in "biuf" for array in feeds.values()):
+        raise NotImplementedError("computes only with real numbers")
+    element_type = helper.np_dtype_to_tensor_dtype
+    graph = helper.make_graph(
+        nodes=[helper.make_node(node.op_type, [*feeds, *constants], ["output"], **node.attributes)],
+        name=node.op_type,
+        inputs=[
+            helper.make_tensor_value_info(name, element_type(array.dtype), array.shape)
+            for name, array in feeds.items()
+        ],
+        outputs=[helper.make_empty_tensor_value_info("output")],
+        initializer=[numpy_helper.from_array(array, name) for name, array in constants.items()],
+    )
+    opsets = [helper.make_opsetid("", _OPSET)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)

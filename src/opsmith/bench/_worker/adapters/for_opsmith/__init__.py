@@ -1,0 +1,128 @@
+"""opsmith: the cases already use its names and keywords. Of NumPy's operators it has the sorts."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+import opsmith
+import opsmith.binary
+
+from ...call import Binder, Call, Wait
+from ...formulas import Formula
+from ...templates import look_up
+from ...wire import Array
+from ..base import Adapter, MissingOperatorError
+from . import binary, routes
+
+_ON_DEVICES = ("sort", "argsort", "topk")
+
+
+def _bind_batch_norm(function: Any, /, *arrays: Array, **options: Any) -> Call:
+    if options.get("training"):
+        options["momentum"] = 1  # So the running statistics, which are inputs, keep their values.
+    return Call(function, *arrays, **options)
+
+
+class OpsmithAdapter(Adapter):
+    def __init__(self, threads: int, device: str) -> None:
+        super().__init__(threads, device)
+        opsmith.set_num_threads(threads)
+        self.version = opsmith.__version__
+        self.has_own_arrays = device != "cpu"
+        if self.has_own_arrays and f"{device}:0" not in opsmith.list_devices():
+            self.refusal = f"finds no {device} device"
+
+    def prepare(
+        self, call: Mapping[str, Any], inputs: Sequence[Array], mode: str
+    ) -> tuple[Call, list[Any]]:
+        bound, arrays = super().prepare(call, inputs, mode)
+        return routes.reroute(bound, call["route"]) if "route" in call else bound, arrays
+
+    def find_by_name(self, name: str) -> Binder:
+        if name not in ("sort", "argsort"):
+            raise MissingOperatorError(name)
+        return self.find_npx(name)
+
+    def find_npx(self, operator: str) -> Binder:
+        name = operator.rpartition(".")[2]
+        function = look_up(opsmith.npx, name)
+        if function is None:
+            raise MissingOperatorError(operator)
+        if self.has_own_arrays and name not in _ON_DEVICES:
+            return self._refuse_device
+        if operator == "dropout":
+            return partial(Call, function, rng=np.random.default_rng(0), training=True)
+        if operator == "batch_norm":
+            return partial(_bind_batch_norm, function)
+        return partial(Call, function)
+
+    def backward(self, forward: Call, arrays: Sequence[Any], indices: Sequence[int]) -> Call:
+        """`vjp` takes an operator, and not any function of arrays as `differentiate` would."""
+        op, options = forward.function, forward.kwargs
+        if not indices:
+            raise NotImplementedError("the operator has no gradient")
+        if self.has_own_arrays:
+            raise NotImplementedError("computes gradients only on the CPU")
+
+        def gradients(cotangent: Any, *args: Any) -> Any:
+            return opsmith.vjp(op, *args, argnums=indices, **options)[1](cotangent)
+
+        call = Call(gradients, arrays[-1], *forward.args)
+        return call.then(lambda found: [found[index] for index in indices])
+
+    def find_formula(self, formula: Formula) -> Binder:
+        import opsmith.kernels as kernels
+
+        inputs = ", ".join(f"T {name}" for name in formula.operands)
+        code = formula.spell("T({})")
+        if formula.is_summed:
+            return partial(Call, kernels.ReductionKernel(inputs, "T z", code, "a + b", "z = a", 0))
+        return partial(Call, kernels.ElementwiseKernel(inputs, "T z", f"z = {code}"))
+
+    def binary_binders(self) -> dict[str, Binder]:
+        refused = binary.CPU_ONLY if self.has_own_arrays else ()
+        return {**binary.binders(self), **dict.fromkeys(refused, self._refuse_device)}
+
+    def from_numpy(self, array: Array) -> Any:
+        return opsmith.to_device(array, self.device) if self.has_own_arrays else array
+
+    def to_numpy(self, value: Any) -> Array:
+        if isinstance(value, opsmith.binary.PackedBits):
+            return value.to_bytes()
+        return np.asarray(opsmith.to_device(value, "cpu") if self.has_own_arrays else value)
+
+    def choose_wait(self, result: Any) -> Wait | None:
+        if self.device == "cpu":
+            return None
+        if self.device == "opencl":
+            synchronize = self._queue().finish
+        else:
+            synchronize = importlib.import_module("cupy").cuda.Device().synchronize
+        return lambda result: synchronize()
+
+    def shares_memory(self, output: Any, array: Any) -> bool:
+        return output is array if self.has_own_arrays else super().shares_memory(output, array)
+
+    def is_unsupported(self, error: Exception) -> bool:
+        return isinstance(error, NotImplementedError)  # No wording excuses an error of our own.
+
+    def describe_build(self) -> dict[str, str]:
+        if self.device == "cpu" or self.refusal:
+            return {"isa": opsmith.get_isa()}
+        if self.device == "opencl":
+            device = self._queue().device
+            return {"opencl": device.name, "driver": device.platform.version}
+        cuda = importlib.import_module("cupy").cuda
+        return {"gpu": cuda.runtime.getDeviceProperties(cuda.Device().id)["name"].decode()}
+
+    def _queue(self) -> Any:
+        """Return the OpenCL queue that every uploaded array, and so every result, shares."""
+        return self.from_numpy(np.zeros(1, np.uint8)).queue
+
+    def _refuse_device(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"has no {self.device} kernel for this operator")

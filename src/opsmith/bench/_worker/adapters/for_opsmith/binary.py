@@ -1,0 +1,43 @@
+"""The binary study's calls on `opsmith.binary`. Bits arrive as `np.packbits` makes them."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import opsmith.binary as binary
+
+from ...call import Binder, Call
+from ..base import Adapter
+
+CPU_ONLY = ("binary.convolution", "binary.search")
+
+
+def binders(adapter: Adapter) -> dict[str, Binder]:
+    def bits(packed: Any, nbits: int, axis: int = -1) -> binary.PackedBits:
+        bools = np.unpackbits(adapter.to_numpy(packed), axis, nbits).view(np.bool_)
+        return binary.pack(adapter.upload(bools), axis)
+
+    def dense(x: Any, weight: Any) -> Call:
+        is_packed = weight.dtype == np.uint8
+        return Call(binary.dense, x, bits(weight, x.shape[-1]) if is_packed else weight)
+
+    return {
+        "binary.binarize": partial(Call, _binarize_both),
+        "binary.pack_weights": partial(Call, binary.pack),
+        "binary.pack_vector": partial(Call, binary.pack),
+        "binary.xnor": lambda a, b, nbits: Call(binary.xnor, bits(a, nbits), bits(b, nbits)),
+        "binary.popcount": lambda a, nbits: Call(binary.popcount, bits(a, nbits), signed=True),
+        "binary.dense": dense,
+        "binary.convolution": lambda x, weight, pad: Call(
+            binary.convolution, x, bits(weight, x.shape[1], 1), pad=pad
+        ),
+        "binary.hamming": partial(Call, binary.hamming),
+        "binary.search": partial(Call, binary.search),
+    }
+
+
+def _binarize_both(x: Any, weight: Any) -> tuple[Any, Any]:
+    return binary.binarize(x), binary.binarize(weight)

@@ -1,0 +1,160 @@
+"""The report as a reader sees it, in headless Chromium with the network off."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+from report_samples import (
+    MARKUP,
+    make_result,
+    make_results,
+    save_coverage,
+    stage_results,
+    three_operators,
+)
+
+from opsmith.bench._records.measurements import Status
+from opsmith.bench._report import write_site
+
+pytest.importorskip("plotly")
+playwright = pytest.importorskip("playwright.sync_api")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    if path is None:
+        pytest.skip("needs chromium on the PATH")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=path)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def open_report(browser, tmp_path):
+    """Open a report of the named runs. An error or a request from the page fails the test."""
+    context = browser.new_context(offline=True, viewport={"width": 1400, "height": 900})
+    page = context.new_page()
+    problems = []
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+    page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or problems.append(r.url))
+
+    def open_runs(**runs):
+        for name, results in runs.items():
+            if results:
+                results.save(tmp_path / name)
+        page.goto(write_site([tmp_path / name for name in runs], tmp_path / "site").as_uri())
+        return page
+
+    yield open_runs
+    context.close()
+    assert not problems
+
+
+def rows_of(page, table="heat"):
+    return page.locator(f"#{table} tbody tr:visible th button").all_text_contents()
+
+
+def cells_of(page, operator, table="heat"):
+    return page.locator(f"#{table} tbody tr", has_text=operator).locator("td").all_text_contents()
+
+
+def test_heat_map_search_filters_and_sorting(open_report):
+    page = open_report(cpu=three_operators())
+    times = "\N{MULTIPLICATION SIGN}"
+    assert cells_of(page, "exp") == [f"1.00{times}", f"4.00{times}", "wrong"]
+    assert cells_of(page, "svd") == [f"1.00{times}", "missing", f"0.50{times}"]
+
+    page.fill("#search", "SVD, ex")
+    assert rows_of(page) == ["exp", "linalg.svd"]
+    page.fill("#search", "(")
+    assert page.get_by_text("No operator matches").is_visible()
+    page.fill("#search", "")
+    for name, value, rows in [
+        ("category", "linalg", ["linalg.svd"]),
+        ("dtype", "float32", ["add", "exp"]),
+        ("status", "any fault", ["exp"]),
+    ]:
+        page.select_option(f"#{name}", value)
+        assert rows_of(page) == rows
+        page.select_option(f"#{name}", "")
+    page.click("#heat thead button:text('torch')")
+    assert rows_of(page) == ["exp", "add", "linalg.svd"]
+
+
+def test_panel_charts_crossover_and_reasons(open_report):
+    page = open_report(cpu=three_operators())
+    assert page.locator("#times .scatterlayer .point").count() == 12
+    assert page.locator("#speedups .barlayer .point").count() == 8
+    numpy = page.evaluate("document.getElementById('times').data[0]")
+    assert (numpy["x"], numpy["y"]) == ([10, 100, 10_000, 100_000], [1e-8, 1e-7, 1e-5, 1e-4])
+    assert "torch overtakes numpy at about 1k elements" in page.inner_text("#crossovers")
+
+    page.click("#heat button:text('exp')")
+    assert "the reason for wrong" in page.inner_text("#failures")
+    assert page.locator("#speedups .legendtext").all_text_contents() == ["torch"]
+    page.reload()
+    assert page.inner_text("#panel h2").startswith("exp")
+
+
+def test_switching_runs_keeps_the_operator(open_report):
+    page = open_report(host=three_operators(), card=three_operators("cuda", "on the card"))
+    page.click("#heat button:text('exp')")
+    page.select_option("#run", label="card (cuda)")
+    assert "on the card" in page.inner_text("#summary")
+    assert page.inner_text("#panel h2").startswith("exp")
+    page.click("#tabs button:text('Environment')")
+    for fact in ("on the card", "Test CPU", "1.2.3"):
+        assert fact in page.inner_text("#environment")
+
+
+def test_coverage(open_report, tmp_path):
+    save_coverage(tmp_path / "coverage")
+    page = open_report(coverage=None)
+    assert cells_of(page, "all", "totals") == ["1 right3 exist, 2 run"]
+    page.select_option("#status", "any fault")
+    assert rows_of(page, "coverage") == ["exp", "sin"]
+    page.click("#coverage button:text('sin')")
+    assert "why error" in page.inner_text("#reasons")
+
+
+def test_markup_in_users_text_is_shown_as_text(open_report):
+    cases = [
+        make_result(MARKUP, (n,), {"numpy": 1, MARKUP: n, "other": Status.ERROR}, {"note": MARKUP})
+        for n in (2, 4)
+    ]
+    cases[0].measurements["other"].detail = MARKUP
+    page = open_report(run=make_results(*cases, info=MARKUP))
+    assert page.inner_text("#summary .info") == MARKUP
+    assert rows_of(page) == [MARKUP]
+    assert MARKUP in page.inner_text("#failures")
+    assert MARKUP in page.locator("#times .legendtext").all_text_contents()
+    assert page.locator("#made").count() == 0
+    page.click("#tabs button:text('Environment')")
+    assert page.locator("#made").count() == 0
+
+
+def test_an_empty_unfinished_run_says_so(open_report):
+    page = open_report(run=replace(make_results(), complete=False))
+    assert "did not finish" in page.inner_text("#summary")
+
+
+def test_hundreds_of_operators_scroll_beside_the_panel(open_report):
+    cases = [make_result(f"op{i:03}", (4,), {"numpy": 1, "torch": [i + 1]}) for i in range(400)]
+    page = open_report(run=make_results(*cases))
+    page.click("#heat button:text('op399')")
+    assert page.inner_text("#panel h2").startswith("op399")
+    for selector in ("#panel h2", "#heat thead th >> nth=0", "#search"):
+        playwright.expect(page.locator(selector)).to_be_in_viewport()
+
+
+def test_the_stage_charts_follow_the_chosen_size(open_report):
+    page = open_report(binary=stage_results())
+    charts = page.locator("#stages .js-plotly-plot")
+    assert charts.count() == 4
+    blas = "node => node.data.at(-1).y"
+    assert charts.first.evaluate(blas) == [3e-6, None]
+    page.get_by_label("Number of inputs").select_option("32")
+    assert charts.first.evaluate(blas) == [1e-6, 2e-6]
