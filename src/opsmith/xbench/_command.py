@@ -13,6 +13,7 @@ import typer
 from opsmith.bench._cases import Case
 from opsmith.bench._commands import EXIT_INTERRUPTED, EXIT_USAGE, plain_console
 from opsmith.bench._errors import UsageError, unknown_name
+from opsmith.bench._files import explaining_os_errors
 from opsmith.bench._records.folder import ResultsFolder
 from opsmith.bench._records.measurements import RunRecord, Settings
 from opsmith.bench._report import is_available, write_site
@@ -143,12 +144,10 @@ def _fixed_cases(toolkits: Sequence[Toolkit], dtypes: Sequence[str], device: str
 
 def _set_aside(folder: Path) -> None:
     """Keep the run that is being replaced, since the new one may not finish."""
-    try:
+    with explaining_os_errors(f"cannot replace the results in {folder}"):
         for path in (folder / "results.json", folder / "results.csv"):
             if os.path.lexists(path):
                 path.replace(path.with_stem("previous"))
-    except OSError as error:
-        raise UsageError(f"cannot replace the results in {folder}: {error.strerror}") from error
 
 
 def _count_faults(results: RunRecord) -> int:

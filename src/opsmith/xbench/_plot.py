@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from opsmith.bench._errors import UsageError
+from opsmith.bench._files import explaining_os_errors, write_atomically
 from opsmith.bench._report.extra import require
-from opsmith.bench._report.site import write_atomically
 
 from ._warnings import warn
 
@@ -98,11 +98,8 @@ def _plain(text: object) -> str:
 
 
 def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with explaining_os_errors(f"cannot write the chart to {path}"):
         write_atomically(path, text.encode(errors="backslashreplace"))
-    except OSError as error:
-        raise UsageError(f"cannot write the chart to {path}: {error.strerror}") from error
 
 
 def _show_in_notebook(chart: str) -> None:

@@ -1,10 +1,17 @@
 """The subcommands of `opsmith`. Each module has a Typer function named `command`."""
 
+from typing import Annotated
+
+import typer
 from rich.console import Console
 
 EXIT_FAILED = 1
 EXIT_USAGE = 2
 EXIT_INTERRUPTED = 130
+
+Timeout = Annotated[
+    float, typer.Option(metavar="SECONDS", help="How long to wait before calling it a hang.")
+]
 
 
 def plain_console(*, stderr: bool = False) -> Console:

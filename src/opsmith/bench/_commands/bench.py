@@ -21,7 +21,7 @@ from .._running.runner import choose_settings, run_cases, runnable_cases
 from .._selection import DTYPES, SUITE_NAMES, select
 from .._studies import STUDIES, Choice, Study, find_study
 from .._terminal.results import print_cases, print_results, printable
-from . import EXIT_FAILED, EXIT_INTERRUPTED, plain_console
+from . import EXIT_FAILED, EXIT_INTERRUPTED, Timeout, plain_console
 
 _MOST_SKIPS_SHOWN = 12
 _MAX_CALLS = 10**6
@@ -99,9 +99,7 @@ def command(
             "or fewer for slow calls.",
         ),
     ] = None,
-    timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", help="How long to wait before calling it a hang.")
-    ] = Settings.timeout_s,
+    timeout: Timeout = Settings.timeout_s,
     info: Annotated[
         str, typer.Option(metavar="TEXT", help="A note to keep with the results.")
     ] = "",

@@ -14,7 +14,7 @@ from .._running.backends import choose_backends
 from .._running.coverage import measure_coverage
 from .._selection import coverage_cases
 from .._terminal.coverage import print_coverage
-from . import EXIT_FAILED, EXIT_INTERRUPTED, plain_console
+from . import EXIT_FAILED, EXIT_INTERRUPTED, Timeout, plain_console
 
 
 def command(
@@ -30,9 +30,7 @@ def command(
             "Default: every available one.",
         ),
     ] = None,
-    timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", help="How long to wait before calling it a hang.")
-    ] = Settings.timeout_s,
+    timeout: Timeout = Settings.timeout_s,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save coverage.json here.")
     ] = None,

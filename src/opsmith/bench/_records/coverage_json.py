@@ -2,11 +2,11 @@
 
 import json
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from .._errors import UsageError
+from .._files import explaining_os_errors, refuse_existing, try_writing, write_atomically
 from .measurements import Status
 
 FORMAT = "opsmith-coverage"
@@ -17,27 +17,16 @@ _NAME = "coverage.json"
 
 def require_writable(folder: Path) -> None:
     """Raise UsageError now, if `save_coverage` would raise it later."""
-    if os.path.lexists(folder / _NAME):
-        raise UsageError(f"{folder / _NAME} already exists. Remove it, or choose another --out.")
-    try:
-        nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise _unwritable(folder, error) from error
+    refuse_existing(folder / _NAME)
+    with explaining_os_errors(f"cannot write coverage to {folder}"):
+        try_writing(folder)
 
 
 def save_coverage(document: dict[str, Any], folder: Path) -> Path:
     require_writable(folder)  # Another run may have got there since we looked.
-    draft = folder / f".{_NAME}.{os.getpid()}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-            return draft.replace(folder / _NAME)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise _unwritable(folder, error) from error
+    with explaining_os_errors(f"cannot write coverage to {folder}"):
+        write_atomically(folder / _NAME, (json.dumps(document, indent=1) + "\n").encode())
+    return folder / _NAME
 
 
 def load_coverage(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -81,7 +70,3 @@ def _require_fields(record: Any, **types: type) -> None:
 def _require(condition: bool, field: str) -> None:
     if not condition:
         raise ValueError(f"{field!r} is absent or invalid")
-
-
-def _unwritable(folder: Path, error: OSError) -> UsageError:
-    return UsageError(f"cannot write coverage to {folder}: {error.strerror}")

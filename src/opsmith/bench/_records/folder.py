@@ -1,12 +1,12 @@
 """A folder of results: written atomically as a run goes, and never over another run's."""
 
 import os
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 from .._errors import UsageError
+from .._files import explaining_os_errors, refuse_existing, try_writing
 from .measurements import CaseResult, RunRecord
 from .results_csv import case_rows, format_header, format_rows
 from .results_json import format_case, format_document, parse_document
@@ -21,12 +21,10 @@ _LONGEST_UNSAVED_S = 5.0
 def load_record(path: str | os.PathLike[str]) -> RunRecord:
     """Read `results.json`, or the one in a folder, or raise UsageError."""
     file = Path(path)
-    try:
+    with explaining_os_errors(f"cannot read {file}"):
         if file.is_dir():
             file /= _JSON_NAME
         data = file.read_bytes()
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}") from None
     return parse_document(data, str(file))
 
 
@@ -46,15 +44,12 @@ class ResultsFolder:
         self._stamp: tuple[int, ...] | None = None  # Of the results.json that is ours to replace.
         self._formatted: dict[int, tuple[CaseResult, str, str]] = {}
         self._next_checkpoint = 0.0
-        try:
+        with explaining_os_errors(f"cannot write results to {self.path}"):
             if resume and os.path.lexists(self.json_path):
                 self._stamp = self._read_stamp()
                 self.earlier = load_record(self.json_path)
             self._refuse_others()
-            nearest = next(p for p in (self.path, *self.path.parents) if os.path.lexists(p))
-            tempfile.TemporaryFile(dir=nearest).close()
-        except OSError as error:
-            raise self._unwritable(error) from error
+            try_writing(self.path)
 
     def save(self, results: RunRecord) -> None:
         """Write both files, replacing only what this run wrote or resumed."""
@@ -80,13 +75,11 @@ class ResultsFolder:
         }
         parts = [self._formatted[id(result)] for result in results.cases]
         document = format_document(results, [case for _, case, _ in parts])
-        try:
+        with explaining_os_errors(f"cannot write results to {self.path}"):
             self._refuse_others()  # Another run may have got there since we looked.
             self.path.mkdir(parents=True, exist_ok=True)
             self._replace(self.json_path, document)
             self._replace(self.csv_path, format_header() + "".join(rows for *_, rows in parts))
-        except OSError as error:
-            raise self._unwritable(error) from error
 
     def _replace(self, path: Path, text: str) -> None:
         draft = path.with_name(f".{path.name}.{os.getpid()}")
@@ -116,8 +109,5 @@ class ResultsFolder:
                 f"{self.json_path} already exists. Go on with it (--resume), remove it, "
                 "or choose another --out."
             )
-        elif os.path.lexists(self.csv_path):
-            raise UsageError(f"{self.csv_path} already exists. Remove it, or choose another --out.")
-
-    def _unwritable(self, error: OSError) -> UsageError:
-        return UsageError(f"cannot write results to {self.path}: {error.strerror}")
+        else:
+            refuse_existing(self.csv_path)

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._errors import UsageError, unknown_name
+from .._files import explaining_os_errors, write_atomically
 from .._records.measurements import RunRecord
 from .extra import require
 from .rows import Cell, Row, case_label, overview_rows
-from .site import write_atomically
 from .sweeps import Sweep, find_sweeps, size_of
 
 if TYPE_CHECKING:
@@ -69,11 +69,8 @@ def _save(figure: "Figure", path: Path) -> None:
     kind = path.suffix.lower().removeprefix(".") or "png"
     if kind not in ("png", "svg", "pdf"):
         raise UsageError(f"cannot save a plot as {path.name}: use .png, .svg or .pdf.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with explaining_os_errors(f"cannot write the plot to {path}"):
         write_atomically(path, _render(figure, kind))
-    except OSError as error:
-        raise UsageError(f"cannot write the plot to {path}: {error.strerror}") from error
 
 
 def drawable(text: str) -> str:

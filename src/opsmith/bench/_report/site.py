@@ -1,7 +1,6 @@
 """Write a report as one HTML file that needs no network."""
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from importlib import resources
@@ -9,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from .._errors import UsageError
+from .._files import explaining_os_errors, refuse_foreign, write_atomically
 from .document import describe_run
 from .extra import MissingExtraError
 from .runs import load_runs
@@ -31,22 +30,10 @@ def write_site(folders: Sequence[Path], out: Path) -> Path:
     runs = [describe_run(run) for run in load_runs(folders)]
     page = _fill_template(runs, plotly_js.read_text(encoding="utf-8"))
     path = out / "index.html"
-    try:
-        _refuse_foreign(path)
-        out.mkdir(parents=True, exist_ok=True)
+    with explaining_os_errors(f"cannot write the report to {out}"):
+        refuse_foreign(path, lambda head: head.replace(b"\r\n", b"\n").startswith(_SIGNATURE))
         write_atomically(path, page.encode())
-    except OSError as error:
-        raise UsageError(f"cannot write the report to {out}: {error.strerror}") from error
     return path
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    draft = path.parent / f".{path.name}.{os.getpid()}"
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _find_plotly_js() -> Path | None:
@@ -55,18 +42,6 @@ def _find_plotly_js() -> Path | None:
     folders = (spec and spec.submodule_search_locations) or ()
     bundles = (Path(folder, "package_data", "plotly.min.js") for folder in folders)
     return next(filter(Path.is_file, bundles), None)
-
-
-def _refuse_foreign(path: Path) -> None:
-    if not os.path.lexists(path):
-        return
-    if path.is_file() and not path.is_symlink():
-        with path.open("rb") as file:
-            if file.read(256).replace(b"\r\n", b"\n").startswith(_SIGNATURE):
-                return
-    raise UsageError(
-        f"{path} exists, and opsmith did not write it. Remove it, or choose another --out."
-    )
 
 
 def _fill_template(runs: list[dict[str, Any]], plotly_js: str) -> str:

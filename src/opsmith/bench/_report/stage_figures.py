@@ -2,7 +2,6 @@
 
 import io
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -11,11 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._errors import UsageError
+from .._files import explaining_os_errors, refuse_foreign, write_atomically
 from .._records.measurements import RunRecord
 from .._records.stages import BLAS, FUSED, LINES, STAGES, Grid, Line, Size, find_grids
 from .figures import COLOURS, FULL_COLOUR, SLOWER_TO_FASTER, drawable, format_time, label_log_axis
-from .site import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,21 +62,9 @@ def _render_all(grid: Grid, caption: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _save(path: Path, content: bytes) -> None:
-    try:
-        if os.path.lexists(path) and not _is_ours(path):
-            raise UsageError(
-                f"{path} exists, and opsmith did not write it. Remove it, or choose another --out."
-            )
+    with explaining_os_errors(f"cannot write {path}"):
+        refuse_foreign(path, lambda head: f"Software\0{_SOFTWARE}".encode() in head)
         write_atomically(path, content)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from error
-
-
-def _is_ours(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return f"Software\0{_SOFTWARE}".encode() in file.read(256)
 
 
 def _draw_stages(varied: str, fixed: str, figure: "Figure", grid: Grid) -> str:

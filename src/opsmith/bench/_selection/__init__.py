@@ -2,11 +2,10 @@
 
 from .case_builder import require_memory
 from .choosing import Selection, coverage_cases, make_case, select
-from .names import DTYPES, OPERATOR_NAMES, SUITE_NAMES
+from .names import DTYPES, SUITE_NAMES
 
 __all__ = [
     "DTYPES",
-    "OPERATOR_NAMES",
     "SUITE_NAMES",
     "Selection",
     "coverage_cases",

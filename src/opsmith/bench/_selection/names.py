@@ -8,7 +8,6 @@ from .._errors import UsageError, unknown_name
 from .suites import CASES
 
 DTYPES = EVERY
-OPERATOR_NAMES = tuple(OPERATORS)
 SUITE_NAMES = (
     *dict.fromkeys(
         [*(case.suite for case in CASES), *(operator.category for operator in OPERATORS.values())]

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from .._cases import format_shape
+from .._catalogue import OPERATORS
 from .._errors import UsageError, unknown_name
-from .names import OPERATOR_NAMES, SUITE_NAMES, check_dtype, check_mode, operator_name
+from .names import SUITE_NAMES, check_dtype, check_mode, operator_name
 from .request import Request
 from .shapes import parse_shapes
 
@@ -36,7 +37,7 @@ _FILE_KEYS = (*_CASE_KEYS, "name", "cases")
 
 def is_suite_file(name: str) -> bool:
     """Tell a path from a name. A file that is called `add` does not hide the operator."""
-    if name in SUITE_NAMES or name in OPERATOR_NAMES:
+    if name in SUITE_NAMES or name in OPERATORS:
         return False
     if name.lower().endswith(".toml") or "/" in name:
         return True

@@ -1,7 +1,7 @@
 """The study of a new sort: long rows along each axis, on each device, beside other libraries."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -15,11 +15,10 @@ from .._catalogue.judges.order import broken_tie
 from .._checking.verdicts import Reference
 from .._errors import UsageError
 from .._records.measurements import RunRecord
-from .._running.backends import Backend
 from .._running.engine import Workload
-from .._selection import Selection, make_case, require_memory
+from .._selection import Selection, make_case
 from .._worker.wire import Array
-from .columns import Column, choose_columns
+from .columns import Column
 from .study import Choice, Study
 from .wide_csv import write_wide_csv
 
@@ -50,15 +49,10 @@ _COLUMNS = {
 
 class ArgsortStudy(Study):
     name = "argsort"
+    columns = _COLUMNS
     files = ("argsort.csv",)
     warmup = 0  # The checked call and the calibration come before the samples anyway.
     budget_s = 0.02
-
-    def choose_backends(self, requests: Sequence[str], device: str) -> list[Backend]:
-        return choose_columns(_COLUMNS, requests, device)
-
-    def require_memory(self, cases: Sequence[Case], backend_count: int) -> None:
-        require_memory(cases, backend_count)
 
     def workload(self, case: Case, seed: int) -> Workload:
         axis = case.options["axis"]

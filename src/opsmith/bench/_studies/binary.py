@@ -15,14 +15,13 @@ from .._catalogue.families import Shapes
 from .._errors import UsageError
 from .._records import stages
 from .._records.measurements import RunRecord, Settings
-from .._running.backends import Backend
 from .._running.engine import Workload
 from .._selection import Selection
 from .._selection.case_builder import require_bytes
 from .._terminal.results import print_results
 from .._terminal.stages import print_stages
 from .binary_workloads import binary_workload
-from .columns import Column, choose_columns
+from .columns import Column
 from .study import Choice, Study
 from .wide_csv import write_csv
 
@@ -59,6 +58,7 @@ _SEARCHES = (
 
 class BinaryStudy(Study):
     name = "binary"
+    columns = _COLUMNS
     files = ("binary.csv",)
     warmup = 0  # The checked call and the calibration come before the samples anyway.
     budget_s = 0.2
@@ -67,9 +67,6 @@ class BinaryStudy(Study):
         """Most of the thousands of calls take microseconds, so short samples hold plenty."""
         settings = replace(super().hasten(settings), sample_s=0.0002)
         return replace(settings, runs=10, rounds=5) if settings.budget_s else settings
-
-    def choose_backends(self, requests: Sequence[str], device: str) -> list[Backend]:
-        return choose_columns(_COLUMNS, requests, device)
 
     def require_memory(self, cases: Sequence[Case], backend_count: int) -> None:
         for case in cases:

@@ -1,16 +1,13 @@
 """The study of what an FFI costs: the same tiny calls, through each way into the same kernels."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from .._cases import Case
 from .._errors import UsageError
-from .._records.measurements import RunRecord, Settings
-from .._running.backends import Backend
+from .._records.measurements import Settings
 from .._running.engine import Workload, catalogue_workload
 from .._selection import Selection, select
-from .columns import Column, choose_columns
+from .columns import Column
 from .study import Choice, Study
 
 _OPERATORS = (
@@ -28,26 +25,17 @@ _COLUMNS = {
 
 class FfiStudy(Study):
     name = "ffi"
-    files = ()
+    columns = _COLUMNS
     warmup = Settings.warmup
 
     def hasten(self, settings: Settings) -> Settings:
         """There are few cases, so each gets an ordinary run's care."""
         return settings
 
-    def choose_backends(self, requests: Sequence[str], device: str) -> list[Backend]:
-        return choose_columns(_COLUMNS, requests, device)
-
-    def require_memory(self, cases: Sequence[Case], backend_count: int) -> None:
-        """No array has more than a few hundred bytes."""
-
     def workload(self, case: Case, seed: int) -> Workload:
         workload = catalogue_workload(case, seed)
         variants = {route: {**workload.call, "route": route} for route in _ROUTES}
         return replace(workload, variants=variants)
-
-    def write_files(self, results: RunRecord, folder: Path) -> list[Path]:
-        return []
 
     def _select(self, choice: Choice) -> Selection:
         if choice.shapes or choice.axes or choice.device != "cpu":

@@ -1,8 +1,7 @@
 """What `opsmith bench` asks of a study."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,13 +10,15 @@ from rich.console import Console
 from .._cases import Case
 from .._catalogue.families import Shapes
 from .._errors import UsageError
+from .._files import refuse_existing
 from .._records.measurements import RunRecord, Settings
 from .._running.backends import Backend
 from .._running.engine import Workload
-from .._selection import Selection
+from .._selection import Selection, require_memory
 from .._selection.names import check_dtype
 from .._selection.shapes import parse_shapes
 from .._terminal.results import print_results
+from .columns import Column, choose_columns
 
 _FEWEST_ROUNDS = 3  # That give an interval.
 _PATIENCE_SHARE = 0.1  # Of an ordinary run's, since each of thousands of measurements adds to it.
@@ -41,7 +42,8 @@ class Choice:
 
 class Study(ABC):
     name: str
-    files: tuple[str, ...]  # Those that it saves beside the usual ones.
+    columns: Mapping[str, Column]
+    files: tuple[str, ...] = ()  # Those that it saves beside the usual ones.
     warmup: int
     budget_s: float  # For a measurement's samples, unless `--runs` is given.
 
@@ -73,26 +75,25 @@ class Study(ABC):
         )
 
     def refuse_others(self, folder: Path) -> None:
-        for path in (folder / name for name in self.files):
-            if os.path.lexists(path):
-                raise UsageError(f"{path} already exists. Remove it, or choose another --out.")
+        for name in self.files:
+            refuse_existing(folder / name)
 
     def print_results(self, console: Console, results: RunRecord) -> None:
         print_results(console, results)
 
-    @abstractmethod
     def choose_backends(self, requests: Sequence[str], device: str) -> list[Backend]:
         """Resolve `--backend`; without it, take those of the study's that are available."""
+        return choose_columns(self.columns, requests, device)
 
-    @abstractmethod
     def require_memory(self, cases: Sequence[Case], backend_count: int) -> None:
         """Refuse, before anything is allocated, a case that is sure to exhaust this machine."""
+        require_memory(cases, backend_count)
+
+    def write_files(self, results: RunRecord, folder: Path) -> list[Path]:
+        return []
 
     @abstractmethod
     def workload(self, case: Case, seed: int) -> Workload: ...
-
-    @abstractmethod
-    def write_files(self, results: RunRecord, folder: Path) -> list[Path]: ...
 
     @abstractmethod
     def _select(self, choice: Choice) -> Selection: ...

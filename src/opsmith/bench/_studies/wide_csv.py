@@ -5,9 +5,8 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._errors import UsageError
+from .._files import explaining_os_errors, write_atomically
 from .._records.measurements import CaseResult, RunRecord, Status
-from .._report.site import write_atomically
 
 
 def write_wide_csv(results: RunRecord, path: Path, options: Sequence[str]) -> Path:
@@ -35,10 +34,8 @@ def write_wide_csv(results: RunRecord, path: Path, options: Sequence[str]) -> Pa
 def write_csv(path: Path, rows: Sequence[Sequence[object]]) -> Path:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
-    try:
+    with explaining_os_errors(f"cannot write {path}"):
         write_atomically(path, text.getvalue().encode())
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from error
     return path
 
 

@@ -207,7 +207,7 @@ def _table(title: str, labels: list[str], columns: list[_Column]) -> Table:
         means = (format_ratio(geometric_mean(each) if each else None) for each in ratios)
         table.add_section()
         table.add_row("geometric mean", "", *means)
-        table.add_row("cases lost", "", *(f"{count_losses(each)}/{len(each)}" for each in ratios))
+        table.add_row("cases lost", "", *map(_losses, ratios))
     return table
 
 
@@ -239,11 +239,14 @@ def _print_against_fastest(
 ) -> None:
     by_case = ([_fair_ratio(row, subject, peer) for peer in peers] for row in rows)
     ratios = [min(filter(None, case_ratios)) for case_ratios in by_case if any(case_ratios)]
+    print_mean(console, "Against each case's fastest peer", ratios)
+
+
+def print_mean(console: Console, title: str, ratios: list[float]) -> None:
     if len(ratios) > 1:
-        lost = f", {count_losses(ratios)}/{len(ratios)} lost."
         mean = format_ratio(geometric_mean(ratios))
         console.print(
-            Text.assemble("Against each case's fastest peer: geometric mean ", mean, lost)
+            Text.assemble(f"{title}: geometric mean ", mean, f", {_losses(ratios)} lost.")
         )
 
 
@@ -300,5 +303,5 @@ def _is_loss(ratio: float) -> bool:
     return round(ratio, 2) < 1  # As printed, so that 1.00x is never a loss.
 
 
-def count_losses(ratios: list[float]) -> int:
-    return sum(map(_is_loss, ratios))
+def _losses(ratios: list[float]) -> str:
+    return f"{sum(map(_is_loss, ratios))}/{len(ratios)}"

@@ -1,14 +1,12 @@
 """The binary stages in the terminal: a row for each square size, and a summary of all."""
 
 from collections.abc import Sequence
-from statistics import geometric_mean
 
 from rich.console import Console
-from rich.text import Text
 
 from .._records.measurements import CaseResult
 from .._records.stages import FUSED, LINES, Grid, find_grids, is_stage
-from .results import count_losses, format_ratio, plain_table, three_figures
+from .results import format_ratio, plain_table, print_mean, three_figures
 
 _HEADINGS = (
     *("sign", "pack W", "pack x", "XNOR", "count"),
@@ -43,7 +41,4 @@ def _print_grid(console: Console, grid: Grid) -> None:
     )
     for line in FUSED:
         ratios = [ratio for size in sizes if (ratio := grid.speedup(line, size))]
-        if len(ratios) > 1:
-            lost = f", {count_losses(ratios)}/{len(ratios)} lost."
-            mean = format_ratio(geometric_mean(ratios))
-            console.print(Text.assemble(f"All sizes, {line.label}: geometric mean ", mean, lost))
+        print_mean(console, f"All sizes, {line.label}", ratios)

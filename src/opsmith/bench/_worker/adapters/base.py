@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from ..formulas import FORMULAS, Formula
 from ..templates import leaves, look_up, resolve_arguments
 from ..wire import Array
 from .spelling import synonyms
+
+_Entry = TypeVar("_Entry")
 
 _LACKS_OPTION = re.compile(
     r"unexpected keyword argument|missing \d+ required|incompatible function arguments"
@@ -28,6 +30,12 @@ _GIVE_FLOATS = ("fabs", "rint")  # Even for integers, unlike `abs` and `round`.
 class MissingOperatorError(Exception):
     def __init__(self, operator: str) -> None:
         super().__init__(f"has no {operator}")
+
+
+def find_in(table: Mapping[str, _Entry], operator: str) -> _Entry:
+    if operator not in table:
+        raise MissingOperatorError(operator)
+    return table[operator]
 
 
 class Adapter:
@@ -76,16 +84,11 @@ class Adapter:
         return self.numpy_binders.get(name) or partial(Call, self.function(name))
 
     def find_npx(self, operator: str) -> Binder:
-        if operator not in self.npx_binders:
-            raise MissingOperatorError(operator)
-        return self.npx_binders[operator]
+        return find_in(self.npx_binders, operator)
 
     def find_binary(self, operator: str) -> Binder:
         """Return the binder of a call in the binary study."""
-        binders = self.binary_binders()
-        if operator not in binders:
-            raise MissingOperatorError(operator)
-        return binders[operator]
+        return find_in(self.binary_binders(), operator)
 
     def binary_binders(self) -> Mapping[str, Binder]:
         return {}

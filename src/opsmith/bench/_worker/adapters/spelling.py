@@ -106,9 +106,15 @@ def random_namespace(binders: dict[str, Binder]) -> dict[str, Binder]:
     return {f"random.{name}": binder for name, binder in {**aliases, **binders}.items()}
 
 
-def replaced(operands: Sequence[Any], indices: Sequence[int], values: Sequence[Any]) -> list[Any]:
-    """Return the operands with `values` at `indices`."""
-    result = list(operands)
-    for position, index in enumerate(indices):
-        result[index] = values[position]
-    return result
+def of_some(
+    function: Callable[..., Any], operands: Sequence[Any], indices: Sequence[int]
+) -> Callable[..., Any]:
+    """Return the function of only the operands at `indices`; the others keep these values."""
+
+    def run(*wanted: Any) -> Any:
+        arguments = list(operands)
+        for position, index in enumerate(indices):
+            arguments[index] = wanted[position]
+        return function(*arguments)
+
+    return run

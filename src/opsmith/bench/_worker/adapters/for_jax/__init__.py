@@ -13,7 +13,7 @@ from ...affinity import confine_to
 from ...call import Call, Wait
 from ...wire import Array
 from ..base import Adapter
-from ..spelling import replaced
+from ..spelling import of_some
 from . import binders
 
 _untyped_jax: Any = jax  # For the functions that it leaves without annotations.
@@ -44,10 +44,7 @@ class JaxAdapter(Adapter):
     ) -> Callable[..., Any]:
         def gradients(*arrays: Any) -> Any:
             *operands, cotangent = arrays
-
-            def of_wanted(*wanted: Any) -> Any:
-                return function(*replaced(operands, indices, wanted))
-
+            of_wanted = of_some(function, operands, indices)
             output, pullback = jax.vjp(of_wanted, *(operands[index] for index in indices))
             return output, pullback(cotangent)
 

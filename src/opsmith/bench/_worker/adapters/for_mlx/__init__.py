@@ -11,7 +11,7 @@ import numpy as np
 from ...call import Wait
 from ...wire import Array
 from ..base import Adapter
-from ..spelling import replaced
+from ..spelling import of_some
 from . import binders
 
 
@@ -41,10 +41,7 @@ class MlxAdapter(Adapter):
     ) -> Callable[..., Any]:
         def gradients(*arrays: Any) -> Any:
             *operands, cotangent = arrays
-
-            def of_wanted(*wanted: Any) -> Any:
-                return function(*replaced(operands, indices, wanted))
-
+            of_wanted = of_some(function, operands, indices)
             outputs, found = mx.vjp(of_wanted, [operands[index] for index in indices], [cotangent])
             mx.eval(outputs, found)  # Or the forward pass might never run.
             return found

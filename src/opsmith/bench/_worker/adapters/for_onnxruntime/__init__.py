@@ -11,7 +11,7 @@ from onnx import ModelProto, helper, numpy_helper
 
 from ...call import Binder, Call
 from ...wire import Array
-from ..base import Adapter, MissingOperatorError
+from ..base import Adapter, find_in
 from . import nodes
 from .nodes import Node
 
@@ -31,14 +31,10 @@ class OnnxAdapter(Adapter):
         self._options.log_severity_level = _LOG_FATAL_ONLY
 
     def find_by_name(self, name: str) -> Binder:
-        if name not in nodes.NUMPY:
-            raise MissingOperatorError(name)
-        return lambda *args, **kwargs: self._bind(nodes.NUMPY[name](*args, **kwargs))
+        return self._binder_of(find_in(nodes.NUMPY, name))
 
     def find_npx(self, operator: str) -> Binder:
-        if operator not in nodes.NPX:
-            raise MissingOperatorError(operator)
-        return lambda *args, **kwargs: self._bind(nodes.NPX[operator](*args, **kwargs))
+        return self._binder_of(find_in(nodes.NPX, operator))
 
     def is_unsupported(self, error: Exception) -> bool:
         lacks_dtype = any(sign in str(error) for sign in ("NOT_IMPLEMENTED", "Type Error"))
@@ -46,6 +42,9 @@ class OnnxAdapter(Adapter):
 
     def peak_bytes(self, run: Callable[[], Any]) -> int | None:
         return None  # A session's arena keeps what its first call needed, and shows nothing.
+
+    def _binder_of(self, make_node: Callable[..., Node]) -> Binder:
+        return lambda *args, **kwargs: self._bind(make_node(*args, **kwargs))
 
     def _bind(self, node: Node) -> Call:
         feeds = {f"input_{i}": np.asarray(array) for i, array in enumerate(node.inputs)}
