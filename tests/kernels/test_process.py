@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
-from helpers import assert_same, linux_only, normal, run_python
+from helpers import assert_same, linux_only, normal, run_python, traced_bytes
 
 import opsmith
 from opsmith.kernels import ElementwiseKernel
@@ -41,7 +41,7 @@ def test_memory_and_references_stay_flat(monkeypatch):
                 with suppress(IndexError, TypeError):
                     TAKE(x, k)
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], sys.getrefcount(x)
+        return traced_bytes(), sys.getrefcount(x)
 
     tracemalloc.start()
     try:

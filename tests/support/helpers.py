@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -107,6 +108,15 @@ def refuses(error, argument, op, *args, **options):
     message = str(caught.value)
     assert re.match(rf"{op.__name__}\b", message), message
     assert re.search(rf"\b({argument})\b", message.removeprefix(op.__name__)), message
+
+
+def traced_bytes():
+    """Return what tracemalloc counts, less what pytest-xdist's thread receives meanwhile."""
+    return sum(
+        each.size
+        for each in tracemalloc.take_snapshot().statistics("filename")
+        if not any(name in each.traceback[0].filename for name in ("/execnet/", "/xdist/"))
+    )
 
 
 def start_python(code, *arguments, **environment):

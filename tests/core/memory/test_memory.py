@@ -7,7 +7,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import linux_only, run_python
+from helpers import linux_only, run_python, traced_bytes
 from layouts import byte_swapped, strided
 from samples import SMALL
 
@@ -63,10 +63,10 @@ def test_references_and_allocations_stay_flat(call):
 
     tracemalloc.start()
     try:
-        references, allocated = exercise(10), tracemalloc.get_traced_memory()[0]
+        references, allocated = exercise(10), traced_bytes()
         assert exercise(100).tolist() == references.tolist()
         # One leaked array on any one path would come to over 10 kB.
-        assert tracemalloc.get_traced_memory()[0] - allocated < 8000
+        assert traced_bytes() - allocated < 8000
     finally:
         tracemalloc.stop()
 
