@@ -9,7 +9,7 @@ from pages import PAGES, blocks
 from typer.main import get_command
 
 from opsmith import bench, cli
-from opsmith.bench._catalogue.tables import elementwise
+from opsmith.bench._catalogue.tables import elementwise, layers
 from opsmith.bench._selection import coverage_cases, select
 from opsmith.xbench import _command as xbench_command
 
@@ -49,9 +49,15 @@ def test_the_suite_file(tmp_path):
 
 
 def test_the_catalogue_entry():
-    (text,) = blocks("docs/catalogue.md", "python")
+    text, _ = blocks("docs/catalogue.md", "python")
     (operator,) = eval(text, dict(vars(elementwise)))
     assert operator.name == "hypot"
+
+
+def test_the_entry_with_a_reference():
+    _, text = blocks("docs/catalogue.md", "python")
+    (entry,) = eval(text, vars(layers))
+    assert (entry.name, entry.grad, entry.reference(0.0)) == ("erf", True, 0.0)
 
 
 def test_the_plug_in(opsmith_command, write_module, tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import start_python
 
+from opsmith.bench._catalogue import OPERATORS
 from opsmith.bench._checking.inputs import make_inputs
 from opsmith.bench._checking.verdicts import Reference
 from opsmith.bench._selection import coverage_cases, make_case, select
@@ -36,7 +37,9 @@ def test_the_suite_has_a_case_for_each_of_its_operators():
 @pytest.mark.parametrize(("mode", "count"), [("forward", 20), ("backward", 17)])
 def test_opsmith_and_pytorch_are_right(tmp_path, mode, count):
     statuses = bench(tmp_path, "nn", "layers", "--mode", mode, "--backend", "opsmith", "torch")
-    ours = {key: found for key, found in statuses.items() if key[1] in ("opsmith", "torch")}
+    # test_adapters.py checks those that are found by name, which a peer may lack.
+    spelled = {key: found for key, found in statuses.items() if not OPERATORS[key[0]].reference}
+    ours = {key: found for key, found in spelled.items() if key[1] in ("opsmith", "torch")}
     assert len(ours) == 2 * count
     assert {key: found for key, found in ours.items() if found != {"ok"}} == {}
 

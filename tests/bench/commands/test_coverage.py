@@ -1,7 +1,9 @@
 import json
 
+import numpy as np
 import pytest
 
+from opsmith.bench._catalogue import OPERATORS
 from opsmith.bench._errors import UsageError
 from opsmith.bench._records.coverage_json import load_coverage
 from opsmith.bench._running import engine
@@ -52,7 +54,9 @@ def test_each_kind_of_failure_is_counted_and_named(opsmith_command, write_module
 
 def test_numpy_is_right_everywhere_and_opsmith_has_only_its_own(opsmith_command, tmp_path):
     assert opsmith_command("coverage --backend numpy opsmith --out", tmp_path).code == 0
-    assert set(statuses(tmp_path, "numpy").values()) == {"ok"}
+    for name, status in statuses(tmp_path, "numpy").items():
+        is_absent = OPERATORS[name].reference and not hasattr(np, name)
+        assert status == ("missing" if is_absent else "ok"), name
     ours = statuses(tmp_path, "opsmith")
     assert (ours["softmax"], ours["exp"]) == ("ok", "missing")
 

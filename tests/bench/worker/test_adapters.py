@@ -1,5 +1,6 @@
 """Each peer's adapter, on the real library, judged as the benchmark judges it."""
 
+import math
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -7,7 +8,12 @@ import pytest
 from pages import ROOT
 
 from opsmith.bench._api import _pack
+from opsmith.bench._cases import Case
+from opsmith.bench._catalogue import OPERATORS
 from opsmith.bench._catalogue.calls import call_spec
+from opsmith.bench._catalogue.domains import X
+from opsmith.bench._catalogue.entry import Operator
+from opsmith.bench._catalogue.judges.values import elementwise
 from opsmith.bench._checking.inputs import make_inputs
 from opsmith.bench._checking.verdicts import Reference
 from opsmith.bench._running.backends import available_libraries, choose_backends
@@ -17,7 +23,7 @@ from opsmith.bench._selection import coverage_cases, make_case
 # Each has an environment of its own, which `make test` sets up.
 MXNETS = ["mxnet-1.9.1", "mxnet-2.0.0b1"]
 PEERS = ["torch", "jax", "jax-jit", "mlx", "dask", "onnxruntime", *MXNETS]
-REQUESTS = {name: name for name in PEERS if name in available_libraries()} | {
+REQUESTS = {name: name for name in available_libraries()} | {
     name: f"mxnet={ROOT / 'build' / name / 'bin/python'}"
     for name in MXNETS
     if (ROOT / "build" / name / ".installed").exists()
@@ -83,8 +89,56 @@ def test_neural_network_operators(worker):
 def test_the_other_layers(worker):
     lacking = ("dropout", "group_norm", "layer_norm") if worker.backend.library == "jax" else ()
     for case in coverage_cases(["layers"]):
-        if case.operator not in lacking:
+        if case.operator not in lacking and not OPERATORS[case.operator].reference:
             check(worker, case)
+
+
+def status_of(worker, case):
+    try:
+        check(worker, case)
+    except BackendError as error:
+        return error.status
+    return "ok"
+
+
+@pytest.fixture
+def enter(monkeypatch):
+    """Enter an elementwise operator in the catalogue, and return a case of it."""
+
+    def enter(name, reference, mode="forward"):
+        entry = Operator(
+            name, [X], judge=elementwise, grad=True, namespace="npx", reference=reference
+        )
+        monkeypatch.setitem(OPERATORS, name, entry)
+        return Case("layers", name, ((12, 12),), {}, mode=mode)
+
+    return enter
+
+
+@pytest.mark.parametrize("mode", ["forward", "backward"])
+@on(*PEERS, "numpy")
+def test_an_entry_with_a_reference_finds_the_function_of_its_name(worker, library, enter, mode):
+    expected = "missing" if library in ("numpy", "dask") else "ok"
+    if (library, mode) == ("onnxruntime", "backward"):
+        expected = "unsupported"
+    assert status_of(worker, enter("erf", math.erf, mode)) == expected
+    assert status_of(worker, enter("no_such_function", math.erf, mode)) == "missing"
+
+
+@pytest.mark.parametrize("mode", ["forward", "backward"])
+@on("opsmith")
+def test_an_entry_is_judged_by_its_reference(worker, enter, mode):
+    check(worker, enter("sigmoid", lambda x: 1 / (1 + math.exp(-x)), mode))
+    with pytest.raises(AssertionError, match="sigmoid"):
+        check(worker, enter("sigmoid", math.tanh, mode))
+
+
+@on("opsmith", *PEERS)
+def test_each_operator_that_is_found_by_name_is_right(worker, library):
+    allowed = ("ok",) if library == "opsmith" else ("ok", "missing", "unsupported")
+    for entry in filter(lambda entry: entry.reference, OPERATORS.values()):
+        for mode in ("forward", "backward") if entry.grad else ("forward",):
+            assert status_of(worker, make_case(entry.name, None, mode=mode)) in allowed, entry.name
 
 
 @pytest.mark.parametrize("operator", ["multiply", "softmax", "convolution"])

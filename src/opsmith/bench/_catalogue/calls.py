@@ -40,6 +40,7 @@ class _Call:
         return {
             "operator": operator.name,
             "namespace": operator.namespace,
+            "by_name": operator.reference is not None,
             "args": args,
             "kwargs": kwargs,
             "mutates": [0] if operator.mutates else [],

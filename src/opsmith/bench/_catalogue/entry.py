@@ -38,6 +38,9 @@ class Operator:
     size_from: Callable[[Options], int | None] = lambda options: None
     # Elements in the largest array that NumPy makes, where that is far above the family's size.
     scratch: Callable[[Case], int] = lambda case: 0
+    # An elementwise `npx` operator, on Python floats. It then needs no form in `_worker`: its
+    # answer comes from this, and each library runs its own function of that name.
+    reference: Callable[..., float] | None = None
     namespace: str = "numpy"
     group: str = "common"  # Its category, unless its name has a module.
 

@@ -29,6 +29,9 @@ def evaluate(case: Case, inputs: Sequence[Array]) -> list[Array]:
 
 
 def _function(operator: Operator) -> Callable[..., Any]:
+    if operator.reference:
+        on_each = np.frompyfunc(operator.reference, len(operator.args), 1)
+        return lambda *arrays: np.asarray(on_each(*arrays), arrays[0].dtype)
     if operator.namespace == "kernels":
         return FORMULAS[operator.name].on_numpy()
     if not operator.is_numpy:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -43,6 +44,7 @@ class Adapter:
     namespace: Any = None  # The library's counterpart of `numpy`, if it has one.
     numpy_binders: Mapping[str, Binder] = {}  # For operators that it spells differently.
     npx_binders: Mapping[str, Binder] = {}
+    special_modules: Sequence[str] = ()  # Where it keeps functions that NumPy lacks, as `erf`.
     has_own_arrays = True  # As opposed to working on NumPy's.
     has_other_names = True  # So that its `arcsin` may stand for `asin`.
     refusal = ""  # Why nothing can run, as when the device is absent.
@@ -86,6 +88,16 @@ class Adapter:
     def find_npx(self, operator: str) -> Binder:
         return find_in(self.npx_binders, operator)
 
+    def find_elementwise(self, operator: str) -> Binder:
+        """Return the binder of an `npx` operator that any function of its name stands for."""
+        for find in (self.find_npx, self.find):
+            with suppress(MissingOperatorError):
+                return find(operator)
+        for module in map(importlib.import_module, self.special_modules):
+            if callable(function := look_up(module, operator)):
+                return partial(Call, function)
+        raise MissingOperatorError(operator)
+
     def find_binary(self, operator: str) -> Binder:
         """Return the binder of a call in the binary study."""
         return find_in(self.binary_binders(), operator)
@@ -119,6 +131,8 @@ class Adapter:
     def _binder(self, call: Mapping[str, Any]) -> Binder:
         if call["namespace"] == "kernels":
             return self.find_formula(FORMULAS[call["operator"]])
+        if call.get("by_name"):
+            return self.find_elementwise(call["operator"])
         finders = {"npx": self.find_npx, "binary": self.find_binary}
         return finders.get(call["namespace"], self.find)(call["operator"])
 

@@ -17,6 +17,7 @@ from .float_layers import float_layers
 
 class CupyAdapter(Adapter):
     namespace = cupy
+    special_modules = ("cupyx.scipy.special",)
 
     def __init__(self, threads: int, device: str) -> None:
         super().__init__(threads, device)

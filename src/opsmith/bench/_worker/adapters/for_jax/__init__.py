@@ -23,6 +23,7 @@ class JaxAdapter(Adapter):
     namespace = jnp
     numpy_binders = binders.NUMPY
     npx_binders = binders.NPX
+    special_modules = ("jax.nn", "jax.scipy.special", "jax.lax")
 
     def __init__(self, threads: int, device: str) -> None:
         # XLA reads all of this when the first array is made, and not on import.

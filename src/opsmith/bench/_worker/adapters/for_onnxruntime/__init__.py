@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import ModelProto, helper, numpy_helper
+from onnx import ModelProto, defs, helper, numpy_helper
 
 from ...call import Binder, Call
 from ...wire import Array
@@ -35,6 +35,14 @@ class OnnxAdapter(Adapter):
 
     def find_npx(self, operator: str) -> Binder:
         return self._binder_of(find_in(nodes.NPX, operator))
+
+    def find_elementwise(self, operator: str) -> Binder:
+        op_type = nodes.onnx_name(operator)
+        try:
+            defs.get_schema(op_type, _OPSET)
+        except defs.SchemaError:
+            return super().find_elementwise(operator)
+        return self._binder_of(nodes.plain(op_type))
 
     def is_unsupported(self, error: Exception) -> bool:
         lacks_dtype = any(sign in str(error) for sign in ("NOT_IMPLEMENTED", "Type Error"))

@@ -22,10 +22,14 @@ class Node:
         self.attributes = attributes
 
 
+def onnx_name(name: str) -> str:
+    return name.title().replace("_", "")
+
+
 # NumPy's name -> ONNX's, for the operators that take only arrays.
 _PLAIN = {
     **{
-        name: name.title().replace("_", "")
+        name: onnx_name(name)
         for name in (
             *("abs", "add", "ceil", "exp", "floor", "log", "pow", "reciprocal", "sign", "sqrt"),
             *("acos", "acosh", "asin", "asinh", "atan", "atanh"),
@@ -57,7 +61,7 @@ _PLAIN = {
 _REDUCTIONS = ("max", "mean", "min", "prod", "sum")
 
 
-def _plain(op_type: str) -> Callable[..., Node]:
+def plain(op_type: str) -> Callable[..., Node]:
     return lambda *arrays: Node(op_type, *arrays)
 
 
@@ -101,7 +105,7 @@ def _concatenate(arrays: Sequence[Array], axis: int = 0) -> Node:
 
 
 NUMPY: dict[str, Callable[..., Node]] = {
-    **{name: _plain(op_type) for name, op_type in _PLAIN.items()},
+    **{name: plain(op_type) for name, op_type in _PLAIN.items()},
     **{name: _reduction(f"Reduce{name.title()}") for name in _REDUCTIONS},
     "argmax": _along("ArgMax", lambda a, axis: Node("ArgMax", a, axis=axis, keepdims=0)),
     "argmin": _along("ArgMin", lambda a, axis: Node("ArgMin", a, axis=axis, keepdims=0)),

@@ -23,6 +23,7 @@ class TorchAdapter(Adapter):
     namespace = torch
     numpy_binders = {**numpy_like.BINDERS, **sampling.BINDERS}  # noqa: RUF012
     npx_binders = npx.BINDERS
+    special_modules = ("torch.special", "torch.nn.functional")
 
     def __init__(self, threads: int, device: str) -> None:
         super().__init__(threads, device)
