@@ -35,7 +35,7 @@ ALLOWED = [BASELINE, AVX2, AVX512]  # In the order of `Isa`.
 
 
 def gates(symbols, isa):
-    gate = re.compile(rf"void opsmith::.*::run<\(opsmith::Isa\){isa}>\([^()]*\) const")
+    gate = re.compile(rf"void opsmith::.*::run<\(opsmith::Isa\){isa}>\([^()]*\)( const)?")
     return {symbol for symbol in symbols if gate.fullmatch(symbol.name)}
 
 

@@ -113,11 +113,11 @@ void with_item_size(DType dtype, Body body) {
 template <class Problem>
 void run_on(Isa isa, const Problem& problem, const Share& share) {
 #ifdef OPSMITH_X86_KERNELS
-  if (isa == Isa::kAvx2) return problem.template run<Isa::kAvx2>(share);
-  if (isa == Isa::kAvx512) return problem.template run<Isa::kAvx512>(share);
+  if (isa == Isa::kAvx2) return Kernel<Problem>::template run<Isa::kAvx2>(problem, share);
+  if (isa == Isa::kAvx512) return Kernel<Problem>::template run<Isa::kAvx512>(problem, share);
 #endif
   static_cast<void>(isa);
-  problem.template run<Isa::kBaseline>(share);
+  Kernel<Problem>::template run<Isa::kBaseline>(problem, share);
 }
 
 // Runs all of a problem's units. Threads get runs that start at multiples of `together`.

@@ -12,9 +12,6 @@ struct Activation {
   const T* x;
   T* y;
   ActivationType type;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // dx = dy * f'(x). A unit is an element.
@@ -23,9 +20,6 @@ struct ActivationGradient {
   const T *x, *dy;
   T* dx;
   ActivationType type;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

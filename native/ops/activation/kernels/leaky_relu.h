@@ -18,9 +18,6 @@ struct LeakyRelu {
   // If not null, the linear curve has a slope for each element, which `slope_offsets` finds.
   const T* slopes;
   const Rows* slope_offsets;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

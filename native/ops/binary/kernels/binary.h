@@ -20,9 +20,6 @@ struct Pack {
   DType dtype;
   Index count, inner;
   std::uint8_t* bits;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // A step of the tiled product takes one nibble of each operand. Steps come in threes.
@@ -35,9 +32,6 @@ struct PairRows {
   BitRows rows;
   Index group_rows;
   std::uint8_t* pairs;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // Every row of `a` against every row of `b`.
@@ -61,9 +55,6 @@ struct BitMatrix {
   Finish finish;
   Index unit_rows;
   void* result;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // Puts each four channels of an image into a plane of nibbles, a byte a pixel. A unit is a plane.
@@ -73,9 +64,6 @@ struct NibblePlanes {
   DType dtype;
   Index packed_bytes, groups, channels, pixels;
   std::uint8_t* planes;  // (batch, groups, nibbles, pixels), where nibbles fill whole bytes.
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // A unit is kBitColumns windows of one image and group, by `unit_filters` filters, which is even.
@@ -88,9 +76,6 @@ struct BitConvolution {
   void* result;
 
   static constexpr Index kPlaneSlack = 128;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // Scans the codes, `b`, for some of the queries, `a`. Each query has a selector for each part of
@@ -101,9 +86,6 @@ struct BitScan {
   const std::uint8_t* mask;
   Index mask_step, k, parts, unit_queries;
   char* selectors;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // Merges a scan's selectors, and writes the nearest first. A unit is one of its queries.
@@ -111,9 +93,6 @@ struct BitRanking {
   const BitScan* scan;
   std::int32_t* distances;
   Index* indices;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

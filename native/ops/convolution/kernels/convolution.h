@@ -22,16 +22,10 @@ struct Convolution {
 inline constexpr Index kSmallConvolution = 4096;  // Multiply-adds.
 
 template <class T>
-struct SmallConvolution : Convolution<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct SmallConvolution : Convolution<T> {};
 
 template <class T>
-struct SmallDeconvolution : Convolution<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct SmallDeconvolution : Convolution<T> {};
 
 // Weights times patches, for channels-first data. Units are (image, group, block, part).
 inline constexpr Index kPixelBlock = 256;
@@ -39,33 +33,21 @@ inline constexpr Index kPixelBlock = 256;
 template <class T>
 struct PatchConvolution : Convolution<T> {
   Blocking blocking;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // The same for channels-last data. Units are (group, block of the whole batch's pixels, part).
 template <class T>
 struct RowConvolution : Convolution<T> {
   Blocking blocking;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // One channel in a group, channels first. Units are the stencil's, for each output plane.
 template <class T>
-struct PlaneDepthwise : Convolution<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct PlaneDepthwise : Convolution<T> {};
 
 // One channel and one filter in a group, channels last. A unit is an output pixel.
 template <class T>
-struct PixelDepthwise : Convolution<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct PixelDepthwise : Convolution<T> {};
 
 // Whether it lets vectors run on from pixel to pixel, because one pixel would leave them half
 // empty.
@@ -76,10 +58,7 @@ static constexpr bool joins_pixels(const Convolution<T>& p, Index lanes) {
 }
 
 template <class T>
-struct PixelDeconvolution : Convolution<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct PixelDeconvolution : Convolution<T> {};
 
 // A filter per vector lane, in either layout. Units are (group, box of the output, part).
 inline constexpr Index kDirectBox = 1024, kDirectFilters = 64;
@@ -91,10 +70,7 @@ struct Direct : Convolution<T> {
 };
 
 template <class T>
-struct DirectConvolution : Direct<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct DirectConvolution : Direct<T> {};
 
 template <class T>
 struct DirectDeconvolution : Direct<T> {
@@ -103,9 +79,6 @@ struct DirectDeconvolution : Direct<T> {
   // For channels last and filters that fill at most half a vector: whether taps share a vector.
   // Then at most kMostInputs may reach a box.
   bool joins_taps;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // A group per vector lane, in either layout. Units are (box of the output, run of groups).
@@ -122,16 +95,10 @@ struct LaneConvolution : GroupLanes<T> {
   Index turns;
   // For channels last: so many of those groups in a row share their channels, which x holds once.
   Index repeats;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 template <class T>
-struct LaneDeconvolution : GroupLanes<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct LaneDeconvolution : GroupLanes<T> {};
 
 // 3x3 and stride 1 on the last two axes, in either layout. Units are (group, block of the whole
 // batch's tiles, part).
@@ -143,9 +110,6 @@ struct WinogradConvolution : Convolution<float> {
   static constexpr Index kMaxTransforms = 1 << 16;
 
   Blocking blocking;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 static constexpr Index tile_count(Index batch, const Window& g) {
@@ -160,9 +124,6 @@ template <class T>
 struct ScatterDeconvolution : Convolution<T> {
   Boxes boxes;
   Index parts;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

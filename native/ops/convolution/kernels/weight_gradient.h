@@ -20,17 +20,11 @@ struct WeightGradient {
   // Fewer filters would leave most of a vector unused, so they take dot products.
   static constexpr Index kLeastTiledFilters = 6;
   static constexpr Index kMostFilters = 256, kMostDepth = 288, kFiltersTogether = 64;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // The same with one channel in a group, by the stencil. Units are (slice, group).
 template <class T>
-struct DepthwiseGradient : WeightGradient<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct DepthwiseGradient : WeightGradient<T> {};
 
 // Turns (matrices, rows, columns) into (matrices, columns, rows). Units are (matrix, block of
 // rows).
@@ -41,9 +35,6 @@ struct Transposition {
   Index rows, columns;
 
   static constexpr Index kRowsTogether = 64;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

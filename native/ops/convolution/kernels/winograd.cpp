@@ -435,19 +435,17 @@ class Block {
   bool* too_wide_;
 };
 
-}  // namespace
-
-template <Isa>
-void WinogradConvolution::run(const Share& share) const {
-  const auto [blocks, parts] = blocking;
+void winograd_convolution(const WinogradConvolution& p, const Share& share) {
+  const auto [blocks, parts] = p.blocking;
   for (Index unit = share.begin; unit < share.end; ++unit) {
-    const Range part = split(filters, parts, unit % parts, kPanel);
-    const Range block = split(tile_count(batch, window), blocks, unit / parts % blocks);
-    if (size(part) && size(block))
-      Block(*this, unit / parts / blocks, block, share.scratch).run(part);
+    const Range part = split(p.filters, parts, unit % parts, kPanel);
+    const Range block = split(tile_count(p.batch, p.window), blocks, unit / parts % blocks);
+    if (size(part) && size(block)) Block(p, unit / parts / blocks, block, share.scratch).run(part);
   }
 }
 
-template void WinogradConvolution::run<kIsa>(const Share&) const;
+}  // namespace
+
+OPSMITH_PLAIN_KERNEL(WinogradConvolution, winograd_convolution);
 
 }  // namespace opsmith

@@ -17,9 +17,6 @@ struct ContiguousCopy {
   int plane_rank;
   Axis rows, columns;
   Index tile_rows, tile_columns;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

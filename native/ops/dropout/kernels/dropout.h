@@ -20,9 +20,6 @@ struct Dropout {
   std::uint64_t key;
   std::uint32_t threshold;  // An element whose word is below it is multiplied by 0,
   T scale;                  // and any other by this.
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

@@ -12,9 +12,6 @@ struct EmbeddingGradient {
   const Index *starts, *uses;
   T* table;
   Index width;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

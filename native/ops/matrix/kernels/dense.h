@@ -17,9 +17,6 @@ struct Dense {
 template <class T>
 struct ThinDense : Dense<T> {
   static constexpr Index kRowsTogether = 4;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // How a matrix product is cut into units: by blocks of positions (rows or pixels), and within
@@ -34,9 +31,6 @@ inline constexpr Index kDenseBlock = 64;
 template <class T>
 struct BlockedDense : Dense<T> {
   Blocking blocking;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

@@ -20,9 +20,6 @@ struct MatrixProduct {
   static constexpr Index kColumnsTogether = 64;
 
   static constexpr Index kPackedDepth = 1024 / sizeof(T);
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

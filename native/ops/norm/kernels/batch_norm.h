@@ -11,9 +11,6 @@ struct ChannelAffine {
   const T *x, *mean, *scale, *shift;
   T* y;
   Index channels, inner;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // dx = (dy - shift - (x - mean) * inverse * slope) * scale, per channel. A unit is an element.
@@ -25,9 +22,6 @@ struct BatchNormGradient {
   const T* parameters;  // (kParameters, channels)
   T* dx;
   Index channels, inner;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // The whole formula, for parameters that broadcast in any way. A unit is an element.
@@ -45,9 +39,6 @@ struct BroadcastNorm {
   const Axis* axes;
   int rank;
   T eps;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

@@ -29,9 +29,6 @@ struct ChannelSums {
   T* dx;
   Index outer, channels, inner, slices;
   ChannelTerms terms;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

@@ -38,30 +38,18 @@ struct NormGradientArrays {
 
 // A unit is a row. This and its gradient use no scratch memory.
 template <class T>
-struct GroupNorm : GroupLayout, NormArrays<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct GroupNorm : GroupLayout, NormArrays<T> {};
 
 // A unit is a group in a slice of the samples.
 template <class T>
-struct GroupNormGradient : GroupLayout, NormGradientArrays<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct GroupNormGradient : GroupLayout, NormGradientArrays<T> {};
 
 // A unit is a strip: up to kWidth rows with the same outer index.
 template <class T>
-struct StripNorm : StripLayout, NormArrays<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct StripNorm : StripLayout, NormArrays<T> {};
 
 // A unit is a slice of the strips.
 template <class T>
-struct StripNormGradient : StripLayout, NormGradientArrays<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct StripNormGradient : StripLayout, NormGradientArrays<T> {};
 
 }  // namespace opsmith

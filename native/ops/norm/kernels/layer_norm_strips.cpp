@@ -142,7 +142,7 @@ template <class T>
         narrow.as_rows(strips),
         {rows, p.gamma, p.beta, rows, from_here(p.means), from_here(p.deviations), p.eps}};
     narrow.gather(p.x, strips, rows);
-    problem.template run<kIsa>({{0, problem.samples}, nullptr});
+    Kernel<GroupNorm<T>>::template run<kIsa>(problem, {{0, problem.samples}, nullptr});
     narrow.scatter(rows, strips, p.y);
   }
 }
@@ -162,7 +162,7 @@ template <class T>
                                        {x, dy, p.gamma, dx, sums, 1, p.eps}};
     narrow.gather(p.x, strips, x);
     narrow.gather(p.dy, strips, dy);
-    problem.template run<kIsa>({{0, 1}, nullptr});
+    Kernel<GroupNormGradient<T>>::template run<kIsa>(problem, {{0, 1}, nullptr});
     if (dx) narrow.scatter(dx, strips, p.dx);
   });
 }

@@ -34,19 +34,13 @@ struct Pooling {
 // Small windows that all meet the data, channels first; no norms. Units are the stencil's, for each
 // plane.
 template <class T>
-struct StencilPooling : Pooling<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct StencilPooling : Pooling<T> {};
 
 // Windows that are each one run of the data, channels first; no norms. A unit is an output element.
 template <class T>
 struct RunPooling : Pooling<T> {
   // Longer sums need double.
   static constexpr Index kLongest = 4096;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // Windows that all meet the data, channels first; no norms. Their rows are folded first, and then
@@ -55,18 +49,12 @@ template <class T>
 struct SeparablePooling : Pooling<T> {
   // kLongest bounds the stride, the width of a window and the number of its rows.
   static constexpr Index kPiece = 256, kLongest = 512;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // Small windows that all meet the data, channels last; no norms. A unit is an output pixel.
 template <class T>
 struct LanePooling : Pooling<T> {
   static constexpr Index kMostTaps = 256;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // The same for channels first, by way of a transposed copy. A unit is a band of kTogether planes:
@@ -77,25 +65,16 @@ struct BandPooling : Pooling<T> {
 
   WindowAxis outermost;
   Index band;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // Any window, channels first, vectorised along its rows. A unit is an output element.
 template <class T>
-struct WindowPooling : Pooling<T> {
-  template <Isa>
-  void run(const Share&) const;
-};
+struct WindowPooling : Pooling<T> {};
 
 // Any window, channels last. A unit is a run of kChannelsTogether channels of an output pixel.
 template <class T>
 struct PixelPooling : Pooling<T> {
   static constexpr Index kChannelsTogether = 256;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // A unit is a run of kTogether planes, or for channels last, of an image's channels. With
@@ -110,9 +89,6 @@ struct PoolingGradient {
   bool channels_last, by_plane;
 
   static constexpr Index kTogether = 16;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

@@ -40,9 +40,6 @@ template <class T>
 struct Softmax : SoftmaxRows {
   const T* x;
   T* y;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // From the result and its gradient to the input's gradient.
@@ -50,9 +47,6 @@ template <class T>
 struct SoftmaxGradient : SoftmaxRows {
   const T *y, *dy;
   T* dx;
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 }  // namespace opsmith

@@ -175,12 +175,7 @@ void sort_rows(const Sort<Key>& p, const Share& share) {
 
 }  // namespace
 
-template <class Key>
-template <Isa>
-void Sort<Key>::run(const Share& share) const {
-  sort_rows(*this, share);
-}
-template void Sort<std::int32_t>::run<kIsa>(const Share&) const;
-template void Sort<std::int64_t>::run<kIsa>(const Share&) const;
+OPSMITH_PLAIN_KERNEL(Sort<std::int32_t>, sort_rows);
+OPSMITH_PLAIN_KERNEL(Sort<std::int64_t>, sort_rows);
 
 }  // namespace opsmith

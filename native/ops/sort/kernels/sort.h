@@ -82,9 +82,6 @@ struct Sort {
   SortPlan plan;
   const Workers* workers;  // Null if each thread has rows of its own.
   char* workspace;         // Null for the thread's scratch.
-
-  template <Isa>
-  void run(const Share&) const;
 };
 
 // Bytes that the tables of `split_sizes` take.
