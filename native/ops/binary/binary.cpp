@@ -8,7 +8,8 @@ namespace {
 
 void multiply(BitRows a, BitRows b, Finish finish, void* result, const Out& out) {
   if (a.count == 0 || b.count == 0) return;
-  const PairedRows pairs(a, is_worth_tiling(a, b) ? 1 : 0, out);
+  const BitMethod method = running(choose_bit_product(a.count, b.count));
+  const PairedRows pairs(a, method == BitMethod::kTiles ? 1 : 0, out);
   const double each = a.bytes * (pairs.data() ? kTiledByteCost : kDirectByteCost) + 1;
   const double cost = each * a.count * b.count;
   const Index across = ceil_div(b.count, kBitColumns), rows = rows_per_unit(a.count, across, cost);

@@ -117,9 +117,17 @@ class PairedRows {
   Buffer buffer_;
 };
 
-// Filling a panel costs as much as comparing it with a few rows, and its lanes must be of use.
-inline bool is_worth_tiling(const BitRows& a, const BitRows& b) {
-  return a.count >= 4 && b.count >= 12;
+enum class BitMethod { kRows, kTiles };
+
+constexpr Choices<2> choices(BitMethod) { return {"rows", "tiles"}; }
+
+inline const Registration kBitMethods = register_methods<BitMethod>("binary_product");
+
+inline BitMethod choose_bit_product(Index a_rows, Index b_rows) {
+  // Filling a panel costs as much as comparing it with a few rows, and its lanes must be of use.
+  return choose_method<BitMethod>(
+      [](BitMethod) { return true; },
+      [&] { return a_rows >= 4 && b_rows >= 12 ? BitMethod::kTiles : BitMethod::kRows; });
 }
 
 // An even number of rows for a unit, such that there are units for all threads.

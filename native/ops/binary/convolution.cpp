@@ -4,23 +4,6 @@
 namespace opsmith {
 namespace {
 
-Window read_window(const Spatial& spatial, Dims x, Dims weight, const Option& stride,
-                   const Option& pad, const Option& dilate, Sizes& result) {
-  const Sizes strides = spatial.read(stride, "stride", 1, 1);
-  const Sizes pads = spatial.read(pad, "pad", 0, 0);
-  const Sizes dilations = spatial.read(dilate, "dilate", 1, 1);
-  Window window;
-  for (int i = 0; i < spatial.rank; ++i) {
-    const Index image = spatial.sizes(x)[i], taps = spatial.sizes(weight)[i];
-    require(taps > 0, "weight of shape ", weight, " has an empty kernel");
-    checked_extent(taps - 1, dilations[i], "dilate");
-    WindowAxis& axis =
-        spatial.axis(window, i) = {image, 0, taps, strides[i], dilations[i], pads[i]};
-    result[i] = count_windows(axis, i, "x", x);
-  }
-  return window;
-}
-
 void convolution(const Contiguous& x_array, std::optional<Index> x_bits,
                  const Contiguous& weight_array, std::optional<Index> weight_bits,
                  const Option& stride, const Option& pad, const Option& dilate, Index groups,
@@ -40,8 +23,9 @@ void convolution(const Contiguous& x_array, std::optional<Index> x_bits,
   require(x_shape[1] == checked_extent(channels, groups, "num_group"), "weight of shape ",
           weight_shape, " with num_group=", groups, " expects ", channels * groups,
           " channels, but x of shape ", x_shape, " has ", x_shape[1]);
-  Sizes sizes;
-  Window window = read_window(spatial, x_shape, weight_shape, stride, pad, dilate, sizes);
+  Window window;
+  read_window(spatial, weight_shape, stride, dilate, pad, window);
+  const Sizes sizes = fit_windows(spatial, "x", x_shape, window);
   require(static_cast<double>(channels) * tap_count(window) <= kMaxBits, "weight of shape ",
           weight_shape, " has too many inputs for an int32 result");
   const float* const scales = per_channel(scale, "scale", outputs);

@@ -1,5 +1,5 @@
-#include "ops/sort/kernels/sort.h"
 #include "ops/binary/binary.h"
+#include "ops/sort/kernels/sort.h"
 
 namespace opsmith {
 namespace {
@@ -37,7 +37,8 @@ void search(const Contiguous& queries, const Strided& codes, Index k,
   auto* const indices = static_cast<Index*>(out.allocate(shape, DType::kInt64));
   if (k == 0 || a.count == 0) return;
 
-  const PairedRows pairs(a, is_worth_tiling(a, b) ? 1 : 0, out);
+  const BitMethod method = running(choose_bit_product(a.count, b.count));
+  const PairedRows pairs(a, method == BitMethod::kTiles ? 1 : 0, out);
   const double query_cost =
       b.count * (a.bytes * (pairs.data() ? kTiledByteCost : kDirectByteCost) + 0.5);
   const Index threads = threads_for(query_cost * a.count);

@@ -9,6 +9,7 @@
 
 #include "ffi/registry.h"
 #include "ops/common/kernels/problem.h"
+#include "runtime/method.h"
 #include "runtime/parallel.h"
 
 namespace opsmith {
@@ -64,18 +65,6 @@ inline bool is_reduced(Dims shape, Dims full, int axis) {
          shape.slice(axis + kept, shape.count) == full.slice(axis + 1, full.count);
 }
 
-inline void check_bias(const Bias& bias, std::optional<bool> no_bias, Index outputs) {
-  require(bias || no_bias.value_or(true), "no_bias is False, but there is no bias");
-  if (!bias) return;
-  require(bias->rank() == 1 && bias->shape[0] == outputs, "bias must have shape (", outputs,
-          ",), got ", bias->shape);
-}
-
-template <class T>
-const T* data_or_null(const Bias& array) {
-  return array ? array->data<T>() : nullptr;
-}
-
 // Calls `body` with a zero of float or double.
 template <class Body>
 [[gnu::always_inline]] inline void with_float_type(DType dtype, Body body) {
@@ -83,8 +72,11 @@ template <class Body>
 }
 
 template <class T>
+inline constexpr DType kFloatDType = sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
+
+template <class T>
 T* allocate(const Out& out, Dims shape) {
-  return static_cast<T*>(out.allocate(shape, sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64));
+  return static_cast<T*>(out.allocate(shape, kFloatDType<T>));
 }
 
 inline void* allocate_zeros(const Out& out, Dims shape, DType dtype) {
@@ -132,9 +124,5 @@ void solve(const Out& out, const Problem& problem, Index units, double cost, Ind
 
 // Elementwise work is shared out in whole pages.
 inline constexpr Index kElementsTogether = 1024;
-
-// Cycles for one multiply-add in a matrix product.
-template <class T>
-inline constexpr double kProductCost = sizeof(T) / 64.0;
 
 }  // namespace opsmith

@@ -1,19 +1,41 @@
-#include "ops/convolution/kernels/weight_gradient.h"
-
 #include <cmath>
 #include <utility>
 
-#include "ops/matrix/blocking.h"
-#include "ops/convolution/convolution.h"
+#include "ops/convolution/checks.h"
+#include "ops/convolution/choice.h"
+#include "ops/convolution/kernels/weight_gradient.h"
+#include "ops/copy/contiguous.h"
 #include "runtime/buffer.h"
 
 namespace opsmith {
 namespace {
 
-void check_grad(Filter& filter, const Floats& grad) {
-  const Sizes sizes = fit_windows(filter);
-  filter.spatial.require_result_shape(grad.shape, filter.data.shape[0],
-                                      filter.groups * filter.filters, sizes);
+enum class DataMethod { kFlipped, kDeconvolution };
+enum class WeightMethod { kTiles, kDotProducts, kStencil };
+
+constexpr Choices<2> choices(DataMethod) { return {"flipped", "deconvolution"}; }
+constexpr Choices<3> choices(WeightMethod) { return {"tiles", "dot_products", "stencil"}; }
+
+// At stride 1 it is also a convolution, whose kernels are faster. That pads the gradient with
+// zeros, which an infinite weight would turn into NaN.
+DataMethod choose_data_gradient(const Window& g, bool has_finite_weights = true) {
+  const auto reverses = [](const WindowAxis& a) { return a.stride == 1 && a.pad < span(a); };
+  const bool can_flip = has_finite_weights && reverses(g.d) && reverses(g.h) && reverses(g.w);
+  return choose_method<DataMethod>(
+      [&](DataMethod method) { return method != DataMethod::kFlipped || can_flip; },
+      [&] { return can_flip ? DataMethod::kFlipped : DataMethod::kDeconvolution; });
+}
+
+WeightMethod choose_weight_gradient(const ConvolutionShape& s) {
+  const bool can_slide =
+      s.channels == 1 && s.filters <= kMostStencilFilters && fits_stencil(s.window);
+  return choose_method<WeightMethod>(
+      [&](WeightMethod method) { return method != WeightMethod::kStencil || can_slide; },
+      [&] {
+        if (can_slide && suits_stencil(s.window)) return WeightMethod::kStencil;
+        // Fewer filters would leave most of a vector unused.
+        return s.filters >= 6 ? WeightMethod::kTiles : WeightMethod::kDotProducts;
+      });
 }
 
 // Reverses the taps and swaps channels with filters. Returns whether all weights are finite.
@@ -49,46 +71,28 @@ bool flip_weights(const Out& out, const Convolution<T>& p, T* flipped) {
 
 // `forward` has the gradient for its `x`, and the data's gradient for its `y`.
 template <class T>
-void solve_data_gradient(const Out& out, const Convolution<T>& forward) {
+void run_data_gradient(const Out& out, const Convolution<T>& forward, DataMethod method) {
   Convolution<T> p = forward;
   std::swap(p.channels, p.filters);
-  const Window& g = forward.window;
-  const auto reverses = [](const WindowAxis& a) { return a.stride == 1 && a.pad < span(a); };
-  if (!reverses(g.d) || !reverses(g.h) || !reverses(g.w)) return run_deconvolution(out, p);
+  if (running(method) == DataMethod::kDeconvolution)
+    return run_plan(out, p, choose_deconvolution(p));
 
-  // At stride 1 it is also a convolution, whose kernels are faster. That pads the gradient with
-  // zeros, which an infinite weight would turn into NaN.
-  const Buffer flipped(p.groups * p.channels * p.filters * tap_count(g) * sizeof(T),
+  const Buffer flipped(p.groups * p.channels * p.filters * tap_count(p.window) * sizeof(T),
                        "to flip the weights");
-  if (!flip_weights(out, forward, flipped.data<T>())) return run_deconvolution(out, p);
+  if (!flip_weights(out, forward, flipped.data<T>())) {
+    return run_data_gradient(out, forward, choose_data_gradient(p.window, false));
+  }
   p.weight = flipped.data<T>();
   for (WindowAxis* a : {&p.window.d, &p.window.h, &p.window.w}) {
     std::swap(a->image, a->windows);
     a->pad = span(*a) - 1 - a->pad;
   }
-  run_convolution(out, p);
+  run_plan(out, p, choose_convolution(p));
 }
 
-void data_gradient(const Floats& grad, const Floats& data, const Floats& weight,
-                   const Option& stride, const Option& dilate, const Option& pad, Index num_group,
-                   std::optional<Layout> layout, Out out) {
-  const Bias none;
-  Filter filter(false, data, weight, none, {}, stride, dilate, pad, {}, num_group, {}, layout);
-  check_grad(filter, grad);
-  if (data.size() == 0 || grad.size() == 0)
-    return void(allocate_zeros(out, data.shape, data.dtype));
-  with_float_type(data.dtype, [&](auto zero) {
-    using T = decltype(zero);
-    solve_data_gradient<T>(
-        out, {grad.data<T>(), weight.data<T>(), nullptr, allocate<T>(out, data.shape),
-              data.shape[0], filter.groups, filter.channels, filter.filters, filter.window,
-              filter.spatial.channels_last});
-  });
-}
-
+// As if the channels were first.
 template <class T>
-void solve_weight_gradient(const Out& out, WeightGradient<T> p) {
-  simplify(p.window);
+void run_weight_gradient(const Out& out, WeightGradient<T> p, WeightMethod method) {
   const Index depth = p.channels * tap_count(p.window), weights = p.groups * p.filters * depth;
   const Index positions = p.batch * window_count(p.window);
   const double cost = kProductCost<T> * weights * positions * (1 + 12.0 / p.filters);
@@ -98,14 +102,15 @@ void solve_weight_gradient(const Out& out, WeightGradient<T> p) {
   p.filter_blocks = ceil_div(p.filters, p.kMostFilters);
   const Index strips = p.slices * p.groups * p.filter_blocks;
   p.depth_blocks = ceil_div(depth, p.kMostDepth);
-  if (p.filters >= p.kLeastTiledFilters) {
+  p.by_tiles = running(method) == WeightMethod::kTiles;
+  if (p.by_tiles) {
     p.depth_blocks *= filter_parts(strips * p.depth_blocks, depth / p.depth_blocks, 24, cost);
   }
 
   T* const result = p.sums;
   const Buffer slices(p.slices > 1 ? p.slices * weights * sizeof(T) : 0, "to sum the gradient");
   if (p.slices > 1) p.sums = slices.data<T>();
-  if (p.channels == 1 && p.filters < p.kLeastTiledFilters && suits_stencil(p.window)) {
+  if (method == WeightMethod::kStencil) {
     solve(out, DepthwiseGradient<T>{p}, strips, cost / 4);
   } else {
     solve(out, p, strips * p.depth_blocks, cost);
@@ -122,10 +127,11 @@ void solve_weight_gradient(const Out& out, WeightGradient<T> p) {
 
 // The kernels take channels first, so this transposes the operands and then the result.
 template <class T>
-void solve_channels_last(const Out& out, WeightGradient<T> p) {
+void run_channels_last(const Out& out, WeightGradient<T> p, WeightMethod method) {
   const auto transpose = [&](const T* source, Index count, Index rows, Index columns, T* target) {
-    solve(out, Transposition<T>{source, target, rows, columns},
-          count * ceil_div(rows, Transposition<T>::kRowsTogether), 1.0 * count * rows * columns);
+    const Index bytes = sizeof(T), shape[] = {count, columns, rows};
+    const Index strides[] = {rows * columns * bytes, bytes, columns * bytes};
+    copy_contiguous({const_cast<T*>(source), {shape, 3}, strides, kFloatDType<T>}, target, out);
     return target;
   };
   const Index channels = p.groups * p.channels, filters = p.groups * p.filters;
@@ -137,36 +143,45 @@ void solve_channels_last(const Out& out, WeightGradient<T> p) {
   T* const result = std::exchange(p.sums, sums.data<T>());
   p.x = transpose(p.x, p.batch, pixels, channels, x.data<T>());
   p.grad = transpose(p.grad, p.batch, windows, filters, grad.data<T>());
-  solve_weight_gradient(out, p);
+  run_weight_gradient(out, p, method);
   transpose(p.sums, filters, p.channels, taps, result);
 }
 
-void weight_gradient(const Floats& grad, const Floats& data, const Floats& weight,
-                     const Option& stride, const Option& dilate, const Option& pad, Index num_group,
-                     std::optional<Layout> layout, Out out) {
+template <bool kOfWeight>
+void gradient(const Floats& grad, const Floats& data, const Floats& weight, const Option& stride,
+              const Option& dilate, const Option& pad, Index num_group,
+              std::optional<Layout> layout, Out out) {
   const Bias none;
   Filter filter(false, data, weight, none, {}, stride, dilate, pad, {}, num_group, {}, layout);
-  check_grad(filter, grad);
-  if (weight.size() == 0 || grad.size() == 0) {
-    return void(allocate_zeros(out, weight.shape, weight.dtype));
+  const Sizes sizes = fit_windows(filter.spatial, "data", data.shape, filter.window);
+  filter.spatial.require_result_shape(grad.shape, filter.batch, filter.groups * filter.filters,
+                                      sizes);
+  const Tensor& operand = kOfWeight ? weight : data;
+  if (operand.size() == 0 || grad.size() == 0) {
+    return void(allocate_zeros(out, operand.shape, operand.dtype));
   }
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    (filter.spatial.channels_last
-         ? solve_channels_last<T>
-         : solve_weight_gradient<T>)(out,
-                                     {data.data<T>(), grad.data<T>(),
-                                      allocate<T>(out, weight.shape), data.shape[0], filter.groups,
-                                      filter.channels, filter.filters, filter.window, 1, 1, 1});
+    T* const result = allocate<T>(out, operand.shape);
+    if constexpr (kOfWeight) {
+      simplify(filter.window);
+      const auto run = filter.channels_last ? run_channels_last<T> : run_weight_gradient<T>;
+      run(out, {filter, data.data<T>(), grad.data<T>(), result}, choose_weight_gradient(filter));
+    } else {
+      run_data_gradient<T>(out, {filter, grad.data<T>(), weight.data<T>(), {}, result},
+                           choose_data_gradient(filter.window));
+    }
   });
 }
 
+const Registration kDataMethods = register_methods<DataMethod>("data_gradient");
+const Registration kWeightMethods = register_methods<WeightMethod>("weight_gradient");
 const Registration kData =
-    register_function<data_gradient>("npx.convolution.data_gradient", "grad", "data", "weight",
-                                     "stride", "dilate", "pad", "num_group", "layout", "out");
-const Registration kWeight =
-    register_function<weight_gradient>("npx.convolution.weight_gradient", "grad", "data", "weight",
+    register_function<gradient<false>>("npx.convolution.data_gradient", "grad", "data", "weight",
                                        "stride", "dilate", "pad", "num_group", "layout", "out");
+const Registration kWeight =
+    register_function<gradient<true>>("npx.convolution.weight_gradient", "grad", "data", "weight",
+                                      "stride", "dilate", "pad", "num_group", "layout", "out");
 
 }  // namespace
 }  // namespace opsmith

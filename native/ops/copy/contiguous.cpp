@@ -1,7 +1,7 @@
 // The copy that a large strided input needs. NumPy's own is scalar, and uses one thread.
-#include "ops/copy/kernels/contiguous.h"
+#include "ops/copy/contiguous.h"
 
-#include "ops/common/operator.h"
+#include "ops/copy/kernels/contiguous.h"
 #include "runtime/rows.h"
 
 namespace opsmith {
@@ -12,9 +12,8 @@ constexpr Index kTileElements = 8192;
 constexpr Index kTransposedBytes = 256;
 
 template <class T>
-void copy_elements(const Tensor& data, const Out& out) {
+void copy_elements(const Tensor& data, void* target, const Out& out) {
   using Axis = typename ContiguousCopy<T>::Axis;
-  T* const target = static_cast<T*>(out.allocate(data.shape, data.dtype));
   if (data.size() == 0) return;
   Rows merged;
   list_rows(data, -1, merged);
@@ -38,8 +37,8 @@ void copy_elements(const Tensor& data, const Out& out) {
       round_up(even_block(rows.size, max(kTileElements / tile_columns, 1)), transposes ? 16 : 1);
   const Index tiles = ceil_div(rows.size, tile_rows) * ceil_div(columns.size, tile_columns);
   solve(out,
-        ContiguousCopy<T>{data.data<T>(), target, axes + 2, rank - 2, rows, columns, tile_rows,
-                          tile_columns},
+        ContiguousCopy<T>{data.data<T>(), static_cast<T*>(target), axes + 2, rank - 2, rows,
+                          columns, tile_rows, tile_columns},
         data.size() / (rows.size * columns.size) * tiles, 0.2 * sizeof(T) * data.size());
 }
 
@@ -47,10 +46,21 @@ void contiguous(const Strided& data, Out out) {
   if (data.dtype != DType::kFloat32 && data.dtype != DType::kFloat64) {
     fail(ErrorKind::kType, "data must hold float32 or float64, got ", data.dtype);
   }
-  with_float_type(data.dtype, [&](auto zero) { copy_elements<decltype(zero)>(data, out); });
+  copy_contiguous(data, out.allocate(data.shape, data.dtype), out);
 }
 
 const Registration kContiguous = register_function<contiguous>("runtime.contiguous", "data", "out");
 
 }  // namespace
+
+void copy_contiguous(const Tensor& data, void* target, const Out& out) {
+  // Floats are only moved, so they keep any bits.
+  const Index bytes = item_size(data.dtype);
+  const auto copy = bytes == 8   ? copy_elements<double>
+                    : bytes == 4 ? copy_elements<float>
+                    : bytes == 2 ? copy_elements<std::uint16_t>
+                                 : copy_elements<std::uint8_t>;
+  copy(data, target, out);
+}
+
 }  // namespace opsmith

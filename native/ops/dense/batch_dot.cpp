@@ -23,19 +23,8 @@ void batch_dot(const Floats& a, const Floats& b, bool transpose_a, bool transpos
     using T = decltype(zero);
     T* const c = allocate<T>(out, shape);
     if (Dims(shape).product() == 0) return;
-    // A single column is stored as its transpose is, and dot products suit it.
-    const bool is_dense = (!transpose_a || rows == 1) && (transpose_b || columns == 1);
-    if (is_dense && batch.product() == 1) {
-      return solve_dense<T>(out, {a.data<T>(), b.data<T>(), nullptr, c, rows, columns, depth});
-    }
-    // Attention from a few queries: the keys are not worth transposing.
-    if (is_dense && min(rows, columns) <= 8 && depth >= 64) {
-      return solve_thin<T>(out, {a.data<T>(), b.data<T>(), nullptr, c, rows, columns, depth},
-                           batch.product());
-    }
-    solve_product<T>(out,
-                     {a.data<T>(), b.data<T>(), c, rows, columns, depth, transpose_a, transpose_b},
-                     batch.product());
+    const ProductShape sizes{batch.product(), rows, columns, depth, transpose_a, transpose_b};
+    run_product<T>(out, {sizes, a.data<T>(), b.data<T>(), {}, c}, choose_product<T>(sizes));
   });
 }
 

@@ -1,3 +1,4 @@
+#include "ops/matrix/epilogue.h"
 #include "ops/matrix/product.h"
 
 namespace opsmith {
@@ -21,8 +22,10 @@ void fully_connected(const Floats& x, const Floats& weight, const Bias& bias,
   with_float_type(x.dtype, [&](auto zero) {
     using T = decltype(zero);
     T* y = allocate<T>(out, Shape().add(batch).add(outputs));
-    solve_dense<T>(out, {x.data<T>(), weight.data<T>(), data_or_null<T>(bias), y, batch.product(),
-                         outputs, depth});
+    const ProductShape sizes{1, batch.product(), outputs, depth, false, true};
+    if (sizes.rows == 0 || outputs == 0) return;
+    run_product<T>(out, {sizes, x.data<T>(), weight.data<T>(), epilogue_of<T>(bias), y},
+                   choose_product<T>(sizes));
   });
 }
 

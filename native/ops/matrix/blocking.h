@@ -1,26 +1,28 @@
+// What matrix products cost, and how they are cut into units.
 #pragma once
 
 #include <numeric>
 
-#include "ops/spatial/kernels/box.h"
 #include "ops/matrix/kernels/dense.h"
+#include "ops/spatial/kernels/box.h"
 #include "runtime/isa.h"
 #include "runtime/parallel.h"
 
 namespace opsmith {
 
 // The lanes of the vectors that the kernels will use.
-template <class T>
-Index active_lanes() {
+inline Index active_lanes(Index item_bytes) {
   const Isa isa = active_isa;
-  return (isa == Isa::kAvx512 ? 64 : isa == Isa::kAvx2 ? 32 : 16) / sizeof(T);
+  return (isa == Isa::kAvx512 ? 16 : isa == Isa::kAvx2 ? 8 : 4) / (item_bytes == 4 ? 1 : 2);
 }
+
+// Cycles for one multiply-add.
+template <class T>
+inline constexpr double kProductCost = sizeof(T) / 64.0;
 
 // How much longer a product takes because `count` columns do not fill their vectors, and because a
 // single vector of them is too little to keep the multipliers busy.
-template <class T>
-double lane_waste(Index count) {
-  const Index lanes = active_lanes<T>();
+inline double lane_waste(Index count, Index lanes) {
   return (count <= lanes ? 1.7 * lanes : round_up(count, lanes)) / count;
 }
 

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <vector>
 
-#include "ops/norm/kernels/batch_norm.h"
 #include "ops/norm/channels.h"
+#include "ops/norm/kernels/batch_norm.h"
 
 namespace opsmith {
 namespace {

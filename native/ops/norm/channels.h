@@ -3,9 +3,9 @@
 
 #include <vector>
 
+#include "ops/common/gradients.h"
 #include "ops/norm/kernels/batch_norm.h"
 #include "ops/norm/kernels/channel_sums.h"
-#include "ops/common/gradients.h"
 
 namespace opsmith {
 

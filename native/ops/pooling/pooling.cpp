@@ -1,7 +1,6 @@
-#include "ops/pooling/kernels/pooling.h"
-
 #include <limits>
 
+#include "ops/pooling/choice.h"
 #include "ops/spatial/checks.h"
 
 namespace opsmith {
@@ -36,83 +35,41 @@ Index count_windows(const WindowAxis& a, Convention convention, int axis, Dims s
   return (convention == Convention::kFull ? ceil_div(slack, a.stride) : slack / a.stride) + 1;
 }
 
-bool always_meets_data(const WindowAxis& a) {
-  return a.image > 0 && a.pad < a.kernel && position(a, a.windows - 1, 0) < a.image;
-}
-
-Index taps_on_data(const Window& g) {
-  return min(g.d.kernel, g.d.image) * min(g.h.kernel, g.h.image) * min(g.w.kernel, g.w.image);
-}
-
-// Whether each window is a run of consecutive elements, and all are of one length.
-bool are_runs(const Window& g) {
-  return image_size(g) == g.w.image && window_count(g) == g.w.windows && g.d.kernel == 1 &&
-         g.h.kernel == 1 && g.w.pad == 0 && position(g.w, g.w.windows - 1, g.w.kernel) <= g.w.image;
-}
-
-// Cuts the planes into bands that stay in the cache. Empty if even one window's would be too large.
 template <class T>
-std::optional<BandPooling<T>> plan_bands(const Pooling<T>& p) {
-  constexpr Index kPixelsInCache = 256;
+void run_pooling(const Out& out, const Pooling<T>& p, PoolingMethod method) {
   const Window& g = p.window;
-  const WindowAxis& a = g.d.image > 1 ? g.d : g.h.image > 1 ? g.h : g.w;
-  // An axis of one pixel may still have several windows, in its padding.
-  if ((&a != &g.d && g.d.windows > 1) || (&a == &g.w && g.h.windows > 1)) return {};
-  const Index slice = image_size(g) / a.image, reach = min(a.kernel, a.image);
-  // Neighbouring bands both copy the slices that their windows share.
-  const Index slices =
-      min(max(kPixelsInCache / slice, a.kernel > a.stride ? 4 * reach : reach), a.image);
-  const Index band = slices == a.image ? a.windows : (slices - reach) / a.stride + 1;
-  if (max(slices * slice, window_count(g) / a.windows * band) > BandPooling<T>::kMostPixels)
-    return {};
-  return BandPooling<T>{p, a, band};
-}
-
-template <class T>
-void solve_pooling(const Out& out, Pooling<T> p, Index batch, bool channels_last) {
-  if (batch == 0 || p.channels == 0 || window_count(p.window) == 0) return;
-  simplify(p.window);
-  const Window& g = p.window;
-  const Index outputs = p.planes * window_count(g), taps = taps_on_data(g);
-  const double cost = 0.08 * sizeof(T) * outputs * (taps + 4.0);
-  // Powers are left to the kernels that sum in double, where they do not overflow early.
-  const bool is_plain = !is_norm(p.reduction) && always_meets_data(g.d) && always_meets_data(g.h) &&
-                        always_meets_data(g.w);
-  const bool fits_lanes =
-      is_plain && 1.0 * g.d.kernel * g.h.kernel * g.w.kernel <= LanePooling<T>::kMostTaps;
-
-  if (channels_last && p.channels > 1) {
-    if (fits_lanes) return solve(out, LanePooling<T>{p}, batch * window_count(g), cost);
-    const Index runs = ceil_div(p.channels, PixelPooling<T>::kChannelsTogether);
-    return solve(out, PixelPooling<T>{p}, batch * window_count(g) * runs, cost);
-  }
-  const bool fits_runs = is_plain && are_runs(g) && taps <= RunPooling<T>::kLongest;
-  const auto solve_runs = [&] { solve(out, RunPooling<T>{p}, outputs, cost + 4.0 * outputs, 16); };
-  if (fits_runs && (g.w.windows == 1 || (min(taps, g.w.stride) >= 8 && g.w.windows >= 8)))
-    return solve_runs();
-  // The stencil needs several vectors of windows at once, and is quick only at strides of 1 and 2.
-  const bool suits_stencil = g.w.stride <= 2 && g.w.windows > (is_mean(p.reduction) ? 16 : 8) &&
-                             (g.h.windows >= 4 || g.w.windows >= (g.w.stride == 1 ? 256 : 1024));
-  if (fits_lanes && !suits_stencil && p.planes >= 8) {
-    if (const auto bands = plan_bands(p)) {
-      const Index per_plane = ceil_div(bands->outermost.windows, bands->band);
-      return solve(out, *bands, ceil_div(p.planes, bands->kTogether) * per_plane, cost);
+  const Index outputs = p.planes * window_count(g);
+  const double cost = 0.08 * sizeof(T) * outputs * (taps_on_data(g) + 4.0);
+  switch (running(method)) {
+    case PoolingMethod::kLanes:
+      return solve(out, LanePooling<T>{p}, outputs / p.channels, cost);
+    case PoolingMethod::kPixels: {
+      const Index runs = ceil_div(p.channels, PixelPooling<T>::kChannelsTogether);
+      return solve(out, PixelPooling<T>{p}, outputs / p.channels * runs, cost);
     }
+    case PoolingMethod::kRuns:
+      return solve(out, RunPooling<T>{p}, outputs, cost + 4.0 * outputs, 16);
+    case PoolingMethod::kBands: {
+      const BandPooling<T> bands{p, outermost_axis(g), band_of(g)};
+      const Index per_plane = ceil_div(bands.outermost.windows, bands.band);
+      return solve(out, bands, ceil_div(p.planes, bands.kTogether) * per_plane, cost);
+    }
+    case PoolingMethod::kSeparable: {
+      const Index pieces = ceil_div(g.w.windows, SeparablePooling<T>::kPiece);
+      return solve(out, SeparablePooling<T>{p}, outputs / g.w.windows * pieces, cost);
+    }
+    case PoolingMethod::kStencil:
+      return solve(out, StencilPooling<T>{p}, p.planes * stencil_units_per_plane(g), cost);
+    case PoolingMethod::kWindows:
+      return solve(out, WindowPooling<T>{p}, outputs, cost + 40.0 * outputs);
   }
-  const bool can_use_stencil = is_plain && g.w.windows > 1 && g.w.stride <= 2 && fits_stencil(g);
-  using Separable = SeparablePooling<T>;
-  const Index rows = min(g.d.kernel, g.d.image) * min(g.h.kernel, g.h.image);
-  if (is_plain && g.w.windows > 1 && !(can_use_stencil && fits_lanes) &&
-      std::max({g.w.kernel, g.w.stride, rows}) <= Separable::kLongest &&
-      g.w.stride <= 8 * g.w.kernel) {
-    const Index lines = outputs / g.w.windows;
-    return solve(out, Separable{p}, lines * ceil_div(g.w.windows, Separable::kPiece), cost);
-  }
-  if (can_use_stencil) {
-    return solve(out, StencilPooling<T>{p}, p.planes * stencil_units_per_plane(g), cost);
-  }
-  if (fits_runs) return solve_runs();
-  solve(out, WindowPooling<T>{p}, outputs, cost + 40.0 * outputs);
+}
+
+// For a result or a gradient that is not empty.
+PoolingShape shape_of(const Spatial& spatial, Dims data, Window window, Reduction reduction) {
+  const Index channels = spatial.channels(data);
+  simplify(window);
+  return {data[0] * channels, channels, window, reduction, spatial.channels_last && channels > 1};
 }
 
 // Fills in the window, and returns the result's sizes.
@@ -153,9 +110,9 @@ void pooling(const Floats& data, const Option& kernel, const Option& stride, con
     T* y = spatial.allocate_result<T>(out, batch, channels, result);
     const bool half = out.host.delivered_as(data.dtype) == DType::kFloat16;
     const T lowest = half ? -65504 : std::numeric_limits<T>::lowest();
-    solve_pooling<T>(out,
-                     {data.data<T>(), y, batch * channels, channels, window, reduction, lowest},
-                     batch, spatial.channels_last);
+    if (batch == 0 || channels == 0 || window_count(window) == 0) return;
+    const PoolingShape shape = shape_of(spatial, data.shape, window, reduction);
+    run_pooling<T>(out, {shape, data.data<T>(), y, lowest}, choose_pooling(shape));
   });
 }
 
@@ -173,27 +130,23 @@ void pooling_gradient(const Floats& grad, const Floats& pooled, const Floats& da
   spatial.require_result_shape(grad.shape, batch, channels, sizes);
   require(pooled.shape == grad.shape, "pooled must have shape ", grad.shape, ", got ",
           pooled.shape);
-  simplify(window);
-  const bool channels_last = spatial.channels_last && channels > 1;
-  // A lane for each plane needs enough planes, and gains nothing on wide windows. Those that
-  // overlap must be wider, since each waits for the stores of the one before.
-  const bool is_wide = min(window.w.kernel, window.w.image) >= (windows_overlap(window) ? 64 : 16);
-  const bool by_plane =
-      !channels_last && !is_norm(reduction) &&
-      (is_wide || batch * channels <= 4 || (global_pool && reduction != Reduction::kMax));
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const PoolingGradient<T> p{
-        data.data<T>(),   pooled.data<T>(), grad.data<T>(), allocate<T>(out, data.shape),
-        batch * channels, channels,         window,         reduction,
-        channels_last,    by_plane};
+    T* const result = allocate<T>(out, data.shape);
     if (data.size() == 0) return;
+    const PoolingShape shape = shape_of(spatial, data.shape, window, reduction);
+    const bool by_plane =
+        running(choose_pooling_gradient(shape, global_pool)) == PoolingGradientMethod::kPlanes;
+    const PoolingGradient<T> p{shape,          data.data<T>(), pooled.data<T>(),
+                               grad.data<T>(), result,         by_plane};
     const Index units = p.channels_last ? batch * ceil_div(channels, p.kTogether)
                                         : ceil_div(p.planes, by_plane ? 1 : p.kTogether);
     solve(out, p, units, 1.0 * data.size() + 0.3 * grad.size() * (taps_on_data(window) + 10.0));
   });
 }
 
+const Registration kMethods = register_methods<PoolingMethod>("pooling");
+const Registration kGradientMethods = register_methods<PoolingGradientMethod>("pooling_gradient");
 const Registration kGradient = register_function<pooling_gradient>(
     "npx.pooling.gradient", "grad", "pooled", "data", "kernel", "stride", "pad", "pool_type",
     "pooling_convention", "global_pool", "p_value", "count_include_pad", "layout", "out");

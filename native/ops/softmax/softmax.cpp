@@ -7,6 +7,9 @@
 #include "ops/common/gradients.h"
 
 namespace opsmith {
+
+constexpr Choices<3> choices(Slabs) { return {"as_they_lie", "transposed", "folded"}; }
+
 namespace {
 
 // The kernels read int64, in which the largest uint64 values would be negative.
@@ -20,6 +23,25 @@ const std::int64_t* signed_lengths(const Indices& length, std::vector<std::int64
   std::transform(length.data<std::uint64_t>(), length.data<std::uint64_t>() + storage.size(),
                  storage.begin(), [&](std::uint64_t value) { return std::min(value, kLargest); });
   return storage.data();
+}
+
+const Registration kMethods = register_methods<Slabs>("softmax");
+
+[[gnu::always_inline]] inline Slabs choose_slabs(const SoftmaxRows& p, bool is_gradient) {
+  const auto can_compute = [&](Slabs slabs) {
+    if (slabs == Slabs::kAsTheyLie) return true;
+    if (p.inner > p.kNarrow || p.mask || p.lengths) return false;
+    // The forward kernel gathers short contiguous rows by itself.
+    return slabs == Slabs::kFolded ? p.inner > 1
+                                   : (p.inner > 1 || is_gradient) && p.count * p.inner <= 4096;
+  };
+  return choose_method<Slabs>(can_compute, [&] {
+    if (p.count >= 128) return can_compute(Slabs::kFolded) ? Slabs::kFolded : Slabs::kAsTheyLie;
+    // Beyond these, partial vectors cost less than two transpositions.
+    const bool is_short = p.inner == 1 ? p.count <= 12 : p.inner < 28 && p.inner != 16;
+    const bool transposes = p.outer >= 8 && is_short && can_compute(Slabs::kTransposed);
+    return transposes ? Slabs::kTransposed : Slabs::kAsTheyLie;
+  });
 }
 
 // The checked description of a call's rows, and what it points to.
@@ -57,7 +79,8 @@ class Plan {
   [[gnu::always_inline]] void normalize(const Out& out) const {
     with_float_type(data_.dtype, [&](auto zero) {
       using T = decltype(zero);
-      run(out, Softmax<T>{rows_, data_.data<T>(), allocate<T>(out, data_.shape)}, 0.4 * sizeof(T));
+      run<false>(out, Softmax<T>{rows_, data_.data<T>(), allocate<T>(out, data_.shape)},
+                 0.4 * sizeof(T));
     });
   }
 
@@ -67,27 +90,20 @@ class Plan {
     with_float_type(data_.dtype, [&](auto zero) {
       using T = decltype(zero);
       T* dx = allocate<T>(out, data_.shape);
-      run(out, SoftmaxGradient<T>{rows_, data_.data<T>(), grad.data<T>(), dx}, 0.2 * sizeof(T));
+      run<true>(out, SoftmaxGradient<T>{rows_, data_.data<T>(), grad.data<T>(), dx},
+                0.2 * sizeof(T));
     });
   }
 
  private:
   static constexpr Index kOne = 1;
 
-  static Slabs plan_slabs(const SoftmaxRows& p) {
-    if (p.inner > p.kNarrow || p.mask || p.lengths) return Slabs::kAsTheyLie;
-    if (p.inner > 1 && p.count >= 128) return Slabs::kFolded;
-    // Beyond these, partial vectors cost less than two transpositions.
-    const bool is_short = p.inner == 1 ? p.count <= 12 : p.inner < 28 && p.inner != 16;
-    return is_short && p.outer >= 8 ? Slabs::kTransposed : Slabs::kAsTheyLie;
-  }
-
-  template <class Problem>
+  template <bool kIsGradient, class Problem>
   static void run(const Out& out, Problem p, double element_cost) {
     if (p.count == 0 || p.inner == 0) return;
     const Index rows = p.outer * p.inner;
     const double cost = element_cost * rows * p.count;
-    p.slabs = plan_slabs(p);
+    p.slabs = running(choose_slabs(p, kIsGradient));
     if (p.slabs == Slabs::kFolded) return solve(out, p, rows, cost, p.inner);
     if (p.slabs == Slabs::kTransposed) {
       return solve(out, p, rows, cost, p.inner > 2 ? 16 * p.inner : p.kTogether);

@@ -1,6 +1,7 @@
 // Chooses how rows are sorted, and lays out the memory for it.
 #pragma once
 
+#include "ops/common/operator.h"
 #include "ops/sort/kernels/sort.h"
 
 namespace opsmith {
@@ -11,7 +12,11 @@ struct SortShape {
   bool holds_order;  // A result is contiguous int64 indices of whole rows.
 };
 
-inline SortMethod choose_sort_method(const SortShape& shape) {
+constexpr Choices<3> choices(SortMethod) { return {"count", "radix", "select"}; }
+
+inline const Registration kSortMethods = register_methods<SortMethod>("sort");
+
+inline SortMethod fastest_sort(const SortShape& shape) {
   // Counting takes count^2 steps for a vector of rows, however few of its lanes are used.
   const Index longest_counted = shape.rows >= 4 ? 640 / shape.key_bytes : 24;
   const bool selects = shape.wanted <= shape.count / 8;
@@ -21,10 +26,17 @@ inline SortMethod choose_sort_method(const SortShape& shape) {
   return selects ? SortMethod::kSelect : SortMethod::kRadix;
 }
 
+inline SortMethod choose_sort(const SortShape& shape) {
+  // Counting never looks for an interrupt.
+  return choose_method<SortMethod>(
+      [&](SortMethod method) { return method != SortMethod::kCount || shape.count <= 4096; },
+      [&] { return fastest_sort(shape); });
+}
+
 // `threads` is how many share one row.
-inline SortPlan plan_sort(const SortShape& shape, Index block, Index threads) {
+inline SortPlan plan_sort(SortMethod method, const SortShape& shape, Index block, Index threads) {
   SortPlan plan{};
-  plan.method = choose_sort_method(shape);
+  plan.method = method;
   plan.block = block;
   plan.in_place = shape.holds_order && plan.method != SortMethod::kSelect;
   const Index ordered = plan.method == SortMethod::kSelect ? shape.wanted : shape.count;
@@ -57,11 +69,11 @@ inline SortPlan plan_sort(const SortShape& shape, Index block, Index threads) {
 }
 
 // For threads that each take rows of their own. Its memory may not fit their scratch.
-inline SortPlan plan_sort_by_rows(const SortShape& shape, Index threads) {
-  if (choose_sort_method(shape) == SortMethod::kCount) return plan_sort(shape, kMaxSortBlock, 1);
+inline SortPlan plan_sort_by_rows(SortMethod method, const SortShape& shape, Index threads) {
+  if (method == SortMethod::kCount) return plan_sort(method, shape, kMaxSortBlock, 1);
   Index block = shape.is_strided ? clamp(ceil_div(shape.rows, threads), 1, kMaxSortBlock) : 1;
-  SortPlan plan = plan_sort(shape, block, 1);
-  while (block > 1 && plan.bytes > kSortWorkspaceBytes) plan = plan_sort(shape, --block, 1);
+  SortPlan plan = plan_sort(method, shape, block, 1);
+  while (block > 1 && plan.bytes > kSortWorkspaceBytes) plan = plan_sort(method, shape, --block, 1);
   return plan;
 }
 

@@ -1,9 +1,8 @@
 #include "ops/sort/kernels/sort.h"
 
-#include <cstring>
 #include <exception>
 
-#include "ops/common/operator.h"
+#include "ops/copy/contiguous.h"
 #include "ops/indexing/indices.h"
 #include "ops/sort/plan.h"
 #include "runtime/buffer.h"
@@ -78,7 +77,8 @@ void solve_sort(Sort<Key>& problem, const SortShape& shape, const Out& out) {
   if (shape.count >> 48) fail(ErrorKind::kMemory, "no memory to sort ", shape.count, " elements");
   const double row_cost = shape.count * (shape.wanted <= shape.count / 8 ? 1.0 : 14.0) + 30;
   const Index threads = threads_for(row_cost * shape.rows);
-  problem.plan = plan_sort_by_rows(shape, threads);
+  const SortMethod method = running(choose_sort(shape));
+  problem.plan = plan_sort_by_rows(method, shape, threads);
   // A few long rows would leave threads idle, unless they share each one.
   const bool is_long = split_sizes(shape.count, threads).parts > 0;
   const bool is_uneven = shape.rows < 4 * threads && shape.rows % threads != 0;
@@ -89,7 +89,7 @@ void solve_sort(Sort<Key>& problem, const SortShape& shape, const Out& out) {
     return solve(out, problem, shape.rows, row_cost * shape.rows, together);
   }
 
-  problem.plan = plan_sort(shape, 1, threads);
+  problem.plan = plan_sort(method, shape, 1, threads);
   const Buffer heap(problem.plan.bytes > kSortWorkspaceBytes ? problem.plan.bytes : 0,
                     "to sort a row");
   PoolWorkers workers(out.host, threads);
@@ -142,21 +142,6 @@ void sort_along(const Tensor& data, int axis, const Request& request, Dims mask_
              out);
 }
 
-void copy_flat(const Tensor& data, const Rows& rows, char* target, Host& host) {
-  const Index run = rows.sizes[0], step = rows.strides[0];
-  with_item_size(data.dtype, [&](auto bytes) {
-    parallel_for(host, data.size(), 2.0 * data.size(), [&](const Share& share) {
-      for (Index at = share.begin; at < share.end;) {
-        const char* source = data.data<char>() + row_offset(rows, at);
-        for (const Index end = min(share.end, round_up(at + 1, run)); at < end; ++at) {
-          std::memcpy(target + at * bytes, source, bytes);
-          source += step;
-        }
-      }
-    });
-  });
-}
-
 void rank(const Tensor& data, const Request& request, const Out& out) {
   const auto along =
       item_size(data.dtype) == 8 ? sort_along<std::int64_t> : sort_along<std::int32_t>;
@@ -168,7 +153,7 @@ void rank(const Tensor& data, const Request& request, const Out& out) {
   list_rows(data, -1, rows);
   const Index count = data.size(), bytes = item_size(data.dtype);
   const Buffer copy(rows.rank > 1 ? count * bytes : 0, "to flatten data");
-  if (copy.data()) copy_flat(data, rows, copy.data(), out.host);
+  if (copy.data()) copy_contiguous(data, copy.data(), out);
   const Tensor flat{copy.data() ? copy.data() : data.memory,
                     {&count, 1},
                     copy.data() ? &bytes : rows.strides,

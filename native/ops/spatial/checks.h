@@ -1,8 +1,8 @@
 // Reading the shapes and options of convolution, deconvolution and pooling.
 #pragma once
 
-#include "ops/spatial/kernels/window.h"
 #include "ops/common/operator.h"
+#include "ops/spatial/kernels/window.h"
 
 namespace opsmith {
 
@@ -87,20 +87,38 @@ inline Index checked_extent(Index count, Index step, const char* name) {
   return extent;
 }
 
-// Sets and returns how many windows of a weight fit along a spatial axis of the named array.
-[[gnu::always_inline]] inline Index count_windows(WindowAxis& a, int axis, const char* name,
-                                                  Dims shape) {
-  require(span(a) <= a.image + 2 * a.pad, "the kernel of weight spans ", span(a),
-          " on spatial axis ", axis, ", but ", name, " of shape ", shape, " with pad ", a.pad,
-          " has only ", a.image + 2 * a.pad);
-  return a.windows = (a.image + 2 * a.pad - span(a)) / a.stride + 1;
+// The windows of a weight, not yet placed on an image.
+[[gnu::always_inline]] inline void read_window(const Spatial& spatial, Dims weight,
+                                               const Option& stride, const Option& dilate,
+                                               const Option& pad, Window& window) {
+  const Sizes strides = spatial.read(stride, "stride", 1, 1);
+  const Sizes dilations = spatial.read(dilate, "dilate", 1, 1);
+  const Sizes pads = spatial.read(pad, "pad", 0, 0);
+  for (int i = 0; i < spatial.rank; ++i) {
+    const Index taps = spatial.sizes(weight)[i];
+    require(taps > 0, "weight of shape ", weight, " has an empty kernel");
+    checked_extent(taps - 1, dilations[i], "dilate");
+    spatial.axis(window, i) = {0, 0, taps, strides[i], dilations[i], pads[i]};
+  }
+}
+
+// Places them on the named array, and returns how many fit along each spatial axis.
+[[gnu::always_inline]] inline Sizes fit_windows(const Spatial& spatial, const char* name,
+                                                Dims shape, Window& window) {
+  Sizes counts{};
+  for (int i = 0; i < spatial.rank; ++i) {
+    WindowAxis& a = spatial.axis(window, i);
+    a.image = spatial.sizes(shape)[i];
+    require(span(a) <= a.image + 2 * a.pad, "the kernel of weight spans ", span(a),
+            " on spatial axis ", i, ", but ", name, " of shape ", shape, " with pad ", a.pad,
+            " has only ", a.image + 2 * a.pad);
+    counts[i] = a.windows = (a.image + 2 * a.pad - span(a)) / a.stride + 1;
+  }
+  return counts;
 }
 
 // The same windows over fewer, longer axes, because kernels vectorise along the last one.
 inline void simplify(Window& g) {
-  const auto copies = [](const WindowAxis& a) {
-    return a.kernel == 1 && a.pad == 0 && a.windows == a.image && (a.stride == 1 || a.image == 1);
-  };
   const auto covers = [](const WindowAxis& a) {
     return a.windows == 1 && a.pad == 0 && a.kernel == a.image && span(a) == a.image;
   };
@@ -110,9 +128,9 @@ inline void simplify(Window& g) {
   }
   for (int round = 0; round < 2; ++round) {
     const Index image = g.h.image * g.w.image;
-    if (copies(g.w) && g.w.image == 1) {
+    if (is_pointwise(g.w) && g.w.image == 1) {
       g = {{}, g.d, g.h};
-    } else if (copies(g.h) && copies(g.w)) {
+    } else if (is_pointwise(g.h) && is_pointwise(g.w)) {
       g = {{}, g.d, {image, image}};
     } else if (covers(g.h) && covers(g.w)) {
       g = {{}, g.d, {image, 1, image}};

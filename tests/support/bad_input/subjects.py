@@ -297,6 +297,8 @@ PACKED_EXTRAS = {
     "runtime.allow_vector_popcount": {"allowed": True},
     "runtime.cgroup_quota": {"membership": "/proc/self/cgroup", "mount": "/sys/fs/cgroup"},
     "runtime.contiguous": {"data": X.T},
+    "runtime.force_method": {"choice": "sort", "method": None},
+    "runtime.last_method": {"choice": "sort"},
     "runtime.set_isa": {"isa": "baseline"},
     "runtime.set_num_threads": {"n": 2},
     "runtime.supports_isa": {"isa": "baseline"},

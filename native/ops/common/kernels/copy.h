@@ -109,11 +109,20 @@ OPSMITH_INLINE void gather_row(const T* source, Index step, Range valid, Index c
   pad(i, count);
 }
 
+// For the loops that let their caller change each vector before it is stored.
+struct Unchanged {
+  template <class V, class... Place>
+  OPSMITH_INLINE V operator()(V values, Place...) const {
+    return values;
+  }
+};
+
 // target[column * target_stride + row] = source[row * source_stride + column], touching nothing
 // else. With `whole_vectors`, each target row is instead filled up to a whole vector with zeros.
-template <class T>
+// What it stores is `finish(vector, its address, its lanes, column, row)`.
+template <class T, class Finish = Unchanged>
 void transpose(const T* source, Index source_stride, Index rows, Index columns, T* target,
-               Index target_stride, bool whole_vectors = false) {
+               Index target_stride, bool whole_vectors = false, Finish finish = {}) {
   constexpr Index kW = kLanes<T>;
   for (Index next_row = 0; next_row < rows; next_row += kW) {
     // A last square that overlaps the one before it is quicker than a partial one.
@@ -122,12 +131,15 @@ void transpose(const T* source, Index source_stride, Index rows, Index columns, 
     for (Index next_column = 0; next_column < columns; next_column += kW) {
       const Index column = max(min(next_column, columns - kW), 0);
       const T* from = source + row * source_stride + column;
-      T* to = target + column * target_stride + row;
+      T* const to = target + column * target_stride + row;
       Vec<T> square[kW];
+      const auto finished = [&](int i, Index lanes) __attribute__((always_inline)) {
+        return finish(square[i], to + i * target_stride, lanes, column + i, row);
+      };
       if (height == kW && columns >= kW) {
         load_columns(from, source_stride, square);
         OPSMITH_UNROLL
-        for (int i = 0; i < kW; ++i) store(to + i * target_stride, square[i]);
+        for (int i = 0; i < kW; ++i) store(to + i * target_stride, finished(i, kW));
         continue;
       }
       const Index width = min(kW, columns), stored = whole_vectors ? kW : height;
@@ -138,7 +150,7 @@ void transpose(const T* source, Index source_stride, Index rows, Index columns, 
       transpose_square(square);
       OPSMITH_UNROLL
       for (int i = 0; i < kW; ++i) {
-        if (i < width) store_first(to + i * target_stride, square[i], stored);
+        if (i < width) store_first(to + i * target_stride, finished(i, stored), stored);
       }
     }
   }

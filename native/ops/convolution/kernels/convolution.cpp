@@ -1,20 +1,13 @@
 // Convolution as a matrix product. Patches exist only a cache-sized block at a time.
 #include "ops/convolution/kernels/convolution.h"
 
-#include "ops/matrix/kernels/dense_block.h"
-#include "ops/matrix/kernels/dot.h"
 #include "ops/convolution/kernels/panel.h"
 #include "ops/convolution/kernels/patch.h"
+#include "ops/matrix/kernels/dense_block.h"
+#include "ops/matrix/kernels/dot.h"
 
 namespace opsmith {
 namespace {
-
-bool is_pointwise(const Window& g) {
-  const auto copies = [](const WindowAxis& a) {
-    return a.kernel == 1 && a.stride == 1 && a.pad == 0 && a.windows == a.image;
-  };
-  return copies(g.d) && copies(g.h) && copies(g.w);
-}
 
 template <class T>
 void small_convolution(const SmallConvolution<T>& p, const Share&) {
@@ -28,8 +21,8 @@ void small_convolution(const SmallConvolution<T>& p, const Share&) {
       for (Index pixel = 0; pixel < pixels; ++pixel, next_window(p.window, window)) {
         gather_patch(p, n, group, window, offsets, patch);
         for (Index f = group * p.filters; f < (group + 1) * p.filters; ++f) {
-          p.y[out.at(n, f, pixel)] =
-              dot(patch, p.weight + f * depth, depth) + (p.bias ? p.bias[f] : 0);
+          finish_one<T>(p.epilogue, f, dot(patch, p.weight + f * depth, depth),
+                        p.y + out.at(n, f, pixel));
         }
       }
     }
@@ -81,17 +74,11 @@ void patch_convolution(const PatchConvolution<T>& p, const Share& share) {
     T* y = p.y + (slab * p.filters + filters.begin) * plane + pixels.begin;
     for (Index k = 0; k < depth; k += step) {
       const Range rows{k, min(k + step, depth)};
-      const Gemm<T> product{size(filters),
-                            size(pixels),
-                            size(rows),
-                            p.weight + first * depth + k,
-                            depth,
-                            panel,
-                            stride,
-                            y,
-                            plane,
-                            k > 0,
-                            p.bias ? p.bias + first : nullptr};
+      Gemm<T> product{size(filters), size(pixels), size(rows), p.weight + first * depth + k,
+                      depth,         panel,        stride,     y,
+                      plane,         k > 0};
+      product.along = Along::kPixels;
+      if (rows.end == depth) product.epilogue = from_filter(p.epilogue, first);
       if (is_pointwise(p.window)) {
         const T* next = x + (rows.end == depth ? pixels.end : rows.end * plane + pixels.begin);
         multiply_pointwise(product, x + k * plane + pixels.begin, plane, next, panel);
@@ -153,7 +140,7 @@ void row_convolution(const RowConvolution<T>& p, const Share& share) {
     const Index first = group * p.filters + filters.begin;
     const auto read = [&](Range columns) { return gather_rows(p, group, pixels, columns, rows); };
     multiply_dense_block(size(pixels), read, p.weight + first * depth,
-                         p.bias ? p.bias + first : nullptr, size(filters), depth,
+                         from_filter(p.epilogue, first), size(filters), depth,
                          p.y + pixels.begin * pitch + first, pitch, arena);
   }
 }

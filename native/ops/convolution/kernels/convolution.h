@@ -1,21 +1,32 @@
-// The ways to compute a convolution or a deconvolution. The operators choose among them.
+// The ways to compute a convolution or a deconvolution. methods.h chooses among them.
 #pragma once
 
-#include "ops/spatial/kernels/box.h"
-#include "ops/matrix/kernels/dense.h"
 #include "ops/common/kernels/problem.h"
+#include "ops/matrix/kernels/dense.h"
+#include "ops/spatial/kernels/box.h"
 #include "ops/spatial/kernels/window.h"
 
 namespace opsmith {
 
-template <class T>
-struct Convolution {
-  const T *x, *weight, *bias;  // The bias may be null.
-  T* y;
+struct ConvolutionShape {
   Index batch, groups;
   Index channels, filters;  // In one group.
   Window window;
   bool channels_last;
+  int item_bytes;
+};
+
+template <class T>
+struct Convolution : ConvolutionShape {
+  const T *x, *weight;
+  Epilogue<T> epilogue;
+  T* y;
+};
+
+// Of either operator: every sum is empty. A unit is an output plane, or for channels last a pixel.
+template <class T>
+struct WithoutChannels : Convolution<T> {
+  Index pixels;
 };
 
 // A pixel at a time, for problems too small to pay for any set-up. There is one unit.
@@ -51,8 +62,7 @@ struct PixelDepthwise : Convolution<T> {};
 
 // Whether it lets vectors run on from pixel to pixel, because one pixel would leave them half
 // empty.
-template <class T>
-static constexpr bool joins_pixels(const Convolution<T>& p, Index lanes) {
+static constexpr bool joins_pixels(const ConvolutionShape& p, Index lanes) {
   const WindowAxis& w = p.window.w;
   return w.stride == 1 && 2 * p.groups <= lanes && w.image >= 4 * span(w);
 }
@@ -62,6 +72,8 @@ struct PixelDeconvolution : Convolution<T> {};
 
 // A filter per vector lane, in either layout. Units are (group, box of the output, part).
 inline constexpr Index kDirectBox = 1024, kDirectFilters = 64;
+inline constexpr Index kDeconvolutionBox = 2 * kDirectBox,
+                       kMostJoinedInputs = 8 * kDeconvolutionBox;
 
 template <class T>
 struct Direct : Convolution<T> {
@@ -74,10 +86,8 @@ struct DirectConvolution : Direct<T> {};
 
 template <class T>
 struct DirectDeconvolution : Direct<T> {
-  static constexpr Index kLargestBox = 2 * kDirectBox, kMostInputs = 8 * kLargestBox;
-
-  // For channels last and filters that fill at most half a vector: whether taps share a vector.
-  // Then at most kMostInputs may reach a box.
+  // For channels last and filters that fit a vector: whether taps share a vector. Then at most
+  // kMostJoinedInputs may reach a box.
   bool joins_taps;
 };
 
@@ -86,15 +96,16 @@ template <class T>
 struct GroupLanes : Convolution<T> {
   Boxes boxes;
   Index lanes, run;  // The groups in a vector, and in a unit.
+  // Above 1, for a convolution, lanes are channels, stated as groups of one. Each so many are
+  // really one group with as many filters, whose sums move on by a lane in each turn, and so meet
+  // every channel.
+  Index turns;
 };
 
 template <class T>
 struct LaneConvolution : GroupLanes<T> {
-  // Above 1, lanes are channels, stated as groups of one. Each so many are really one group with as
-  // many filters, whose sums move on by a lane in each turn, and so meet every channel.
-  Index turns;
   // For channels last: so many of those groups in a row share their channels, which x holds once.
-  Index repeats;
+  Index repeats = 1;
 };
 
 template <class T>

@@ -1,30 +1,32 @@
 // Each input pixel times the weights gives a patch, which is added into the output. Unlike a
 // convolution over inserted zeros, this multiplies nothing that the plain sum does not.
 #include "ops/convolution/kernels/convolution.h"
-#include "ops/common/kernels/copy.h"
-#include "ops/matrix/kernels/gemm.h"
 #include "ops/convolution/kernels/patch.h"
+#include "ops/matrix/kernels/gemm.h"
 
 namespace opsmith {
 namespace {
 
 constexpr Index kChannelBlock = 256;
 
+// Finishes the sums that lie in some rows of the output: planes, or for channels last pixels.
 template <class T>
-OPSMITH_INLINE void start_from_bias(const Convolution<T>& p, Index n, Range filters, Range pixels) {
-  const Index plane = image_size(p.window), pitch = p.groups * p.filters;
-  T* y = p.y + n * pitch * plane;
-  if (!p.channels_last) {
-    for (Index f = filters.begin; f < filters.end; ++f) {
-      fill<T>(y + f * plane + pixels.begin, size(pixels), p.bias ? p.bias[f] : 0);
-    }
-    return;
+void finish_rows(const Convolution<T>& p, Range rows, Index width, Range columns) {
+  if (is_empty(p.epilogue)) return;
+  const Index filters = p.groups * p.filters;
+  for (Index row = rows.begin, f = row % filters; row < rows.end; ++row) {
+    T* const y = p.y + row * width + columns.begin;
+    p.channels_last ? finish_run<Along::kFilters>(p.epilogue, columns.begin, y, size(columns), y)
+                    : finish_run<Along::kPixels>(p.epilogue, f, y, size(columns), y);
+    if (++f == filters) f = 0;
   }
-  for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
-    T* target = y + pixel * pitch + filters.begin;
-    p.bias ? copy(p.bias + filters.begin, size(filters), target)
-           : fill<T>(target, size(filters), 0);
-  }
+}
+
+template <class T>
+void without_channels(const WithoutChannels<T>& p, const Share& share) {
+  const Index width = p.channels_last ? p.groups * p.filters : p.pixels;
+  fill<T>(p.y + share.begin * width, size(share) * width, 0);
+  finish_rows(p, share, width, {0, width});
 }
 
 template <class T>
@@ -45,8 +47,8 @@ void small_deconvolution(const SmallDeconvolution<T>& p, const Share&) {
   const Steps out(p.groups * p.filters, image_size(p.window), p.channels_last);
   T patch[kSmallConvolution];
   Index offsets[kSmallConvolution];
+  fill<T>(p.y, p.batch * out.image, 0);
   for (Index n = 0; n < p.batch; ++n) {
-    start_from_bias(p, n, {0, p.groups * p.filters}, {0, image_size(p.window)});
     for (Index group = 0; group < p.groups; ++group) {
       Point window{};
       for (Index pixel = 0; pixel < pixels; ++pixel, next_window(p.window, window)) {
@@ -63,6 +65,9 @@ void small_deconvolution(const SmallDeconvolution<T>& p, const Share&) {
       }
     }
   }
+  const Index filters = p.groups * p.filters, plane = image_size(p.window);
+  p.channels_last ? finish_rows(p, {0, p.batch * plane}, filters, {0, filters})
+                  : finish_rows(p, {0, p.batch * filters}, plane, {0, plane});
 }
 
 template <class T>
@@ -118,6 +123,17 @@ template <class T>
   }
 }
 
+// The outputs from the first to the last that these consecutive windows may reach.
+Range outputs_under(const Window& g, Range windows) {
+  const Point first = nth_window(g, windows.begin), last = nth_window(g, windows.end - 1);
+  Box box = all_windows(1, g);
+  box.d = {first.d, last.d + 1};
+  if (first.d == last.d) box.h = {first.h, last.h + 1};
+  if (first.d == last.d && first.h == last.h) box.w = {first.w, last.w + 1};
+  const Box whole = all_pixels(1, g), real = overlap(pixels_under(g, box), whole);
+  return volume(real) ? flat_range(real, whole) : Range{};
+}
+
 // The product is (filters * taps, channels) by (channels, pixels).
 template <class T>
 void scatter_planes(const Convolution<T>& p, Index slab, const Box& box, Range filters,
@@ -137,13 +153,23 @@ void scatter_planes(const Convolution<T>& p, Index slab, const Box& box, Range f
   const Range outputs = flat_range(box, all_pixels(1, g));
   const Box windows = windows_over(g, box);
   const Range reaching = volume(windows) ? flat_range(windows, all_windows(1, g)) : Range{};
-  const Index first_filter = slab % p.groups * p.filters;
-  start_from_bias(p, slab / p.groups, {first_filter + filters.begin, first_filter + filters.end},
-                  outputs);
+  const Range planes{slab * p.filters + filters.begin, slab * p.filters + filters.end};
+  // Outputs are zeroed and finished as the blocks pass over them, while they are in the cache.
+  Range open{outputs.begin, outputs.begin};
+  const auto advance = [&](Range next) {
+    const Index end = clamp(next.end, open.end, outputs.end);
+    const Index begin = clamp(next.begin, open.begin, end);
+    for (Index i = planes.begin; i < planes.end; ++i) {
+      fill<T>(p.y + i * image_size(g) + open.end, end - open.end, 0);
+    }
+    finish_rows(p, planes, image_size(g), {open.begin, begin});
+    open = {begin, end};
+  };
 
   for (Index block = 0; block < blocks; ++block) {
     const Range pixels = split(plane, blocks, block, kNR<T>);
     if (size(overlap(pixels, reaching)) == 0) continue;
+    advance({outputs_under(g, {pixels.begin, plane}).begin, outputs_under(g, pixels).end});
     const Index count = size(pixels);
     const Point window = nth_window(g, pixels.begin);
     for (Index first = 0; first < p.channels; first += channel_step) {
@@ -172,6 +198,7 @@ void scatter_planes(const Convolution<T>& p, Index slab, const Box& box, Range f
       }
     }
   }
+  advance({outputs.end, outputs.end});
 }
 
 template <class T>
@@ -187,6 +214,7 @@ void scatter_deconvolution(const ScatterDeconvolution<T>& p, const Share& share)
 
 }  // namespace
 
+OPSMITH_KERNEL(WithoutChannels, without_channels);
 OPSMITH_KERNEL(SmallDeconvolution, small_deconvolution);
 OPSMITH_KERNEL(ScatterDeconvolution, scatter_deconvolution);
 

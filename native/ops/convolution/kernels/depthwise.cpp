@@ -16,7 +16,8 @@ void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
       return [weight = splat(weights[tap])](Vec<T> sum, Vec<T> x) { return fma(weight, x, sum); };
     };
     stencil.copy_in(tile, tile.plane / p.filters, 0);
-    stencil.reduce(tile, p.bias ? p.bias[filter] : 0, step_for, p.y + offset);
+    stencil.reduce(tile, 0, step_for, p.y + offset,
+                   Finisher<T>(p.epilogue, Along::kPixels, filter));
   });
 }
 
@@ -41,13 +42,12 @@ class PixelFilter {
                   ? -reinterpret_cast<std::uintptr_t>(p.x) / sizeof(T) % kW
                   : 0),
         weights_(arena.take<T>(tap_count(p.window) * stride_ + kW) + kW - head_),
-        bias_(arena.take<T>(kBlock + kW)) {
+        epilogue_(from_filter(p.epilogue, first)) {
     const Index taps = tap_count(p.window);
     transpose(p.weight + first * taps, taps, width_, taps, weights_, stride_, true);
-    p.bias ? copy(p.bias + first, width_, bias_) : fill<T>(bias_, width_, 0);
-    fill<T>(bias_ + width_, kW, 0);
-    for (Index t = 0; joins && t <= taps; ++t) {
-      T* const row = t < taps ? weights_ + t * stride_ : bias_;
+    if (!joins) return;
+    epilogue_ = repeat_filters(epilogue_, width_, kJoined, arena.take<T>(kJoined));
+    for (T* row = weights_; row != weights_ + taps * stride_; row += stride_) {
       for (Index i = width_; i < kJoined; ++i) row[i] = row[i - width_];
     }
   }
@@ -62,6 +62,7 @@ class PixelFilter {
                             Index width) const {
     const T* const newest = count ? terms[count - 1].source + shift : y;
     const Index pitch = pitch_;
+    const Epilogue<T> epilogue = epilogue_;
     const auto filter = [&](auto vectors, Index c, Index lanes) {
       constexpr int kVectors = decltype(vectors)::value;
       constexpr Index kAhead = 2048 / sizeof(T);
@@ -69,7 +70,7 @@ class PixelFilter {
       OPSMITH_UNROLL
       for (int i = 0; i < kPixels * kVectors; ++i) {
         const Index at = c + i % kVectors * kW;
-        sums[i] = load(bias_ + at);
+        sums[i] = Vec<T>{};
         if (i % kVectors * kVectorBytes % 64) continue;
         prefetch(newest + i / kVectors * step + at + kAhead);
         prefetch(y + i / kVectors * pitch + at + kAhead);
@@ -85,8 +86,12 @@ class PixelFilter {
         }
       }
       OPSMITH_UNROLL
-      for (int i = 0; i < kPixels * kVectors; ++i) {
-        store_up_to(y + i / kVectors * pitch + c + i % kVectors * kW, sums[i], lanes);
+      for (int j = 0; j < kVectors; ++j) {
+        const Finisher<T> finisher(epilogue, Along::kFilters, c + j * kW, lanes);
+        OPSMITH_UNROLL
+        for (int i = 0; i < kPixels; ++i) {
+          finisher.store(y + i * pitch + c + j * kW, sums[i * kVectors + j], lanes);
+        }
       }
     };
     Index c = head_;
@@ -100,7 +105,8 @@ class PixelFilter {
 
  private:
   const Index pitch_, width_, stride_, head_;
-  T *const weights_, *const bias_;  // The weights are (taps, channels).
+  T* const weights_;  // (taps, channels)
+  Epilogue<T> epilogue_;
 };
 
 template <class T>

@@ -2,9 +2,8 @@
 // it lies, through tables of offsets, so no patch is built and neither the layout, the stride nor
 // the size of an image matters. The price is a transposed copy of the weights for each box.
 #include "ops/convolution/kernels/convolution.h"
-#include "ops/common/kernels/copy.h"
-#include "ops/matrix/kernels/gemm.h"
 #include "ops/convolution/kernels/patch.h"
+#include "ops/matrix/kernels/gemm.h"
 
 namespace opsmith {
 namespace {
@@ -17,19 +16,22 @@ struct Unit {
   Box box;
   Range filters;
   Grid out;
-  T* y;  // At the box's first position and the group's first filter.
+  T* y;                  // At the box's first position and the group's first filter.
+  Epilogue<T> epilogue;  // From that filter.
 
   Unit(const Direct<T>& p, Index unit)
       : group(unit / p.parts / box_count(p.boxes)),
         box(nth_box(p.boxes, unit / p.parts % box_count(p.boxes))),
         filters(split(p.filters, p.parts, unit % p.parts, kNR<T>)),
         out(grid_of(p.boxes.whole, p.groups * p.filters, p.channels_last)),
-        y(p.y + offset(out, box.n.begin, corner(box)) + group * p.filters * out.channel) {}
+        y(p.y + offset(out, box.n.begin, corner(box)) + group * p.filters * out.channel),
+        epilogue(from_filter(p.epilogue, group * p.filters)) {}
 
-  // For channels last: copies out `sums`, which is (positions, stride).
+  // For channels last: finishes `sums`, which is (positions, stride).
   void write_pixels(const T* sums, Index stride, Index filter, Index count) const {
     for (Index i = 0, end = volume(box); i < end; ++i) {
-      copy(sums + i * stride, count, y + i * out.w + filter);
+      finish_run<Along::kFilters>(epilogue, filter, sums + i * stride, count,
+                                  y + i * out.w + filter);
     }
   }
 
@@ -41,7 +43,8 @@ struct Unit {
   void write_planes(const T* sums, Index stride, Range positions, Index filter, Index count) const {
     for (Index i = positions.begin, run; i < positions.end; i += run, sums += run * stride) {
       run = min(positions.end - i, out.channel - i % out.channel);
-      transpose(sums, stride, run, count, output(filter, i), out.channel);
+      finish_transposed<Along::kPixels>(from_filter(epilogue, filter), 1, sums, stride, run, count,
+                                        output(filter, i), out.channel);
     }
   }
 };
@@ -68,18 +71,13 @@ void copy_padded(const T* source, const Grid& from, T* target, const Grid& to, I
 }
 
 template <class T>
-void copy_bias(const Convolution<T>& p, Index first, Index count, T* bias) {
-  for (Index i = 0; i < kWidth; ++i) bias[i] = p.bias && i < count ? p.bias[first + i] : 0;
-}
-
-template <class T>
 void direct_convolution(const DirectConvolution<T>& p, const Share& share) {
   constexpr Index kDepth = 1536 / sizeof(T), kTogether = 16 * kMR;
   const Window& g = p.window;
   const Index depth = p.channels * tap_count(g), step = even_block(depth, kDepth);
   const Grid in = grid_of(all_pixels(p.batch, g), p.groups * p.channels, p.channels_last);
   Arena arena(share.scratch);
-  T *weights = arena.take<T>(step * panel_stride<T>(kWidth)), *bias = arena.take<T>(kWidth);
+  T* weights = arena.take<T>(step * panel_stride<T>(kWidth));
   Index *rows = arena.take<Index>(kDirectBox), *columns = arena.take<Index>(step);
   T *sums = arena.take<T>(kDirectBox * kWidth), *padded = arena.take<T>(0);
 
@@ -100,16 +98,15 @@ void direct_convolution(const DirectConvolution<T>& p, const Share& share) {
     for (Index f = unit.filters.begin; f < unit.filters.end; f += kWidth) {
       const Index width = min(kWidth, unit.filters.end - f), filter = unit.group * p.filters + f;
       const Index padded_width = round_up(width, kLanes<T>), stride = panel_stride<T>(width);
-      copy_bias(p, filter, width, bias);
       for (Index k = 0; k < depth; k += step) {
         const Index length = min(step, depth - k);
         const T* const weight = p.weight + filter * depth + k;
         transpose(weight, depth, width, length, weights, stride, true);
         locate_weights(g, p.channels, p.channels_last, grid, {k, k + length}, columns);
-        IndexedGemm<T> product{{count, width, length, x, 0, weights, stride, unit.y + f, unit.out.w,
-                                k > 0, nullptr, bias},
-                               rows,
-                               columns};
+        IndexedGemm<T> product{
+            {count, width, length, x, 0, weights, stride, unit.y + f, unit.out.w, k > 0},
+            rows,
+            columns};
         const bool is_last = k + length == depth;
         product.upcoming = is_last ? Upcoming<T>{weight - k + width * depth, depth,
                                                  min(kWidth, p.filters - f - width)}
@@ -121,6 +118,7 @@ void direct_convolution(const DirectConvolution<T>& p, const Share& share) {
           product.upcoming = {p.x + next, length,
                               min(volume(real) * in.w, p.batch * in.n - next) / length};
         }
+        if (p.channels_last && is_last) product.epilogue = from_filter(unit.epilogue, f);
         if (!p.channels_last) product.c = sums, product.c_stride = product.n = padded_width;
         if (p.channels_last || !is_last) {
           multiply_indexed(product);
@@ -158,19 +156,17 @@ class Deconvolver {
         tap_stride_(padded_stride<T>(step_ * stride_)),
         in_(grid_of(all_windows(p.batch, g_), p.groups * p.channels, p.channels_last)),
         weights_(arena.take<T>(max(tap_step_ * tap_stride_, step_ * kWidth))),
-        sums_(arena.take<T>(p.kLargestBox * stride_)),
+        sums_(arena.take<T>(kDeconvolutionBox * stride_)),
         columns_(arena.take<Index>(step_)),
-        outputs_(arena.take<Index>(p.kLargestBox)),
-        inputs_(arena.take<Index>(p.kMostInputs)),
-        products_(arena.take<T>(p.kMostInputs * kWidth)) {
+        outputs_(arena.take<Index>(kDeconvolutionBox)),
+        inputs_(arena.take<Index>(kMostJoinedInputs)),
+        products_(arena.take<T>(kMostJoinedInputs * kWidth)) {
     for (Index c = 0; c < step_; ++c) columns_[c] = c * in_.channel;
   }
 
   bool run(const Unit<T>& unit, Range filters) const {
     const Index count = volume(unit.box), width = size(filters);
-    T bias[kWidth];
-    copy_bias(p_, unit.group * p_.filters + filters.begin, width, bias);
-    for (Index i = 0; i < count; ++i) copy(bias, round_up(width, kLanes<T>), sums_ + i * stride_);
+    fill<T>(sums_, count * stride_, 0);
     const Index end = (unit.group + 1) * p_.channels;
     for (Index c = end - p_.channels; c < end; c += step_) {
       for (Index t = 0; t < taps_; t += tap_step_) {

@@ -1,10 +1,9 @@
 // Convolution and deconvolution with a group per vector lane, for many groups of few filters.
 // A convolution may instead have a channel per lane, and pass the sums round within each group.
 // A box of pixels is copied into vectors, whatever the layout, and so are the results copied out.
-#include "ops/convolution/kernels/convolution.h"
-#include "ops/common/kernels/copy.h"
-#include "ops/convolution/kernels/patch.h"
 #include "ops/common/kernels/prefetch.h"
+#include "ops/convolution/kernels/convolution.h"
+#include "ops/convolution/kernels/patch.h"
 
 namespace opsmith {
 namespace {
@@ -46,23 +45,27 @@ struct Lanes {
     }
   }
 
-  // The reverse.
-  void write(V* source, Index apart, Index positions, T* target) const {
+  // The reverse, for sums.
+  void write(Epilogue<T> epilogue, V* source, Index apart, Index positions, T* target) const {
     const Index step = grid.w, lanes = count;
+    epilogue = from_filter(epilogue, first * channels);
     if (step == 1) {
       for (Index c = 0; c < channels; ++c, source += apart, target += grid.channel) {
         prefetch_rows(target, channels * grid.channel, lanes, min(positions, 256));
-        transpose(values(source), kW, positions, lanes, target, channels * grid.channel);
+        finish_transposed<Along::kPixels>(from_filter(epilogue, c), channels, values(source), kW,
+                                          positions, lanes, target, channels * grid.channel);
       }
     } else if (channels == 1) {
+      const Finisher<T> finisher(epilogue, Along::kFilters, 0, lanes);
       for (Index i = 0; i < positions; ++i, target += step) {
         prefetch(target + kTogether * step + kW - 1);
-        store_up_to(target, source[i], lanes);
+        finisher.store(target, source[i], lanes);
       }
     } else {
       for (Index i = 0; i < positions; ++i) {
         prefetch_rows(target + (i + 4) * step, 0, 1, lanes * channels);
-        transpose(values(source + i), apart * kW, channels, lanes, target + i * step, channels);
+        finish_transposed<Along::kFilters>(epilogue, channels, values(source + i), apart * kW,
+                                           channels, lanes, target + i * step, channels);
       }
     }
   }
@@ -94,10 +97,10 @@ struct Lanes {
   }
 
   // `source` is (channels, the box's positions).
-  void write_box(V* source, const Box& box, T* array) const {
+  void write_box(const Convolution<T>& p, V* source, const Box& box) const {
     const Index each = volume(box) / size(box.n);
     for (Index n = box.n.begin; n < box.n.end; ++n, source += each) {
-      write(source, volume(box), each, array + at(n, corner(box)));
+      write(p.epilogue, source, volume(box), each, p.y + at(n, corner(box)));
     }
   }
 
@@ -107,8 +110,8 @@ struct Lanes {
 // Calls `begin(box)` on each of the share's boxes, then `visit(box, input, output)` on each
 // vector of its groups.
 template <class T, class Begin, class Visit>
-void for_each_vector(const GroupLanes<T>& p, const Share& share, const Box& inputs, Begin begin,
-                     Visit visit) {
+void for_each_lanes(const GroupLanes<T>& p, const Share& share, const Box& inputs, Begin begin,
+                    Visit visit) {
   const Index runs = ceil_div(p.groups, p.run);
   const Grid in = grid_of(inputs, p.groups * p.channels, p.channels_last);
   const Grid out = grid_of(p.boxes.whole, p.groups * p.filters, p.channels_last);
@@ -154,15 +157,6 @@ void read_turning_weights(const LaneConvolution<T>& p, const Lanes<T>& lanes, Ve
       }
     }
   }
-}
-
-template <class T>
-Vec<T> bias_of(const Convolution<T>& p, const Lanes<T>& lanes, Index filter) {
-  Vec<T> bias{};
-  for (Index i = 0; p.bias && i < lanes.count; ++i) {
-    bias[i] = p.bias[(lanes.first + i) * p.filters + filter];
-  }
-  return bias;
 }
 
 // In channels-last data a vector of groups takes a little of every pixel, which the hardware does
@@ -213,7 +207,8 @@ OPSMITH_INLINE V pick_lanes(V value, Numbers numbers) {
 // kRun > 1, each kRun weights are a pixel apart and neighbouring windows kStride, so a pixel is
 // loaded once for all that use it.
 template <int kRun, int kPieces, int kLength, int kStride, class T>
-[[gnu::noinline]] void slide(const Slide<T>& s, Vec<T> bias, T* sums, Index step, NextVector next) {
+[[gnu::noinline]] void slide(const Slide<T>& s, Finisher<T> finisher, T* sums, Index step,
+                             NextVector next) {
   using V = Vec<T>;
   constexpr int kCount = kPieces * kLength;
   for (Index first = 0, left = s.width; first < s.count;) {
@@ -238,9 +233,7 @@ template <int kRun, int kPieces, int kLength, int kStride, class T>
       prefetch(sums + i * step + kLanes<T> - 1);
       prefetch_far(sums + i * step + 2 * kLanes<T> - 1);
     }
-    V totals[kCount];
-    OPSMITH_UNROLL
-    for (V& total : totals) total = bias;
+    V totals[kCount] = {};
     const V* weight = s.weights;
     for (Index turn = 0; turn < s.turns; ++turn) {
       const Index *at = s.offsets, *const end = at + s.depth;
@@ -270,7 +263,8 @@ template <int kRun, int kPieces, int kLength, int kStride, class T>
     }
     OPSMITH_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      if (i % kLength < lengths[i / kLength]) store(sums, totals[i]), sums += step;
+      if (i % kLength < lengths[i / kLength])
+        finisher.store(sums, totals[i], kLanes<T>), sums += step;
     }
   }
 }
@@ -366,16 +360,18 @@ void lane_convolution(const LaneConvolution<T>& p, const Share& share) {
       read_weights(p, in, p.filters, weights);
     }
     p.repeats > 1 ? read_repeated(p, in, grid, pixels) : in.read_box(p.x, grid, pixels, spare);
+    // Sums that do not go straight into the output are finished as they are copied out.
+    const Finisher<T> finisher(in_place ? p.epilogue : Epilogue<T>{}, Along::kFilters, out.first);
     for (Index f = 0; f < p.filters; ++f) {
       T* const target =
           in_place ? p.y + out.at(box.n.begin, corner(box)) : out.values(sums + f * count);
       slide_for<T>(g.w, size(box.w))(
           {pixels, windows, count, size(box.w), weights + f * depth, offsets, depth, p.turns, turn},
-          bias_of(p, out, f), target, in_place ? out.grid.w : kLanes<T>, next);
+          finisher, target, in_place ? out.grid.w : kLanes<T>, next);
     }
-    if (!in_place) out.write_box(sums, box, p.y);
+    if (!in_place) out.write_box(p, sums, box);
   };
-  for_each_vector(p, share, whole, begin, visit);
+  for_each_lanes(p, share, whole, begin, visit);
 }
 
 template <class T>
@@ -391,10 +387,7 @@ void lane_deconvolution(const LaneDeconvolution<T>& p, const Share& share) {
     const Grid from = grid_of(windows_over(g, box), p.channels, false), to = grid_of(box, 1, false);
     read_weights(p, in, p.channels, weights);
     in.read_box(p.x, from, pixels, pixels + volume(from.box) * p.channels);
-    for (Index f = 0, count = volume(box); f < p.filters; ++f) {
-      const V bias = bias_of(p, out, f);
-      for (Index i = 0; i < count; ++i) sums[f * count + i] = bias;
-    }
+    fill<T>(out.values(sums), p.filters * volume(box) * kLanes<T>, 0);
     Point tap{};
     for (Index t = 0; t < taps; ++t, next_tap(g, tap)) {
       const Box windows = windows_reaching(g, box, tap);
@@ -409,9 +402,9 @@ void lane_deconvolution(const LaneDeconvolution<T>& p, const Share& share) {
         });
       }
     }
-    out.write_box(sums, box, p.y);
+    out.write_box(p, sums, box);
   };
-  for_each_vector(p, share, all_windows(p.batch, g), [](const Box&) {}, visit);
+  for_each_lanes(p, share, all_windows(p.batch, g), [](const Box&) {}, visit);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/convolution/kernels/convolution.h"
-#include "ops/common/kernels/copy.h"
+#include "ops/matrix/kernels/finish.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {

@@ -1,8 +1,8 @@
 #include "ops/convolution/kernels/weight_gradient.h"
 
+#include "ops/convolution/kernels/panel.h"
 #include "ops/matrix/kernels/dot.h"
 #include "ops/matrix/kernels/gemm.h"
-#include "ops/convolution/kernels/panel.h"
 #include "ops/spatial/kernels/stencil.h"
 
 namespace opsmith {
@@ -114,8 +114,7 @@ void weight_gradient(const WeightGradient<T>& p, const Share& share) {
     const GradientBlock<T> block(p, unit);
     if (block.is_empty()) continue;
     const Arena arena(share.scratch);
-    const bool tiles = p.filters >= p.kLeastTiledFilters;
-    if (!(tiles ? block.by_tiles(arena) : block.by_dot_products(arena))) return;
+    if (!(p.by_tiles ? block.by_tiles(arena) : block.by_dot_products(arena))) return;
   }
 }
 
@@ -124,7 +123,7 @@ void depthwise_gradient(const DepthwiseGradient<T>& p, const Share& share) {
   const Stencil<T> stencil(p.window, p.x, p.batch * p.groups, share.scratch);
   const Index taps = tap_count(p.window), weights = p.filters * taps;
   const Index plane = window_count(p.window), per_plane = stencil_units_per_plane(p.window);
-  double totals[WeightGradient<T>::kLeastTiledFilters * kStencilTaps];
+  double totals[kMostStencilFilters * kStencilTaps];
   for (Index unit = share.begin; unit < share.end; ++unit) {
     const Range rows = split(p.batch * per_plane, p.slices, unit / p.groups);
     __builtin_memset(totals, 0, weights * sizeof(double));
@@ -145,21 +144,8 @@ void depthwise_gradient(const DepthwiseGradient<T>& p, const Share& share) {
   }
 }
 
-template <class T>
-void transposition(const Transposition<T>& p, const Share& share) {
-  const Index blocks = ceil_div(p.rows, p.kRowsTogether);
-  for (Index unit = share.begin; unit < share.end; ++unit) {
-    const Index matrix = unit / blocks * p.rows * p.columns, row = unit % blocks * p.kRowsTogether;
-    prefetch_rows(p.target + matrix + row, p.rows, min(p.columns, 256),
-                  min(p.kRowsTogether, p.rows - row));
-    transpose(p.source + matrix + row * p.columns, p.columns, min(p.kRowsTogether, p.rows - row),
-              p.columns, p.target + matrix + row, p.rows);
-  }
-}
-
 }  // namespace
 
-OPSMITH_KERNEL(Transposition, transposition);
 OPSMITH_KERNEL(DepthwiseGradient, depthwise_gradient);
 OPSMITH_KERNEL(WeightGradient, weight_gradient);
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "ops/common/kernels/problem.h"
-#include "ops/spatial/kernels/window.h"
+#include "ops/convolution/kernels/convolution.h"
 
 namespace opsmith {
 
@@ -9,32 +8,19 @@ namespace opsmith {
 // Those are cut into slices by the shapes alone, so the sum's order never depends on the threads.
 // Units are (slice, group, block of filters, block of a filter's weights).
 template <class T>
-struct WeightGradient {
-  const T *x, *grad;
-  T* sums;  // (slices, groups * filters, channels * taps)
-  Index batch, groups;
-  Index channels, filters;  // In one group.
-  Window window;
-  Index slices, filter_blocks, depth_blocks;
-
-  // Fewer filters would leave most of a vector unused, so they take dot products.
-  static constexpr Index kLeastTiledFilters = 6;
+struct WeightGradient : ConvolutionShape {
   static constexpr Index kMostFilters = 256, kMostDepth = 288, kFiltersTogether = 64;
+
+  const T *x, *grad;
+  T* sums;                // (slices, groups * filters, channels * taps)
+  bool by_tiles = false;  // Or else by dot products.
+  Index slices = 1, filter_blocks = 1, depth_blocks = 1;
 };
 
 // The same with one channel in a group, by the stencil. Units are (slice, group).
+inline constexpr Index kMostStencilFilters = 5;
+
 template <class T>
 struct DepthwiseGradient : WeightGradient<T> {};
-
-// Turns (matrices, rows, columns) into (matrices, columns, rows). Units are (matrix, block of
-// rows).
-template <class T>
-struct Transposition {
-  const T* source;
-  T* target;
-  Index rows, columns;
-
-  static constexpr Index kRowsTogether = 64;
-};
 
 }  // namespace opsmith

@@ -8,11 +8,10 @@
 // windows do not hold it. Three checks, on the constants below, send outputs to the plain sum
 // instead.
 #include "ops/convolution/kernels/convolution.h"
-#include "ops/common/kernels/copy.h"
-#include "ops/matrix/kernels/dot.h"
-#include "ops/matrix/kernels/gemm.h"
 #include "ops/convolution/kernels/patch.h"
 #include "ops/convolution/kernels/winograd_transforms.h"
+#include "ops/matrix/kernels/dot.h"
+#include "ops/matrix/kernels/gemm.h"
 
 namespace opsmith {
 namespace {
@@ -291,33 +290,34 @@ class Block {
     const Index top = strip.plane * h_.windows + strip.top;
     for (Index f = filters.begin; f < filters.end; f += kW) {
       const Index lanes = min(kW, filters.end - f), filter = group_ * p_.filters + f;
-      const V bias = p_.bias ? load_up_to(p_.bias + filter, lanes) : V{};
       for (Index t = 0; t < strip.count; ++t) {
         const Index tile = strip.first + t;
         fetch_rows(p_.y + out_.at(strip.image, filter, top * w_.windows + strip.left), out_.channel,
                    rows, w_.windows, columns, t, strip.count);
-        finish_tile(products_ + tile * kPanel + (f - filters.begin), bias, pixels_ + t * kTile,
-                    width, rows, min(kTile, columns - t * kTile), suspects_ + tile * kTile * kTile,
-                    f - first_suspect);
+        sum_tile(products_ + tile * kPanel + (f - filters.begin), pixels_ + t * kTile, width, rows,
+                 min(kTile, columns - t * kTile), suspects_ + tile * kTile * kTile,
+                 f - first_suspect);
       }
       for (Index row = 0; row < rows; ++row) {
         float* y = p_.y + out_.at(strip.image, filter, (top + row) * w_.windows + strip.left);
         const V* pixels = pixels_ + row * width;
         if (p_.channels_last) {
+          const Finisher<float> finisher(p_.epilogue, Along::kFilters, filter, lanes);
           for (Index i = 0; i < columns; ++i, y += out_.pixel) {
-            store_up_to(y, pixels[i], lanes);
+            finisher.store(y, pixels[i], lanes);
             prefetch_far(y + kW + kLine - 1);
           }
         } else {
-          transpose(reinterpret_cast<const float*>(pixels), kW, columns, lanes, y, out_.channel);
+          finish_transposed<Along::kPixels>(from_filter(p_.epilogue, filter), 1,
+                                            reinterpret_cast<const float*>(pixels), kW, columns,
+                                            lanes, y, out_.channel);
         }
       }
     }
   }
 
-  [[gnu::noinline]] void finish_tile(const float* products, V bias, V* pixels, Index width,
-                                     Index rows, Index columns, Suspects* suspects,
-                                     Index first_bit) const {
+  [[gnu::noinline]] void sum_tile(const float* products, V* pixels, Index width, Index rows,
+                                  Index columns, Suspects* suspects, Index first_bit) const {
     const Index stride = product_stride_;
     V half[kSide][kTile], scales[kSide];
     OPSMITH_UNROLL
@@ -340,7 +340,7 @@ class Block {
       transform_products(column, outputs);
       OPSMITH_UNROLL
       for (int i = 0; i < kTile; ++i) {
-        pixels[i * width + j] = outputs[i] + bias;
+        pixels[i * width + j] = outputs[i];
         sizes[i][j] = magnitude(outputs[i]);
         if (i >= rows || j >= columns) continue;
         least = smaller(least, sizes[i][j]);
@@ -409,7 +409,7 @@ class Block {
           add_dot_products(p_.weight + first * depth, patch_, depth, depth, totals);
           Index f = first;
           for (const auto& total : totals) {
-            y[f * out_.channel] = total[0] + (p_.bias ? p_.bias[f] : 0);
+            finish_one<float>(p_.epilogue, f, total[0], y + f * out_.channel);
             bits &= bits - 1;
             ++f;
           }

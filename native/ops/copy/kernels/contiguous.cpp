@@ -8,15 +8,19 @@ namespace {
 template <class T>
 void copy_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index columns, T* target) {
   const Index step = p.columns.source_stride;
-  if (step != 1 && p.rows.source_stride == 1 && rows > 1) {
-    return transpose(source, step, columns, rows, target, p.rows.target_stride);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (step != 1 && p.rows.source_stride == 1 && rows > 1) {
+      return transpose(source, step, columns, rows, target, p.rows.target_stride);
+    }
   }
   for (; rows > 0; --rows, source += p.rows.source_stride, target += p.rows.target_stride) {
-    if (step == 1) {
-      map(source, target, columns, [](Vec<T> values) { return values; });
-    } else {
-      for (Index i = 0; i < columns; ++i) target[i] = source[i * step];
+    if constexpr (std::is_floating_point_v<T>) {
+      if (step == 1) {
+        map(source, target, columns, Unchanged{});
+        continue;
+      }
     }
+    for (Index i = 0; i < columns; ++i) target[i] = source[i * step];
   }
 }
 
@@ -41,5 +45,7 @@ void copy_tiles(const ContiguousCopy<T>& p, const Share& share) {
 }  // namespace
 
 OPSMITH_KERNEL(ContiguousCopy, copy_tiles);
+OPSMITH_PLAIN_KERNEL(ContiguousCopy<std::uint8_t>, copy_tiles);
+OPSMITH_PLAIN_KERNEL(ContiguousCopy<std::uint16_t>, copy_tiles);
 
 }  // namespace opsmith

@@ -1,6 +1,6 @@
 #include "ops/indexing/kernels/embedding.h"
 
-#include "simd/vector.h"
+#include "ops/common/kernels/loops.h"
 
 namespace opsmith {
 namespace {
@@ -13,15 +13,12 @@ constexpr Index kColumns = 2048;
 // Adds `width` columns of each used row to `sums`.
 template <class Sum, class T>
 void add_rows(const EmbeddingGradient<T>& p, Range uses, Index column, Index width, Sum* sums) {
-  constexpr Index kW = kLanes<Sum>;
   for (Index use = uses.begin; use < uses.end; ++use) {
     const T* row = p.grad + p.uses[use] * p.width + column;
     if (use + 2 < uses.end) prefetch(p.grad + p.uses[use + 2] * p.width + column);
-    Index i = 0;
-    for (; i + kW <= width; i += kW) store(sums + i, load(sums + i) + load_as<Sum>(row + i, kW));
-    if (const Index rest = width - i) {
-      store_first(sums + i, load_first(sums + i, rest) + load_as<Sum>(row + i, rest), rest);
-    }
+    for_each_vector<Sum>(width, [=](Index i, Index lanes) __attribute__((always_inline)) {
+      store_up_to(sums + i, load_up_to(sums + i, lanes) + load_as<Sum>(row + i, lanes), lanes);
+    });
   }
 }
 

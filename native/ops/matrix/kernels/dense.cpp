@@ -19,7 +19,7 @@ class ThinProduct {
         large_((weight_is_large_ ? p.weight : p.x) + matrix * large_rows_ * depth_),
         small_((weight_is_large_ ? p.x : p.weight) + matrix * small_rows_ * depth_),
         small_stride_(depth_),
-        bias_(p.bias),
+        epilogue_(p.epilogue),
         y_(p.y + matrix * p.rows * p.outputs),
         tiles_(small_rows_ <= kTile ? 1 : ceil_div(small_rows_, kTile)),
         fetch_step_(tiles_ == 1 ? kTogether * kVectorBytes
@@ -88,8 +88,8 @@ class ThinProduct {
     for (int j = 0; j < kSmall; ++j, y += small_step) {
       OPSMITH_UNROLL
       for (int i = 0; i < kLarge; ++i) {
-        y[i * large_step] =
-            totals(i, j) + (bias_ ? bias_[weight_is_large_ ? large + i : small + j] : 0);
+        finish_one<T>(epilogue_, weight_is_large_ ? large + i : small + j, totals(i, j),
+                      y + i * large_step);
       }
     }
   }
@@ -98,7 +98,7 @@ class ThinProduct {
   const Index large_rows_, small_rows_, depth_, outputs_;
   const T *const large_, *small_;
   Index small_stride_;
-  const T* const bias_;
+  const Epilogue<T> epilogue_;
   T* const y_;
   const Index tiles_, fetch_step_;
 };
@@ -125,7 +125,7 @@ void blocked_dense(const BlockedDense<T>& p, const Share& share) {
       return Rows<T>{p.x + rows.begin * p.depth + columns.begin, p.depth};
     };
     multiply_dense_block(size(rows), read, p.weight + outputs.begin * p.depth,
-                         p.bias ? p.bias + outputs.begin : nullptr, size(outputs), p.depth,
+                         from_filter(p.epilogue, outputs.begin), size(outputs), p.depth,
                          p.y + rows.begin * p.outputs + outputs.begin, p.outputs,
                          Arena(share.scratch));
   }

@@ -1,13 +1,15 @@
 #pragma once
 
 #include "ops/common/kernels/problem.h"
+#include "ops/matrix/kernels/epilogue.h"
 
 namespace opsmith {
 
-// y = x weight^T + bias, with x of (rows, depth) and weight of (outputs, depth).
+// y = epilogue(x weight^T), with x of (rows, depth) and weight of (outputs, depth).
 template <class T>
 struct Dense {
-  const T *x, *weight, *bias;
+  const T *x, *weight;
+  Epilogue<T> epilogue;
   T* y;
   Index rows, outputs, depth;
 };

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "ops/common/kernels/copy.h"
 #include "ops/matrix/kernels/dense.h"
 #include "ops/matrix/kernels/gemm.h"
 
@@ -15,11 +14,11 @@ struct Rows {
   Index stride;
 };
 
-// y = x weight^T + bias for at most kDenseBlock rows, where `read(range)` gives at most kDenseDepth
-// columns of x. It is computed as weight x^T, so that the weights are read in place.
+// y = epilogue(x weight^T) for at most kDenseBlock rows, where `read(range)` gives at most
+// kDenseDepth columns of x. It is computed as weight x^T, so that the weights are read in place.
 template <class T, class Read>
-void multiply_dense_block(Index rows, Read read, const T* weight, const T* bias, Index outputs,
-                          Index depth, T* y, Index y_stride, Arena arena) {
+void multiply_dense_block(Index rows, Read read, const T* weight, Epilogue<T> epilogue,
+                          Index outputs, Index depth, T* y, Index y_stride, Arena arena) {
   constexpr Index kMaxOutputs = 2040;
   const Index stride = padded_stride<T>(rows), step = even_block(depth, kDenseDepth);
   T* packed = arena.take<T>(step * stride);
@@ -31,13 +30,14 @@ void multiply_dense_block(Index rows, Read read, const T* weight, const T* bias,
       const Rows<T> x = read(columns);
       transpose(x.first, x.stride, rows, size(columns), packed, stride, true);
       multiply<T>({count, round_up(rows, kLanes<T>), size(columns), weight + first * depth + k,
-                   depth, packed, stride, product, stride, k > 0, bias ? bias + first : nullptr});
+                   depth, packed, stride, product, stride, k > 0});
       if (cancelled()) return;
     }
     // A few rows of y at a time, each written from end to end.
     for (Index row = 0; row < rows; row += kLanes<T>) {
-      transpose(product + row, stride, count, min(kLanes<T>, rows - row),
-                y + row * y_stride + first, y_stride);
+      finish_transposed<Along::kFilters>(from_filter(epilogue, first), 0, product + row, stride,
+                                         count, min(kLanes<T>, rows - row),
+                                         y + row * y_stride + first, y_stride);
     }
   }
 }

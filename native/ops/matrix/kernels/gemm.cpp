@@ -6,11 +6,11 @@ namespace {
 
 // One register tile at (row, column). Only its last vector may be partial. Meanwhile it fetches
 // k values from each of kMR rows that lie `fetch_stride` apart, unless `fetch` is null.
-template <int kRows, int kVectors, template <class> class Product, class T>
-OPSMITH_INLINE void multiply_tile(const Product<T>& g, Index row, Index column, const T* fetch,
+template <int kRows, int kVectors, template <class> class Kind, class T>
+OPSMITH_INLINE void multiply_tile(const Kind<T>& g, Index row, Index column, const T* fetch,
                                   Index fetch_stride) {
   using V = Vec<T>;
-  constexpr bool kIsIndexed = std::is_same_v<Product<T>, IndexedGemm<T>>;
+  constexpr bool kIsIndexed = std::is_same_v<Kind<T>, IndexedGemm<T>>;
   constexpr Index kW = kLanes<T>, kLine = 64 / sizeof(T);
   // Calls `visit(i, row i of the tile in C)`. An indexed tile that overhangs repeats the last row.
   const auto each_row = [&](auto visit) {
@@ -80,19 +80,24 @@ OPSMITH_INLINE void multiply_tile(const Product<T>& g, Index row, Index column, 
   };
   if (g.accumulate) {
     each([](V& sum, int, Index, T* at, Index lanes) { sum += load_up_to(at, lanes); });
-  } else if (const T* bias = g.column_bias) {
-    each([=](V& sum, int, Index j, T*, Index) { sum += load(bias + column + j); });
-  } else if (const T* bias = kIsIndexed ? nullptr : g.row_bias) {
-    each([=](V& sum, int i, Index, T*, Index) { sum += bias[row + i]; });
+  }
+  if (const Epilogue<T> epilogue = g.epilogue; !is_empty(epilogue)) {
+    const auto finish = [&](Along along) __attribute__((always_inline)) {
+      each([=](V& sum, int i, Index j, T* at, Index lanes) {
+        const Index filter = along == Along::kFilters ? column + j : row + i;
+        sum = Finisher<T>(epilogue, along, filter, lanes)(sum, at, lanes);
+      });
+    };
+    kIsIndexed || g.along == Along::kFilters ? finish(Along::kFilters) : finish(Along::kPixels);
   }
   each([](V& sum, int, Index, T* at, Index lanes) { store_up_to(at, sum, lanes); });
 }
 
 // The tiles of these rows, whose part of A stays in the L1 cache while B passes.
-template <int kRows, int kVectors, template <class> class Product, class T>
-[[gnu::noinline, gnu::flatten]] void multiply_rows(const Product<T>& g, Index row, Index rows,
+template <int kRows, int kVectors, template <class> class Kind, class T>
+[[gnu::noinline, gnu::flatten]] void multiply_rows(const Kind<T>& g, Index row, Index rows,
                                                    Index column, Upcoming<T>& upcoming) {
-  constexpr bool kIsIndexed = std::is_same_v<Product<T>, IndexedGemm<T>>;
+  constexpr bool kIsIndexed = std::is_same_v<Kind<T>, IndexedGemm<T>>;
   if constexpr (kRows > 1 && kVectors == kNV && !kIsIndexed) {
     if (rows < kRows) return multiply_rows<kRows - 1, kNV>(g, row, rows, column, upcoming);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/common/kernels/prefetch.h"
+#include "ops/matrix/kernels/finish.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
@@ -19,7 +20,7 @@ struct Upcoming {
   Index stride, count;
 };
 
-// C = A B + start, with A of m x k, B of k x n and C of m x n, all row-major.
+// C = A B, or C += A B, with A of m x k, B of k x n and C of m x n, all row-major.
 // A is read in place, a value at a time. B should fit the L2 cache; its rows are read in whole
 // vectors, so they must be padded to that. Each element of C is summed in the order of k, whatever
 // tile it falls in, which is why results do not depend on how the work is split.
@@ -32,13 +33,13 @@ struct Gemm {
   Index b_stride;
   T* c;
   Index c_stride;
-  bool accumulate = false;         // Start from C.
-  const T* row_bias = nullptr;     // Otherwise start from these m values,
-  const T* column_bias = nullptr;  // or from these n, padded like a row of B, or from zero.
+  bool accumulate = false;
+  Epilogue<T> epilogue{};         // Only if C is the output, and this product completes its sums.
+  Along along = Along::kFilters;  // What a row of C holds. If pixels, each row is a filter.
   Upcoming<T> upcoming{};
 };
 
-// The same with A(i, j) at a[a_rows[i] + a_columns[j]], and without a row bias.
+// The same with A(i, j) at a[a_rows[i] + a_columns[j]], and only along filters.
 template <class T>
 struct IndexedGemm : Gemm<T> {
   const Index *a_rows, *a_columns;

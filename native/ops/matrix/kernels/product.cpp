@@ -1,6 +1,5 @@
 #include "ops/matrix/kernels/product.h"
 
-#include "ops/common/kernels/copy.h"
 #include "ops/matrix/kernels/gemm.h"
 
 namespace opsmith {
@@ -18,14 +17,11 @@ bool multiply_block(const MatrixProduct<T>& p, Index matrix, Range rows, Range c
   const Index a_stride = padded_stride<T>(step);
   T* const packed_b = arena.take<T>(step * b_stride);
   T* const packed_a = arena.take<T>(kRowsTogether * a_stride);
-  T* const bias = p.bias ? arena.take<T>(width) : nullptr;
-  if (bias) gather_row<T>(p.bias + columns.begin, 1, {0, width}, width, 0, bias);
 
   for (Index k = 0; k < p.depth; k += step) {
-    Gemm<T> g{0,        width,    min(step, p.depth - k),
-              packed_a, a_stride, packed_b,
-              b_stride, c,        p.columns,
-              k > 0,    nullptr,  bias};
+    Gemm<T> g{0,         width, min(step, p.depth - k), packed_a, a_stride, packed_b, b_stride, c,
+              p.columns, k > 0};
+    if (k + step >= p.depth) g.epilogue = from_filter(p.epilogue, columns.begin);
     const T* const b_rows = b + k * p.columns + columns.begin;
     if (p.transpose_b) {
       transpose(b + columns.begin * p.depth + k, p.depth, width, g.k, packed_b, b_stride, true);
@@ -61,16 +57,13 @@ void add_scaled_rows(const T* factors, Index factor_step, const T* b, Index b_st
   Vec<T> scales[kCount];
   OPSMITH_UNROLL
   for (int i = 0; i < kCount; ++i) scales[i] = splat(factors[i * factor_step]);
-  const auto add = [&](Index at, Index lanes) {
+  for_each_vector<T>(width, [&](Index at, Index lanes) {
     Vec<T> sum{};
     OPSMITH_UNROLL
     for (int i = 0; i < kCount; ++i)
       sum = fma(scales[i], load_up_to(b + i * b_stride + at, lanes), sum);
     store_up_to(c + at, adds ? load_up_to(c + at, lanes) + sum : sum, lanes);
-  };
-  Index at = 0;
-  for (; at + kLanes<T> <= width; at += kLanes<T>) add(at, kLanes<T>);
-  if (at < width) add(at, width - at);
+  });
 }
 
 template <class T>

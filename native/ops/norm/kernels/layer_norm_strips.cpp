@@ -1,7 +1,7 @@
 // layer_norm on an inner axis: the formulas of layer_norm.cpp, vectorised across rows, in double.
 #include "ops/common/kernels/copy.h"
-#include "ops/norm/kernels/layer_norm.h"
 #include "ops/common/kernels/loops.h"
+#include "ops/norm/kernels/layer_norm.h"
 
 namespace opsmith {
 namespace {

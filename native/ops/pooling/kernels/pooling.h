@@ -21,13 +21,17 @@ static constexpr bool windows_overlap(const Window& g) {
 }
 
 // The windows have no dilation. They may overhang the padding, or miss the data altogether.
-template <class T>
-struct Pooling {
-  const T* x;
-  T* y;
+struct PoolingShape {
   Index planes, channels;  // Planes count through the whole batch.
   Window window;
   Reduction reduction;
+  bool channels_last;  // Never with one channel.
+};
+
+template <class T>
+struct Pooling : PoolingShape {
+  const T* x;
+  T* y;
   T lowest;  // The maximum of a window that misses the data.
 };
 
@@ -38,34 +42,33 @@ struct StencilPooling : Pooling<T> {};
 
 // Windows that are each one run of the data, channels first; no norms. A unit is an output element.
 template <class T>
-struct RunPooling : Pooling<T> {
-  // Longer sums need double.
-  static constexpr Index kLongest = 4096;
-};
+struct RunPooling : Pooling<T> {};
+inline constexpr Index kLongestRun = 4096;  // Longer sums need double.
 
 // Windows that all meet the data, channels first; no norms. Their rows are folded first, and then
 // their columns. A unit is a piece of a row of windows.
 template <class T>
 struct SeparablePooling : Pooling<T> {
-  // kLongest bounds the stride, the width of a window and the number of its rows.
-  static constexpr Index kPiece = 256, kLongest = 512;
+  static constexpr Index kPiece = 256;
 };
+// Bounds the stride, the width of a window and the number of its rows.
+inline constexpr Index kLongestSeparable = 512;
 
 // Small windows that all meet the data, channels last; no norms. A unit is an output pixel.
 template <class T>
-struct LanePooling : Pooling<T> {
-  static constexpr Index kMostTaps = 256;
-};
+struct LanePooling : Pooling<T> {};
+inline constexpr Index kMostLaneTaps = 256;
 
 // The same for channels first, by way of a transposed copy. A unit is a band of kTogether planes:
 // `band` windows along the outermost axis, and all of those along the others.
 template <class T>
 struct BandPooling : Pooling<T> {
-  static constexpr Index kTogether = 64 / sizeof(T), kMostPixels = 1 << 14;
+  static constexpr Index kTogether = 64 / sizeof(T);
 
   WindowAxis outermost;
   Index band;
 };
+inline constexpr Index kMostBandPixels = 1 << 14;
 
 // Any window, channels first, vectorised along its rows. A unit is an output element.
 template <class T>
@@ -80,13 +83,10 @@ struct PixelPooling : Pooling<T> {
 // A unit is a run of kTogether planes, or for channels last, of an image's channels. With
 // `by_plane`, which is for channels first and no norms, it is one plane.
 template <class T>
-struct PoolingGradient {
+struct PoolingGradient : PoolingShape {
   const T *x, *y, *grad;
   T* result;
-  Index planes, channels;
-  Window window;
-  Reduction reduction;
-  bool channels_last, by_plane;
+  bool by_plane;
 
   static constexpr Index kTogether = 16;
 };

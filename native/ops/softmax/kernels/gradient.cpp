@@ -37,30 +37,14 @@ OPSMITH_INLINE void differentiate_row(Formula f, T* dx, Index count, Keep keep) 
 
 template <class T, class Formula, class Keep>
 [[gnu::noinline, gnu::flatten]] void differentiate_strip(Formula f, T* dx, Strip strip, Keep keep) {
-  constexpr Index kMaxVectors = kStripWidth / kLanes<T>;
-  const Index vectors = ceil_div(strip.width, kLanes<T>);
-  Vec<T> sums[kMaxVectors];
-  CompensatedSum<T> totals[kMaxVectors];
-  for (Index v = 0; v < vectors; ++v) {
-    sums[v] = Vec<T>{};
-    totals[v] = CompensatedSum<T>{};
-  }
-  const auto add_term = [&](Index v, Index at, Index lanes, auto or_masked) {
-    sums[v] += or_masked(f.term(at, lanes), 0);
-  };
-  const auto set_sums_aside = [&] {
-    for (Index v = 0; v < vectors; ++v) {
-      totals[v].add(sums[v]);
-      sums[v] = Vec<T>{};
-    }
+  Vec<T> sums[kStripWidth / kLanes<T>];
+  const auto term = [&](Index, Index at, Index lanes, auto or_masked) {
+    return or_masked(f.term(at, lanes), 0);
   };
   const auto write = [&](Index v, Index at, Index lanes, auto or_masked) {
     store_up_to(dx + at, or_masked(f.gradient(at, lanes, sums[v]), 0), lanes);
   };
-  if (!sweep<T>(strip, keep, add_term, set_sums_aside)) return;
-  for (Index v = 0; v < vectors; ++v) sums[v] = totals[v].total;
-  keep.join(sums, [](T a, T b) { return a + b; });
-  sweep<T>(strip, keep, write, [] {});
+  if (sum_rows<T>(strip, keep, term, sums)) sweep<T>(strip, keep, write, [] {});
 }
 
 template <bool kLog, class T>

@@ -127,6 +127,22 @@ OPSMITH_INLINE bool sweep(Strip strip, Keep& keep, Visit visit, AfterBlock after
   });
 }
 
+// Sums along each of the strip's rows what `term` gives, which is called as `visit` is above.
+template <class T, class Keep, class Term>
+OPSMITH_INLINE bool sum_rows(Strip strip, Keep& keep, Term term, Vec<T>* sums) {
+  const Index vectors = ceil_div(strip.width, kLanes<T>);
+  CompensatedSum<T> totals[kStripWidth / kLanes<T>];
+  for (Index v = 0; v < vectors; ++v) sums[v] = Vec<T>{}, totals[v] = CompensatedSum<T>{};
+  const auto add = [&](Index v, auto... place) { sums[v] += term(v, place...); };
+  const auto set_sums_aside = [&] {
+    for (Index v = 0; v < vectors; ++v) totals[v].add(sums[v]), sums[v] = Vec<T>{};
+  };
+  if (!sweep<T>(strip, keep, add, set_sums_aside)) return false;
+  for (Index v = 0; v < vectors; ++v) sums[v] = totals[v].total;
+  keep.join(sums, [](T a, T b) { return a + b; });
+  return true;
+}
+
 // Gives the flags of one row after another, with few divisions.
 class MaskCursor {
  public:

@@ -124,27 +124,16 @@ template <bool kLog, class T, class Scores, class Keep>
   constexpr Index kMaxVectors = kStripWidth / kLanes<T>;
   const Index vectors = ceil_div(strip.width, kLanes<T>);
   V top[kMaxVectors], sum[kMaxVectors], factor[kMaxVectors];
-  CompensatedSum<T> totals[kMaxVectors];
-  for (Index v = 0; v < vectors; ++v) {
-    top[v] = splat(-kInfinity<T>);
-    sum[v] = V{};
-    totals[v] = CompensatedSum<T>{};
-  }
+  for (Index v = 0; v < vectors; ++v) top[v] = splat(-kInfinity<T>);
 
   const auto find_top = [&](Index v, Index at, Index lanes, auto or_masked) {
     top[v] = larger(top[v], or_masked(scores.rank(load_up_to(x + at, lanes)), -kInfinity<T>));
   };
-  const auto add_power = [&](Index v, Index at, Index lanes, auto or_masked) {
+  const auto power_at = [&](Index v, Index at, Index lanes, auto or_masked) {
     const V exponents = scores.exponent(load_up_to(x + at, lanes), top[v]);
     const V power = exp_of_negative(or_masked(exponents, -kInfinity<T>));
     if (!kLog) store_up_to(y + at, power, lanes);
-    sum[v] += power;
-  };
-  const auto set_sums_aside = [&] {
-    for (Index v = 0; v < vectors; ++v) {
-      totals[v].add(sum[v]);
-      sum[v] = V{};
-    }
+    return power;
   };
   const auto scale = [&](Index v, Index at, Index lanes, auto or_masked) {
     const V value = load_up_to((kLog ? x : y) + at, lanes);
@@ -154,9 +143,7 @@ template <bool kLog, class T, class Scores, class Keep>
 
   if (!sweep<T>(strip, keep, find_top, [] {})) return;
   keep.join(top, [](T a, T b) { return a > b ? a : b; });
-  if (!sweep<T>(strip, keep, add_power, set_sums_aside)) return;
-  for (Index v = 0; v < vectors; ++v) sum[v] = totals[v].total;
-  keep.join(sum, [](T a, T b) { return a + b; });
+  if (!sum_rows<T>(strip, keep, power_at, sum)) return;
   for (Index v = 0; v < vectors; ++v) factor[v] = kLog ? log_from_one(sum[v]) : 1 / sum[v];
   sweep<T>(strip, keep, scale, [] {});
 }

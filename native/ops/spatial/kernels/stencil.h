@@ -83,15 +83,16 @@ class Stencil {
 
   // Folds every window of the copied tile. `step_for(tap)` gives f(total, values) -> total.
   // All the variants take the taps in the same order, so the tiling does not show in the result.
-  template <class StepFor>
-  void reduce(const Tile& tile, T start, StepFor step_for, T* y) const {
-    if (tile.rows < kTogether / 2) return reduce_along_rows(tile, start, step_for, y);
+  // What it stores is `finish(totals, their address, their lanes)`.
+  template <class StepFor, class Finish = Unchanged>
+  void reduce(const Tile& tile, T start, StepFor step_for, T* y, Finish finish = {}) const {
+    if (tile.rows < kTogether / 2) return reduce_along_rows(tile, start, step_for, y, finish);
     const WindowAxis& h = g_.h;
     if (h.dilate > 1 || h.kernel != 3 || h.stride > 2) {
-      return reduce_down_columns<1, 1>(tile, start, step_for, y);
+      return reduce_down_columns<1, 1>(tile, start, step_for, y, finish);
     }
-    h.stride == 1 ? reduce_down_columns<3, 1>(tile, start, step_for, y)
-                  : reduce_down_columns<3, 2>(tile, start, step_for, y);
+    h.stride == 1 ? reduce_down_columns<3, 1>(tile, start, step_for, y, finish)
+                  : reduce_down_columns<3, 2>(tile, start, step_for, y, finish);
   }
 
   // Adds to totals[tap] the sum, over the copied tile's windows, of `y` times what the tap sees.
@@ -225,9 +226,10 @@ class Stencil {
     }
   }
 
-  template <int kShared, int kStride, class StepFor>
+  template <int kShared, int kStride, class StepFor, class Finish>
   [[gnu::noinline, gnu::flatten]] void reduce_down_columns(const Tile& tile, T start,
-                                                           StepFor step_for, T* y) const {
+                                                           StepFor step_for, T* y,
+                                                           Finish finish) const {
     const Index apart = g_.h.stride * row_pitch_, width = tile.width;
     const auto reduce_rows = [&](auto& totals, Index row) {
       for (Index next = 0; next < width; next += kW) {
@@ -238,7 +240,7 @@ class Stencil {
         T* target = y + row * width + w;
         OPSMITH_UNROLL
         for (const Vec<T>& total : totals) {
-          store_up_to(target, total, width);
+          store_up_to(target, finish(total, target, width), width);
           target += width;
         }
       }
@@ -251,20 +253,23 @@ class Stencil {
     }
   }
 
-  template <class StepFor>
+  template <class StepFor, class Finish>
   [[gnu::noinline, gnu::flatten]] void reduce_along_rows(const Tile& tile, T start,
-                                                         StepFor step_for, T* y) const {
+                                                         StepFor step_for, T* y,
+                                                         Finish finish) const {
     for (Index row = 0; row < tile.rows; ++row, y += tile.width) {
       const T* source = copy_ + row * g_.h.stride * row_pitch_;
       Index w = 0;
       for (Vec<T> totals[kTogether]; w + kTogether * kW <= tile.width; w += kTogether * kW) {
         fold<kTogether, 1, 1>(source + w, kW, start, step_for, totals);
         OPSMITH_UNROLL
-        for (int i = 0; i < kTogether; ++i) store(y + w + i * kW, totals[i]);
+        for (int i = 0; i < kTogether; ++i) {
+          store(y + w + i * kW, finish(totals[i], y + w + i * kW, kW));
+        }
       }
       for (Vec<T> total[1]; w < tile.width; w += kW) {
         fold<1, 1, 1>(source + w, kW, start, step_for, total);
-        store_up_to(y + w, total[0], tile.width - w);
+        store_up_to(y + w, finish(total[0], y + w, tile.width - w), tile.width - w);
       }
     }
   }

@@ -24,6 +24,13 @@ static constexpr Index span(const WindowAxis& a) { return a.dilate * (a.kernel -
 static constexpr Index position(const WindowAxis& a, Index window, Index tap) {
   return window * a.stride + tap * a.dilate - a.pad;
 }
+// Whether each window is one pixel, the one at its own position.
+static constexpr bool is_pointwise(const WindowAxis& a) {
+  return a.kernel == 1 && a.pad == 0 && a.windows == a.image && (a.stride == 1 || a.image == 1);
+}
+static constexpr bool is_pointwise(const Window& g) {
+  return is_pointwise(g.d) && is_pointwise(g.h) && is_pointwise(g.w);
+}
 static constexpr bool in_image(const WindowAxis& a, Index at) { return at >= 0 && at < a.image; }
 
 static constexpr Index image_size(const Window& g) { return g.d.image * g.h.image * g.w.image; }
@@ -60,12 +67,6 @@ static constexpr void next_tap(const Window& g, Point& tap) {
 static constexpr Index row_under(const Window& g, Point window, Point tap) {
   const Index d = position(g.d, window.d, tap.d), h = position(g.h, window.h, tap.h);
   return in_image(g.d, d) && in_image(g.h, h) ? (d * g.h.image + h) * g.w.image : -1;
-}
-
-// The pixel that a tap falls on, or -1 in the padding.
-static constexpr Index pixel_under(const Window& g, Point window, Point tap) {
-  const Index row = row_under(g, window, tap), w = position(g.w, window.w, tap.w);
-  return row >= 0 && in_image(g.w, w) ? row + w : -1;
 }
 
 // A stencil copies the image rows under a tile of windows into scratch memory, padded, and then

@@ -1,0 +1,82 @@
+// Which methods can compute a deconvolution, and which of those is the fastest.
+#include "ops/convolution/choice.h"
+
+namespace opsmith {
+namespace {
+
+using Method = DeconvolutionMethod;
+
+const Registration kMethods = register_methods<Method>("deconvolution");
+
+constexpr Index kLaneBox = 512;
+
+// At most how many inputs reach a box of `most` outputs.
+double most_inputs_over(const ConvolutionShape& s, Index most) {
+  double inputs = 1;
+  for (const WindowAxis& a : {s.window.w, s.window.h, s.window.d, WindowAxis{s.batch, s.batch}}) {
+    inputs *= min(ceil_div(clamp(most, 1, a.image) + span(a) - 1, a.stride), a.windows);
+    most /= a.image;
+  }
+  return inputs;
+}
+
+bool can_compute(Method method, const ConvolutionShape& s) {
+  if (s.channels == 0) return method == Method::kNoChannels;
+  switch (method) {
+    case Method::kSmall:
+      return s.filters * tap_count(s.window) <= kSmallConvolution;
+    case Method::kPixelDepthwise:
+      return fits_pixel_depthwise(s);
+    case Method::kGroupLanes:
+      return fits_group_lanes(s) && most_inputs_over(s, kLaneBox) * s.channels <= kMostLaneVectors;
+    case Method::kJoinedTaps:
+      return s.channels_last && s.filters <= active_lanes(s.item_bytes) &&
+             most_inputs_over(s, kDeconvolutionBox) <= kMostJoinedInputs;
+    case Method::kScatter:
+      return !s.channels_last;
+    default:
+      return method == Method::kDirect;
+  }
+}
+
+// Compares estimates of the time for each multiply-add.
+bool direct_beats_scatter(const ConvolutionShape& s, Index lanes) {
+  const Window& g = s.window;
+  const Index pixels = window_count(g);
+  const double outputs = image_size(g), uses = 1.0 * pixels * tap_count(g) / outputs;
+  const double in_box = std::min(1.0 * s.batch, kDeconvolutionBox / outputs) * pixels;
+  const double direct =
+      lane_waste(s.filters, lanes) *
+      (kPlanarCost + 2 * kTransposeCost / in_box + (8 + 2 * kTransposeCost / uses) / s.channels);
+  const double scatter = (g.w.stride > 2 ? 48 : 12) + 512.0 / g.w.windows;
+  return direct < lane_waste(pixels, lanes) * (1 + kTransposeCost / min(pixels, kPixelBlock)) +
+                      scatter / s.channels;
+}
+
+Method fastest(const ConvolutionShape& s) {
+  if (s.channels == 0) return Method::kNoChannels;
+  const Index slabs = s.batch * s.groups, lanes = active_lanes(s.item_bytes);
+  if (multiply_adds(s) <= kSmallConvolution && slabs * window_count(s.window) <= 16 &&
+      slabs * s.filters * image_size(s.window) <= kSmallConvolution) {
+    return Method::kSmall;
+  }
+  if (s.groups > 1 && can_compute(Method::kPixelDepthwise, s)) return Method::kPixelDepthwise;
+  // With enough channels, a product over each plane pays for its scatter.
+  if (suits_group_lanes(s, lanes) && (s.channels_last || s.channels < 12) &&
+      can_compute(Method::kGroupLanes, s)) {
+    return Method::kGroupLanes;
+  }
+  if (2 * s.filters <= lanes && can_compute(Method::kJoinedTaps, s)) return Method::kJoinedTaps;
+  return s.channels_last || direct_beats_scatter(s, lanes) ? Method::kDirect : Method::kScatter;
+}
+
+}  // namespace
+
+LayerPlan<Method> choose_deconvolution(const ConvolutionShape& s) {
+  const Method method = choose_method<Method>([&](Method forced) { return can_compute(forced, s); },
+                                              [&] { return fastest(s); });
+  const bool is_direct = method == Method::kDirect || method == Method::kJoinedTaps;
+  return {method, is_direct ? kDeconvolutionBox : method == Method::kGroupLanes ? kLaneBox : 0};
+}
+
+}  // namespace opsmith

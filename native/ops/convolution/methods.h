@@ -1,0 +1,66 @@
+// The methods of convolution and deconvolution. A plan follows from the shapes and the instruction
+// set alone. How its work is shared among the threads is settled each time that it runs.
+#pragma once
+
+#include "ops/common/operator.h"
+#include "ops/convolution/kernels/convolution.h"
+
+namespace opsmith {
+
+enum class ConvolutionMethod {
+  kNoChannels,
+  kSmall,
+  kDense,
+  kPixelDepthwise,
+  kChannelLanes,
+  kWinograd,
+  kGroupLanes,
+  kStencil,
+  kDirect,
+  kRows,
+  kPatches
+};
+
+constexpr Choices<11> choices(ConvolutionMethod) {
+  return {"no_channels",   "small",    "dense",       "pixel_depthwise",
+          "channel_lanes", "winograd", "group_lanes", "stencil",
+          "direct",        "rows",     "patches"};
+}
+
+enum class DeconvolutionMethod {
+  kNoChannels,
+  kSmall,
+  kPixelDepthwise,
+  kGroupLanes,
+  kDirect,
+  kJoinedTaps,
+  kScatter
+};
+
+constexpr Choices<7> choices(DeconvolutionMethod) {
+  return {"no_channels", "small",       "pixel_depthwise", "group_lanes",
+          "direct",      "joined_taps", "scatter"};
+}
+
+template <class Method>
+struct LayerPlan {
+  Method method;
+  Index block = 0;  // The most positions in a box, or tiles in a block, if the method has those.
+};
+
+// The result must not be empty.
+LayerPlan<ConvolutionMethod> choose_convolution(const ConvolutionShape& shape);
+LayerPlan<DeconvolutionMethod> choose_deconvolution(const ConvolutionShape& shape);
+
+// Each exists for float and double.
+template <class T>
+void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> plan);
+template <class T>
+void run_plan(const Out& out, Convolution<T> p, LayerPlan<DeconvolutionMethod> plan);
+
+inline double multiply_adds(const ConvolutionShape& s) {
+  return static_cast<double>(s.batch * s.groups * s.filters) * window_count(s.window) *
+         (s.channels * tap_count(s.window));
+}
+
+}  // namespace opsmith

@@ -1,0 +1,83 @@
+// Applies an Epilogue. Every result of a dense layer, a convolution or a deconvolution is a whole
+// sum that passes through Finisher on its way into the output, and is never added to afterwards.
+#pragma once
+
+#include "ops/common/kernels/copy.h"
+#include "ops/common/kernels/loops.h"
+#include "ops/matrix/kernels/epilogue.h"
+
+namespace opsmith {
+inline namespace OPSMITH_ISA {
+
+// What lies side by side in the output, and so in a vector: filters, or one filter's pixels.
+enum class Along { kFilters, kPixels };
+
+// The epilogue of some filters, ready for as many vectors of their sums as there are.
+template <class T>
+class Finisher {
+ public:
+  Finisher() = default;
+
+  // From `filter` on, reading nothing of the lanes past `lanes`.
+  OPSMITH_INLINE Finisher(const Epilogue<T>& epilogue, Along along, Index filter,
+                          Index lanes = kLanes<T>) {
+    if (const T* bias = epilogue.bias) {
+      bias_ = along == Along::kFilters ? load_up_to(bias + filter, lanes) : splat(bias[filter]);
+    }
+  }
+
+  // The results that belong at `y` in the output, in up to `lanes` consecutive places.
+  OPSMITH_INLINE Vec<T> operator()(Vec<T> sums, [[maybe_unused]] const T* y,
+                                   [[maybe_unused]] Index lanes) const {
+    return sums + bias_;
+  }
+
+  OPSMITH_INLINE void store(T* y, Vec<T> sums, Index lanes) const {
+    store_up_to(y, (*this)(sums, y, lanes), lanes);
+  }
+
+ private:
+  Vec<T> bias_{};
+};
+
+// For vectors that run on from one pixel's `filters` into the next one's: the epilogue of `count`
+// such places, which it keeps in `room`.
+template <class T>
+Epilogue<T> repeat_filters(Epilogue<T> epilogue, Index filters, Index count, T* room) {
+  if (!epilogue.bias) return epilogue;
+  for (Index i = 0; i < count; ++i) room[i] = i < filters ? epilogue.bias[i] : room[i - filters];
+  epilogue.bias = room;
+  return epilogue;
+}
+
+template <class T>
+OPSMITH_INLINE void finish_one(const Epilogue<T>& epilogue, Index filter, T sum, T* y) {
+  *y = Finisher<T>(epilogue, Along::kPixels, filter)(splat(sum), y, 1)[0];
+}
+
+// Consecutive results. `sums` may be `y`.
+template <Along kAlong, class T>
+OPSMITH_INLINE void finish_run(Epilogue<T> epilogue, Index filter, const T* sums, Index count,
+                               T* y) {
+  for_each_vector<T>(count, [&](Index i, Index lanes) __attribute__((always_inline)) {
+    Finisher<T>(epilogue, kAlong, filter + (kAlong == Along::kFilters ? i : 0), lanes)
+        .store(y + i, load_up_to(sums + i, lanes), lanes);
+  });
+}
+
+// As `transpose`. Each row of `y` starts `filters_apart` after the one before, and the first at 0.
+template <Along kAlong, class T>
+void finish_transposed(Epilogue<T> epilogue, Index filters_apart, const T* sums, Index stride,
+                       Index rows, Index columns, T* y, Index y_stride) {
+  if (is_empty(epilogue)) return transpose(sums, stride, rows, columns, y, y_stride);
+  transpose(sums, stride, rows, columns, y, y_stride, false,
+            [=](Vec<T> values, const T* at, Index lanes, Index y_row, Index y_column) {
+              if (is_empty(epilogue)) __builtin_unreachable();  // Saves a test for each vector.
+              const Index filter =
+                  y_row * filters_apart + (kAlong == Along::kFilters ? y_column : 0);
+              return Finisher<T>(epilogue, kAlong, filter, lanes)(values, at, lanes);
+            });
+}
+
+}  // namespace OPSMITH_ISA
+}  // namespace opsmith
