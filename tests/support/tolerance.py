@@ -7,6 +7,7 @@ wrong, missing or repeated term exceeds it by orders of magnitude.
 
 import numpy as np
 import reference
+from methods import last_method
 
 # A sum of random terms errs by about one epsilon of their total magnitude, in any order.
 SUM = 8
@@ -69,22 +70,17 @@ def _fully_connected(want, args, options):
     return SUM * reference.fully_connected(*_magnitudes(args), **options)
 
 
-def _may_use_winograd(weight, options):
-    shape = np.shape(weight)
-    if options.get("layout") in ("NHWC", "NDHWC"):
-        shape = (shape[0], shape[-1], *shape[1:-1])
-    dense = np.all(np.atleast_1d(options.get("stride") or 1)[-2:] == 1)
-    few_slices = len(shape) < 5 or shape[2] <= 7
-    return shape[2:][-2:] == (3, 3) and dense and few_slices and min(shape[:2]) >= 16
-
-
-def _convolution(want, args, options):
-    terms = reference.convolution(*_magnitudes(args), **options)
+def of_last_convolution(terms):
+    """Return the allowance for sums of these magnitudes, by the method that last ran."""
     finite = terms[np.isfinite(terms)]
-    if finite.size and _may_use_winograd(args[1], options):
+    if finite.size and last_method("convolution") == "winograd":
         # A tile shares its error among its outputs. The median ignores spikes, which must not.
         return WINOGRAD * np.fmax(terms, np.median(finite))
     return SUM * terms
+
+
+def _convolution(want, args, options):
+    return of_last_convolution(reference.convolution(*_magnitudes(args), **options))
 
 
 def _deconvolution(want, args, options):
@@ -118,5 +114,8 @@ _RULES = {
 
 @reference.quietly
 def allowance(name, want, args, options):
-    """Return the error allowed in each element of `want`, in epsilons."""
+    """Return the error allowed in each element of `want`, in epsilons.
+
+    A convolution's depends on its method, so it must be the last one that this thread ran.
+    """
     return _RULES[name](want, args, options)
