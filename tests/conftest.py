@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import opsmith
-from opsmith import _runtime
+from opsmith._core import runtime
 
 pytest.register_assert_rewrite("helpers", "devices.products", "devices.ranking")
 collect_ignore = ["support"]
@@ -29,7 +29,7 @@ settings.load_profile("opsmith")
 def _restore_runtime():
     isa, threads = opsmith.get_isa(), opsmith.get_num_threads()
     yield
-    _runtime.set_isa(isa)
+    runtime.set_isa(isa)
     opsmith.set_num_threads(threads)
 
 
@@ -47,7 +47,7 @@ def _private_cache(shared_cache, monkeypatch):
 @pytest.fixture(params=opsmith.list_isas())
 def every_isa(request):
     """Run the test on each instruction set that this CPU has."""
-    _runtime.set_isa(request.param)
+    runtime.set_isa(request.param)
 
 
 @pytest.fixture(
@@ -57,7 +57,7 @@ def every_isa(request):
 def every_target(request):
     """Run the test on each instruction set, at one thread and at two."""
     isa, threads = request.param
-    _runtime.set_isa(isa)
+    runtime.set_isa(isa)
     opsmith.set_num_threads(threads)
 
 

@@ -6,6 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from opsmith._core.declaration import Gradient, record_of
+
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 
 HEADER = """\
@@ -75,6 +77,19 @@ def parameters(name: str, member: Any) -> str:
     return str(inspect.Signature(bare))
 
 
+def abilities(member: Any) -> str:
+    """Return what an operator's declaration says that it can do."""
+    if (record := record_of(member)) is None:
+        return ""
+    if isinstance(record.gradient, Gradient):
+        facts = [f"Gradient: {', '.join(f'`{name}`' for name in record.gradient.of)}."]
+    else:
+        facts = [f"No gradient: {record.gradient.reason}."]
+    facts += ["Takes Dask arrays."] * bool(record.chunks)
+    facts += ["Runs on devices."] * bool(record.on_device)
+    return "\\\n  " + " ".join(facts)
+
+
 def see(page: str | None) -> str:
     return f" See [{page.removesuffix('.md')}]({page})." if page else ""
 
@@ -82,7 +97,7 @@ def see(page: str | None) -> str:
 def entry(name: str, member: Any, *, indent: str = "", page: str | None = None) -> str:
     signature = parameters(name, member)
     head = f"**`{name}`**" + (f"`{signature}`" if signature else "")
-    return f"{indent}- {head}\\\n{indent}  {summary(name, member)}{see(page)}"
+    return f"{indent}- {head}\\\n{indent}  {summary(name, member)}{see(page)}{abilities(member)}"
 
 
 def members(cls: type) -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 // Finding a function and calling it from C. The rules are those of native/python/call.cpp.
 #include <atomic>
+#include <forward_list>
 #include <utility>
 
 #include "c/caller_lock.h"
@@ -14,13 +15,18 @@
 namespace opsmith::c {
 namespace {
 
-static_assert(OPSMITH_MAX_PARAMETERS == kMaxParameters && OPSMITH_MAX_RESULTS == kMaxResults);
+static_assert(OPSMITH_MAX_PARAMETERS == kMaxParameters && OPSMITH_MAX_RESULTS == kMaxResults &&
+              OPSMITH_MAX_LIST_LENGTH == kMaxListLength);
 
 // A level takes tens of kilobytes of stack, and Python's own limit would come too late.
 constexpr int kMaxDepth = 32;
 thread_local int depth = 0;
 
 std::atomic<const CallerLock*> caller_lock{nullptr};
+
+OpsmithHandle* handle_in(const OpsmithValue& value) {
+  return value.type == OPSMITH_HANDLE ? value.as.handle : nullptr;
+}
 
 class Call final : public Host {
  public:
@@ -69,6 +75,12 @@ class Call final : public Host {
     OwnedTensor copy;
   };
 
+  struct ListInput {
+    Kind kind;  // Of an element.
+    std::vector<Input> inputs;
+    std::vector<Tensor> tensors;
+  };
+
   bool takes_any() const { return function_.arity == kAnyArity; }
   const char* name(int at) const {
     return takes_any() ? "an argument" : function_.parameter_names[at];
@@ -89,7 +101,13 @@ class Call final : public Host {
     }
     promotion_.settle();
     for (int i = 0; i < count; ++i) {
-      if (inputs_[i].view && i != out_position_) pack_array(i);
+      if (!inputs_[i].view || i == out_position_) continue;
+      if (kind(i) == Kind::kState) check_state(i);
+      values_[i].tensor = pack_array(kind(i), inputs_[i]);
+    }
+    for (ListInput& list : lists_) {
+      std::transform(list.inputs.begin(), list.inputs.end(), list.tensors.begin(),
+                     [&](Input& input) { return pack_array(list.kind, input); });
     }
   }
 
@@ -101,6 +119,8 @@ class Call final : public Host {
     Value& value = values_[at];
     if (given.type == OPSMITH_TENSOR) {
       value.type = Value::Type::kTensor;
+    } else if (given.type == OPSMITH_TENSORS) {
+      collect_list(at, given);
     } else {
       pack_plain(given, name(at), value);
     }
@@ -108,6 +128,10 @@ class Call final : public Host {
     switch (kind(at)) {
       case Kind::kPlain:
         if (given.type == OPSMITH_TENSOR) value = foreign("an array");
+        return;
+      case Kind::kFloatsList:
+      case Kind::kList:
+        if (given.type != OPSMITH_TENSORS) argument.reject("a list of arrays");
         return;
       case Kind::kResultType:
       case Kind::kDType: {
@@ -128,6 +152,20 @@ class Call final : public Host {
     }
   }
 
+  void collect_list(int at, const OpsmithValue& given) {
+    require(given.count >= 0 && given.count <= kMaxListLength, name(at), " must have 0 to ",
+            kMaxListLength, " arrays, got ", given.count);
+    require(given.as.tensors || given.count == 0, name(at), " has entries, but a null pointer");
+    ListInput& list = lists_.emplace_front(ListInput{element_of(kind(at)), {}, {}});
+    for (int i = 0; i < given.count; ++i) {
+      list.inputs.push_back({std::make_unique<View>(given.as.tensors[i], name(at)), nullptr});
+      promotion_.include(list.kind, list.inputs.back().view->tensor().dtype);
+    }
+    list.tensors.resize(given.count);
+    values_[at].type = Value::Type::kTensors;
+    values_[at].tensors = {list.tensors.data(), given.count};
+  }
+
   static Value foreign(std::string_view what) {
     Value value;
     pack(value, what);
@@ -139,23 +177,18 @@ class Call final : public Host {
     return *(inputs_[at].view = std::make_unique<View>(given.as.tensor, name(at)));
   }
 
-  void pack_array(int at) {
-    Input& input = inputs_[at];
-    const Tensor& given = values_[at].tensor = input.view->tensor();
-    const DType dtype = promotion_.passed_as(kind(at), given.dtype);
-    if (kind(at) == Kind::kState) {
-      check_state(at);
-    } else if (dtype == given.dtype &&
-               (kind(at) == Kind::kStrided ? input.view->is_aligned() : input.view->is_clean())) {
-      return;
-    }
+  Tensor pack_array(Kind kind, Input& input) const {
+    const Tensor& given = input.view->tensor();
+    const DType dtype = promotion_.passed_as(kind, given.dtype);
+    const bool is_ready =
+        kind == Kind::kStrided ? input.view->is_aligned() : input.view->is_clean();
+    if (is_ready && dtype == given.dtype && kind != Kind::kState) return given;
     input.copy = make_tensor(given.shape, dtype, "for a contiguous copy");
     const Tensor copied{input.copy->dl_tensor.data, given.shape, nullptr, dtype};
     copy(given, copied);
-    values_[at].tensor = copied;
-    if (kind(at) != Kind::kStrided) return;
-    input.view = std::make_unique<View>(&input.copy->dl_tensor, name(at));
-    values_[at].tensor = input.view->tensor();
+    if (kind != Kind::kStrided) return copied;
+    input.view = std::make_unique<View>(&input.copy->dl_tensor, "a copy");
+    return input.view->tensor();
   }
 
   void check_writable(int at, const View& target) const {
@@ -202,7 +235,7 @@ class Call final : public Host {
       if (kind(i) == Kind::kState && inputs_[i].view)
         copy(values_[i].tensor, inputs_[i].view->tensor());
     }
-    if (!result) return;
+    if (!result) return opsmith_release_handle(handle_in(unpack_plain(plain)));
     result->value = unpack_plain(plain);
     result->count = result_count_;
     for (int i = 0; i < result_count_; ++i) result->tensors[i] = results_[i].release();
@@ -211,6 +244,7 @@ class Call final : public Host {
   const Function& function_;
   Value values_[kMaxParameters];
   Input inputs_[kMaxParameters];
+  std::forward_list<ListInput> lists_;
   OwnedTensor results_[kMaxResults];
   int count_ = 0, result_count_ = 0, out_position_ = -1;
   Promotion promotion_;
@@ -232,6 +266,8 @@ void set_caller_lock(const CallerLock& lock) { caller_lock = &lock; }
 }  // namespace opsmith::c
 
 using namespace opsmith;
+
+int32_t opsmith_interface_version(void) { return OPSMITH_INTERFACE_VERSION; }
 
 const OpsmithFunction* opsmith_get_function(const char* name) {
   const Function* function = nullptr;
@@ -276,5 +312,6 @@ void opsmith_release(OpsmithResult* result) {
   for (OpsmithOwnedTensor* tensor : result->tensors) {
     if (tensor) tensor->deleter(tensor);
   }
+  opsmith_release_handle(c::handle_in(result->value));
   *result = {};
 }

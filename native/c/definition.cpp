@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <forward_list>
 
 #include "c/copy.h"
 #include "c/dlpack.h"
@@ -38,7 +39,24 @@ struct Lent {
   std::int64_t strides[kMaxRank];
 };
 
-OpsmithValue unpack(std::int32_t type, Argument argument, Lent& lent) {
+// The lists of a call, as the body sees them.
+class LentLists {
+ public:
+  OpsmithValue add(Tensors tensors) {
+    std::vector<const OpsmithTensor*>& list = lists_.emplace_front();
+    for (const Tensor& tensor : tensors) {
+      Lent& lent = elements_.emplace_front();
+      list.push_back(&(lent.tensor = to_dlpack(tensor, lent.strides)));
+    }
+    return opsmith_tensors(list.data(), tensors.count);
+  }
+
+ private:
+  std::forward_list<Lent> elements_;
+  std::forward_list<std::vector<const OpsmithTensor*>> lists_;
+};
+
+OpsmithValue unpack(std::int32_t type, Argument argument, Lent& lent, LentLists& lists) {
   if (type & OPSMITH_OPTIONAL && argument.is(Value::Type::kNone)) return opsmith_none();
   switch (type & ~OPSMITH_OPTIONAL) {
     case OPSMITH_BOOL:
@@ -54,6 +72,11 @@ OpsmithValue unpack(std::int32_t type, Argument argument, Lent& lent) {
     case OPSMITH_INTS:
       if (!argument.is(Value::Type::kDims)) argument.reject("a tuple of integers");
       return unpack_plain(argument.value);
+    case OPSMITH_HANDLE:
+      return opsmith_handle(Unpacker<Handle*>::unpack(argument));
+    case OPSMITH_TENSORS:
+    case OPSMITH_FLOATS_LIST:
+      return lists.add(Unpacker<ContiguousList>::unpack(argument));
     case OPSMITH_OUT:
       return opsmith_none();
     default:
@@ -78,9 +101,10 @@ void run(const Function& function, const Value* arguments, int count, Host& host
   const auto& definition = *static_cast<const Definition*>(function.context.get());
   OpsmithValue values[kMaxParameters];
   Lent lent[kMaxParameters];
+  LentLists lists;
   for (int i = 0; i < count; ++i) {
     const Argument argument{arguments[i], function.parameter_names[i], host};
-    values[i] = unpack(definition.types[i], argument, lent[i]);
+    values[i] = unpack(definition.types[i], argument, lent[i], lists);
   }
   OpsmithCall call{{host, result}, std::nullopt};
   const auto failure =
@@ -94,13 +118,16 @@ Kind kind_of(const OpsmithParameter& parameter, const char* function) {
   const std::int32_t type = parameter.type & ~OPSMITH_OPTIONAL;
   if (type == OPSMITH_FLOATS) return Kind::kFloats;
   if (type == OPSMITH_TENSOR) return Kind::kContiguous;
+  if (type == OPSMITH_FLOATS_LIST) return Kind::kFloatsList;
+  if (type == OPSMITH_TENSORS) return Kind::kList;
+  if (type == OPSMITH_HANDLE) return Kind::kPlain;
   if (parameter.type == OPSMITH_OUT) return Kind::kOut;
   require(type >= OPSMITH_BOOL && type <= OPSMITH_INTS, "parameter ", parameter.name, " of '",
           function, "' has the unknown type ", parameter.type);
   return Kind::kPlain;
 }
 
-Function describe(const OpsmithDefinition& given) {
+Function make_function(const OpsmithDefinition& given) {
   require(given.name, "a definition has a null name");
   const int arity = given.parameter_count;
   require(arity >= 0 && arity <= kMaxParameters, "'", given.name, "' must have 0 to ",
@@ -152,7 +179,7 @@ int serve(OpsmithCall* call, const Work& work) {
 void add_definitions(const OpsmithDefinition* list) {
   std::vector<Function> functions;
   for (; list; list = list->next) {
-    if (!is_registered(*list)) functions.push_back(describe(*list));
+    if (!is_registered(*list)) functions.push_back(make_function(*list));
   }
   add_user_functions(std::move(functions));
 }
@@ -177,6 +204,7 @@ int opsmith_allocate(OpsmithCall* call, const int64_t* shape, int32_t ndim, Opsm
 
 int opsmith_return(OpsmithCall* call, OpsmithValue given) {
   return c::serve(call, [&] {
+    if (given.type == OPSMITH_TENSORS) fail(ErrorKind::kType, "must return its arrays one by one");
     if (given.type != OPSMITH_TENSOR) {
       Value value;
       c::pack_plain(given, "the result", value);

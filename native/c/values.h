@@ -6,7 +6,7 @@
 
 namespace opsmith::c {
 
-// Anything but a tensor.
+// Anything but tensors.
 inline void pack_plain(const OpsmithValue& given, const char* name, Value& value) {
   switch (given.type) {
     case OPSMITH_NONE:
@@ -32,6 +32,9 @@ inline void pack_plain(const OpsmithValue& given, const char* name, Value& value
       value.dims = {entries ? entries : kNoEntries, given.count};
       return;
     }
+    case OPSMITH_HANDLE:
+      require(given.as.handle, name, " is a null handle");
+      return pack(value, given.as.handle);
     default:
       fail(ErrorKind::kType, name, " has the unknown type ", given.type);
   }
@@ -50,6 +53,8 @@ inline OpsmithValue unpack_plain(const Value& value) {
     case Value::Type::kDims:
       return opsmith_ints(reinterpret_cast<const std::int64_t*>(value.dims.values),
                           value.dims.count);
+    case Value::Type::kHandle:
+      return opsmith_handle(value.handle);
     default:
       return opsmith_none();
   }

@@ -28,6 +28,11 @@ inline bool may_overlap(const Tensor& a, const Tensor& b) {
                                             int position, const Tensor& target) {
   const bool in_place = function.kinds[position] == Kind::kInPlaceOut;
   for (int i = 0; i < function.arity; ++i) {
+    if (arguments[i].type == Value::Type::kTensors) {
+      for (const Tensor& listed : arguments[i].tensors) {
+        if (may_overlap(listed, target)) return false;
+      }
+    }
     if (arguments[i].type != Value::Type::kTensor) continue;
     const Tensor& source = arguments[i].tensor;
     const bool is_same = source.memory == target.memory && source.dtype == target.dtype;

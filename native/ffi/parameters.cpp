@@ -1,9 +1,11 @@
 #include "ffi/parameters.h"
 
+#include "ffi/handle.h"
+
 namespace opsmith {
 namespace {
 
-std::string describe(const Value& value) {
+std::string in_words(const Value& value) {
   std::string text;
   switch (value.type) {
     case Value::Type::kNone:
@@ -23,6 +25,10 @@ std::string describe(const Value& value) {
       return text;
     case Value::Type::kTensor:
       return "an array";
+    case Value::Type::kTensors:
+      return "a list of arrays";
+    case Value::Type::kHandle:
+      return "a handle of type '" + value.handle->type + "'";
     case Value::Type::kForeign:
       break;
   }
@@ -32,13 +38,13 @@ std::string describe(const Value& value) {
 }  // namespace
 
 void Argument::reject(std::string_view wanted) const {
-  fail(ErrorKind::kType, name, " must be ", wanted, ", got ", describe(value));
+  fail(ErrorKind::kType, name, " must be ", wanted, ", got ", in_words(value));
 }
 
 void Argument::reject_choice(const std::string_view* choices, int count) const {
   std::string list;
   for (int i = 0; i < count; ++i) list += (i ? ", '" : "'") + std::string(choices[i]) + "'";
-  fail(ErrorKind::kValue, name, " must be one of ", list, ", got ", describe(value));
+  fail(ErrorKind::kValue, name, " must be one of ", list, ", got ", in_words(value));
 }
 
 void* Out::allocate(Dims shape, DType dtype) const {
@@ -50,6 +56,7 @@ void* Out::allocate(Dims shape, DType dtype) const {
   }
   void* memory = host.allocate(shape, dtype);
   if (!memory) fail(ErrorKind::kMemory, "no memory for a result of shape ", shape, " in ", dtype);
+  if (host.results_to_describe && --host.results_to_describe == 0) throw Described{};
   return memory;
 }
 

@@ -20,14 +20,23 @@ enum class Kind : std::uint8_t {
   kIndices,     // Cast to int64, uint64 or float64, whichever loses nothing.
   kStrided,     // Any dtype and any strides.
   kContiguous,  // Any dtype.
+  kFloatsList,  // A list of what kFloats takes.
+  kList,        // A list of what kContiguous takes.
   kResultType,  // A float dtype for the results. The common dtype is at least as wide.
   kDType,       // Any dtype, packed as its DType's number. It changes no other argument.
   kOut,         // The array that receives the first result, or none.
   kInPlaceOut,  // Like kOut, and the function still works if it is the first argument's memory.
 };
 
+constexpr Kind element_of(Kind list) {
+  return list == Kind::kFloatsList ? Kind::kFloats : Kind::kContiguous;
+}
+
 template <Kind>
 struct Array : Tensor {};
+
+template <Kind>
+struct List : Tensors {};
 
 using Floats = Array<Kind::kFloats>;
 using Bias = std::optional<Array<Kind::kBias>>;
@@ -36,6 +45,8 @@ using Numbers = Array<Kind::kNumbers>;
 using Indices = Array<Kind::kIndices>;
 using Strided = Array<Kind::kStrided>;
 using Contiguous = Array<Kind::kContiguous>;
+using FloatsList = List<Kind::kFloatsList>;
+using ContiguousList = List<Kind::kList>;
 
 // The host applies it; the function sees only the common dtype.
 struct ResultType {};
@@ -52,8 +63,16 @@ struct PerAxis {
   bool is_single() const { return each.values == nullptr; }
 };
 
+// Thrown to end a call that is only being described.
+struct Described {};
+
 struct Out {
   Host& host;
+
+  // Comes before the first allocation of a function that may have more than one result.
+  void expect(int results) const {
+    if (host.results_to_describe) host.results_to_describe = max(results, 1);
+  }
 
   // Memory for the next result.
   OPSMITH_SHARED void* allocate(Dims shape, DType dtype) const;
@@ -143,6 +162,23 @@ struct Unpacker<Array<kArrayKind>> {
     // Field by field: a wider load of what the host has just stored would stall.
     const Tensor& t = a.value.tensor;
     return {{t.memory, {t.shape.values, t.shape.count}, t.byte_strides, t.dtype}};
+  }
+};
+
+template <Kind kListKind>
+struct Unpacker<List<kListKind>> {
+  static constexpr Kind kKind = kListKind;
+  static List<kKind> unpack(Argument a) {
+    if (!a.is(Value::Type::kTensors)) a.reject("a list of arrays");
+    return {a.value.tensors};
+  }
+};
+
+template <>
+struct Unpacker<OpsmithHandle*> : PlainUnpacker {
+  static OpsmithHandle* unpack(Argument a) {
+    if (!a.is(Value::Type::kHandle)) a.reject("a handle");
+    return a.value.handle;
   }
 };
 

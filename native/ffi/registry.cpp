@@ -66,8 +66,11 @@ void add_user_functions(std::vector<Function> functions) {
 std::optional<Error> Function::call(const Value* arguments, int count, Host& host,
                                     Value& result) const {
   result.type = Value::Type::kNone;
-  const auto error = attempt([&] { body(*this, arguments, count, host, result); });
-  if (error) return labelled(*error);
+  try {
+    const auto error = attempt([&] { body(*this, arguments, count, host, result); });
+    if (error) return labelled(*error);
+  } catch (const Described&) {
+  }
   return std::nullopt;
 }
 

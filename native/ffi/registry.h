@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "ffi/error.h"
+#include "ffi/handle.h"
 #include "ffi/parameters.h"
 #include "ffi/value.h"
 
 namespace opsmith {
 
 inline constexpr int kMaxParameters = 20;
-// The arity of a Python callable. Its arguments are plain values and contiguous tensors.
+// The arity of a Python callable. Its tensors, listed or not, are contiguous.
 inline constexpr int kAnyArity = -1;
 
 struct Function {
@@ -74,6 +75,13 @@ inline void pack(Value& result, std::string_view text) {
   result.text = {text.data(), static_cast<Index>(text.size())};
 }
 
+inline void pack(Value& result, Handle* handle) {
+  result.type = Value::Type::kHandle;
+  result.handle = handle;
+}
+
+inline void pack(Value& result, OwnedHandle handle) { pack(result, handle.release()); }
+
 template <auto kFunction, class = decltype(kFunction)>
 struct Packed;
 
@@ -101,7 +109,7 @@ struct Packed<kFunction, Result (*)(Parameters...)> {
   }
 
   template <class... Names>
-  static Function describe(const char* name, Names... names) {
+  static Function make(const char* name, Names... names) {
     static_assert(sizeof...(Names) == sizeof...(Parameters), "name every parameter");
     return {name,       {},  sizeof...(Parameters), {Unpacker<std::decay_t<Parameters>>::kKind...},
             {names...}, body};
@@ -110,7 +118,7 @@ struct Packed<kFunction, Result (*)(Parameters...)> {
 
 template <auto kFunction, class... Names>
 Registration register_function(const char* name, Names... parameter_names) {
-  return add_built_in(Packed<kFunction>::describe(name, parameter_names...));
+  return add_built_in(Packed<kFunction>::make(name, parameter_names...));
 }
 
 }  // namespace opsmith

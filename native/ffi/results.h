@@ -25,8 +25,11 @@ class Results {
       require(value.text.view().find('\0') == std::string_view::npos,
               "cannot return text that holds a null character");
       text_ = value.text.view();
+    } else if (value.type == Value::Type::kHandle) {
+      handle_ = retain(value.handle);
     } else if (value.type == Value::Type::kDims || value.type == Value::Type::kForeign) {
-      fail(ErrorKind::kType, "can return None, a bool, a number, a string or arrays, but no ",
+      fail(ErrorKind::kType,
+           "can return None, a bool, a number, a string, a handle or arrays, but no ",
            value.type == Value::Type::kDims ? "list of integers" : value.text.view());
     }
     plain_ = value;
@@ -34,6 +37,7 @@ class Results {
 
   // Called last, when no nested call can replace the text that this thread keeps.
   void finish() {
+    if (plain_.type == Value::Type::kHandle) pack(plain_, std::move(handle_));
     if (plain_.type != Value::Type::kText) return;
     thread_local std::string kept;
     kept = std::move(text_);
@@ -44,6 +48,7 @@ class Results {
   const Out out_;
   Value& plain_;
   std::string text_;
+  OwnedHandle handle_;
   int count_ = 0;
 };
 

@@ -6,9 +6,12 @@
 
 #include "runtime/index.h"
 
+struct OpsmithHandle;
+
 namespace opsmith {
 
 inline constexpr int kMaxRank = 64;
+inline constexpr int kMaxListLength = 1024;
 inline constexpr int kMaxResults = 8;
 
 enum class DType : std::uint8_t {
@@ -63,7 +66,7 @@ struct Dims {
 
 // A borrowed array: aligned, in native byte order, and C-contiguous unless its parameter says not.
 struct Tensor {
-  void* memory;
+  void* memory;  // Null if the call is only being described.
   Dims shape;
   const Index* byte_strides;  // Null means C-contiguous.
   DType dtype;
@@ -75,6 +78,15 @@ struct Tensor {
   const T* data() const {
     return static_cast<const T*>(memory);
   }
+};
+
+// A borrowed list of tensors.
+struct Tensors {
+  const Tensor* values;
+  int count;
+
+  const Tensor* begin() const { return values; }
+  const Tensor* end() const { return values + count; }
 };
 
 struct Text {
@@ -94,6 +106,8 @@ struct Value {
     kText,
     kDims,
     kTensor,
+    kTensors,
+    kHandle,
     kForeign,
   };
 
@@ -104,6 +118,8 @@ struct Value {
     Text text;
     Dims dims;
     Tensor tensor;
+    Tensors tensors;
+    OpsmithHandle* handle;  // An argument borrows it, and a result owns a reference.
   };
 };
 
@@ -121,6 +137,11 @@ class Host {
   virtual void begin_long_work() = 0;
   virtual void end_long_work() = 0;
   virtual bool interrupted() = 0;
+
+  // To describe a call is to run its checks, and to stop it as it allocates its last result. The
+  // tensors then have no memory, so an operator reads none before it has allocated every result.
+  // This counts the results that are still to come, and is 0 in an ordinary call.
+  int results_to_describe = 0;
 
  protected:
   ~Host() = default;

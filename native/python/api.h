@@ -48,10 +48,10 @@ struct Subject {
   const char* parameter;
 };
 
-// Calls `opsmith._convert.<converter>(object, function, parameter)`.
+// Calls `opsmith._core.convert.<converter>(object, function, parameter)`.
 [[gnu::noinline]] inline PyObject* convert_in_python(const char* converter, PyObject* object,
                                                      Subject subject) {
-  const Owned module(checked(PyImport_ImportModule("opsmith._convert")));
+  const Owned module(checked(PyImport_ImportModule("opsmith._core.convert")));
   return checked(PyObject_CallMethod(module.get(), converter, "Oss", object, subject.function,
                                      subject.parameter));
 }

@@ -1,10 +1,12 @@
 #include "python/call.h"
 
+#include <forward_list>
 #include <string>
 
 #include "ffi/overlap.h"
 #include "ffi/promotion.h"
 #include "python/arrays.h"
+#include "python/description.h"
 #include "python/errors.h"
 #include "python/host.h"
 #include "python/plain.h"
@@ -27,16 +29,20 @@ class Call final : public InterpreterHost {
   PyObject* run(PyObject* const* objects) {
     for (int i = 0; i < function_.arity; ++i) collect(i, objects);
     promotion_.settle();
-    for (int i = 0; i < input_count_; ++i) pack_array(inputs_[i]);
+    if (description_) return describe();
+    for (int i = 0; i < input_count_; ++i) pack_array(inputs_[i], storage_);
+    for (List& list : lists_) pack_list(list);
 
     Value plain;
-    if (const auto error = function_.call(values_, function_.arity, *this, plain))
-      raise_error(*error);
-    return result_count_ ? deliver() : unpack_plain(plain);
+    invoke(plain);
+    if (result_count_) return deliver();
+    const OwnedHandle returned(plain.type == Value::Type::kHandle ? plain.handle : nullptr);
+    return unpack_plain(plain);
   }
 
   void* allocate(Dims shape, DType dtype) override {
     const DType wanted = delivered_as(dtype);
+    if (description_) return description_->add_result(shape, wanted);
     Result& result = results_[result_count_++];
     result = {out_, dtype, wanted};
     if (result_count_ == 1 && out_) {
@@ -58,10 +64,23 @@ class Call final : public InterpreterHost {
  private:
   struct Input {
     int position;
+    Kind kind;
     DType dtype;
-    PyArrayObject* array;
+    Tensor* packed;
+    PyArrayObject* array;    // Null for one that is only described.
     PyArrayObject* updated;  // The private copy of a kState input.
     Index shape[kMaxRank];
+  };
+
+  struct List {
+    struct Element {
+      Input input;
+      Storage storage;
+    };
+
+    explicit List(Index count) : elements(count), tensors(count) {}
+    std::vector<Element> elements;
+    std::vector<Tensor> tensors;
   };
 
   struct Result {
@@ -73,8 +92,28 @@ class Call final : public InterpreterHost {
     return {function_.label.c_str(), function_.parameter_names[position]};
   }
 
-  [[gnu::noinline]] PyArrayObject* convert(const char* converter, PyObject* object, int position) {
-    return as_array(storage_.hold(convert_in_python(converter, object, subject(position))));
+  void invoke(Value& plain) {
+    const auto error = function_.call(values_, function_.arity, *this, plain);
+    if (error) raise_error(*error);
+  }
+
+  [[gnu::noinline]] PyObject* describe() {
+    if (function_.context) {
+      raise(PyExc_TypeError, "%s: only opsmith's own functions can be described",
+            function_.label.c_str());
+    }
+    const auto pack = [&](const Input& input) {
+      const Dims shape = input.array ? shape_of(input.array) : input.packed->shape;
+      *input.packed = Description::tensor(shape, promotion_.passed_as(input.kind, input.dtype));
+    };
+    std::for_each_n(inputs_, input_count_, pack);
+    for (const List& list : lists_) {
+      for (const List::Element& element : list.elements) pack(element.input);
+    }
+    results_to_describe = 1;
+    Value plain;
+    invoke(plain);
+    return description_->results();
   }
 
   void collect(int position, PyObject* const* objects) {
@@ -88,6 +127,9 @@ class Call final : public InterpreterHost {
       case Kind::kBias:
         if (!is_true(position + 1, objects[position + 1])) collect_array(position, object);
         return;
+      case Kind::kFloatsList:
+      case Kind::kList:
+        return collect_list(position, object);
       case Kind::kResultType:
         return collect_result_type(position, object);
       case Kind::kDType:
@@ -108,17 +150,46 @@ class Call final : public InterpreterHost {
   }
 
   void collect_array(int position, PyObject* object) {
-    const Kind kind = function_.kinds[position];
-    PyArrayObject* array = kind == Kind::kState         ? convert("to_state", object, position)
-                           : PyArray_CheckExact(object) ? as_array(object)
-                                                        : convert("to_array", object, position);
-    const DType dtype = dtype_of(PyArray_DESCR(array), subject(position));
-    Input& input = inputs_[input_count_++];
+    Value& value = values_[position];
+    value.type = Value::Type::kTensor;
+    read_array(position, function_.kinds[position], object, storage_, inputs_[input_count_++],
+               value.tensor);
+  }
+
+  [[gnu::noinline]] void collect_list(int position, PyObject* object) {
+    PyObject* tuple = storage_.hold(convert_in_python("to_list", object, subject(position)));
+    const int count = static_cast<int>(PyTuple_GET_SIZE(tuple));
+    List& list = lists_.emplace_front(count);
+    for (int i = 0; i < count; ++i) {
+      read_array(position, element_of(function_.kinds[position]), PyTuple_GET_ITEM(tuple, i),
+                 list.elements[i].storage, list.elements[i].input, list.tensors[i]);
+    }
+    values_[position].type = Value::Type::kTensors;
+    values_[position].tensors = {list.tensors.data(), count};
+  }
+
+  void read_array(int position, Kind kind, PyObject* object, Storage& storage, Input& input,
+                  Tensor& packed) {
     input.position = position;
-    input.dtype = dtype;
-    input.array = array;
+    input.kind = kind;
+    input.packed = &packed;
     input.updated = nullptr;
-    promotion_.include(kind, dtype);
+    if (kind == Kind::kState || !PyArray_CheckExact(object)) {
+      object = storage.hold(convert_in_python(kind == Kind::kState ? "to_state" : "to_input",
+                                              object, subject(position)));
+      if (!PyArray_Check(object)) return read_described(object, input);
+    }
+    input.array = as_array(object);
+    input.dtype = dtype_of(PyArray_DESCR(input.array), subject(position));
+    promotion_.include(kind, input.dtype);
+  }
+
+  [[gnu::noinline]] void read_described(PyObject* object, Input& input) {
+    if (!description_) description_ = std::make_unique<Description>();
+    *input.packed = Description::read(object, subject(input.position), input.shape);
+    input.array = nullptr;
+    input.dtype = input.packed->dtype;
+    promotion_.include(input.kind, input.dtype);
   }
 
   void collect_result_type(int position, PyObject* object) {
@@ -128,31 +199,35 @@ class Call final : public InterpreterHost {
 
   void collect_out(int position, PyObject* object) {
     const bool ready = PyArray_CheckExact(object) && PyArray_ISCARRAY(as_array(object));
-    out_ = ready ? as_array(object) : convert("to_out", object, position);
+    if (!ready) object = storage_.hold(convert_in_python("to_out", object, subject(position)));
+    out_ = as_array(object);
     out_position_ = position;
   }
 
-  void pack_array(Input& input) {
-    const Kind kind = function_.kinds[input.position];
+  [[gnu::noinline]] void pack_list(List& list) {
+    for (List::Element& element : list.elements) pack_array(element.input, element.storage);
+  }
+
+  void pack_array(Input& input, Storage& storage) {
+    const Kind kind = input.kind;
     const Subject about = subject(input.position);
-    Value& value = values_[input.position];
-    value.type = Value::Type::kTensor;
+    Tensor& packed = *input.packed;
 
     const DType dtype = promotion_.passed_as(kind, input.dtype);
     if (kind == Kind::kState) {
       refuse_shared_state(input);
-      input.updated = copy_as(input.array, dtype, about, storage_);
+      input.updated = copy_as(input.array, dtype, about, storage);
       has_state_ = true;
-      view(input.updated, dtype, value.tensor);
+      view(input.updated, dtype, packed);
     } else if (dtype != input.dtype) {
-      view_cast(input.array, input.dtype, dtype, about, storage_, value.tensor);
+      view_cast(input.array, input.dtype, dtype, about, storage, packed);
     } else if (kind == Kind::kStrided ? PyArray_ISBEHAVED_RO(input.array) : is_clean(input.array)) {
-      view(input.array, dtype, value.tensor);
+      view(input.array, dtype, packed);
     } else {
-      view(copy_as(input.array, dtype, about, storage_), dtype, value.tensor);
+      view(copy_as(input.array, dtype, about, storage), dtype, packed);
     }
     // Another thread may reshape the array, and so free its sizes, once the GIL is released.
-    Dims& shape = value.tensor.shape;
+    Dims& shape = packed.shape;
     for (int i = 0; i < shape.count; ++i) {
       input.shape[i] = shape[i];
       asm("");  // A call of memcpy costs more than these few moves.
@@ -241,6 +316,8 @@ class Call final : public InterpreterHost {
   Promotion promotion_;
   PyArrayObject* out_ = nullptr;
   Storage storage_;
+  std::forward_list<List> lists_;
+  std::unique_ptr<Description> description_;  // If any operand is only described.
 };
 
 }  // namespace

@@ -22,6 +22,16 @@ PyObject* to_array(const Tensor& tensor) {
   return array;
 }
 
+PyObject* to_object(const Value& value) {
+  if (value.type == Value::Type::kTensor) return to_array(value.tensor);
+  if (value.type != Value::Type::kTensors) return checked(unpack_plain(value));
+  Owned list(checked(PyList_New(value.tensors.count)));
+  for (int i = 0; i < value.tensors.count; ++i) {
+    PyList_SET_ITEM(list.get(), i, to_array(value.tensors.values[i]));
+  }
+  return list.release();
+}
+
 void return_array(PyObject* object, Subject subject, Results& results) {
   Storage storage;
   PyArrayObject* array = as_array(storage.hold(convert_in_python("to_array", object, subject)));
@@ -36,7 +46,7 @@ void return_object(PyObject* object, Subject subject, Results& results) {
     for (Index i = 0; i < PyTuple_GET_SIZE(object); ++i) {
       return_array(PyTuple_GET_ITEM(object, i), subject, results);
     }
-  } else if (PyArray_IsAnyScalar(object)) {
+  } else if (PyArray_IsAnyScalar(object) || PyCapsule_IsValid(object, kHandleCapsule)) {
     Storage storage;
     Value value;
     pack_plain(object, subject, storage, value);
@@ -52,12 +62,7 @@ void run(const Function& function, const Value* arguments, int count, Host& host
   if (PyErr_Occurred()) fail(ErrorKind::kRuntime, "the call from Python has already failed");
   try {
     const Owned tuple(checked(PyTuple_New(count)));
-    for (int i = 0; i < count; ++i) {
-      const Value& value = arguments[i];
-      const bool is_array = value.type == Value::Type::kTensor;
-      PyTuple_SET_ITEM(tuple.get(), i,
-                       is_array ? to_array(value.tensor) : checked(unpack_plain(value)));
-    }
+    for (int i = 0; i < count; ++i) PyTuple_SET_ITEM(tuple.get(), i, to_object(arguments[i]));
     auto* callables = static_cast<PyObject*>(const_cast<void*>(function.context.get()));
     const Owned callable(checked(PyMapping_GetItemString(callables, function.name.c_str())));
     Owned returned;
@@ -74,7 +79,7 @@ void run(const Function& function, const Value* arguments, int count, Host& host
 
 }  // namespace
 
-Function describe_callable(const char* name, PyObject* callables) {
+Function wrap_callable(const char* name, PyObject* callables) {
   return {name, {}, kAnyArity, {}, {}, run, {callables, [](PyObject*) {}}};
 }
 

@@ -7,6 +7,6 @@
 namespace opsmith::python {
 
 // The function that calls whatever `callables[name]` is at the time. The dict must never be freed.
-Function describe_callable(const char* name, PyObject* callables);
+Function wrap_callable(const char* name, PyObject* callables);
 
 }  // namespace opsmith::python

@@ -71,7 +71,7 @@ void raise_errors(const char* prefix, const Work& work) {
 PyObject* add_callable(PyObject* const* given, Index) {
   const char* name = checked(PyBytes_AsString(given[0]));
   raise_errors("register_function: ",
-               [&] { add_user_functions({describe_callable(name, functions)}); });
+               [&] { add_user_functions({wrap_callable(name, functions)}); });
   if (PyDict_SetItemString(functions, name, given[1]) < 0) throw Raised{};
   Py_RETURN_NONE;
 }

@@ -56,10 +56,20 @@ bool pack_builtin(PyObject* object, Subject subject, Storage& storage, Value& va
   } else if (PyFloat_Check(object)) {
     value.type = Value::Type::kFloat;
     value.real = PyFloat_AS_DOUBLE(object);
+  } else if (PyCapsule_IsValid(object, kHandleCapsule)) {
+    pack(value, static_cast<Handle*>(PyCapsule_GetPointer(object, kHandleCapsule)));
   } else {
     return false;
   }
   return true;
+}
+
+[[gnu::noinline]] PyObject* to_capsule(Handle* handle) {
+  PyObject* capsule = PyCapsule_New(handle, kHandleCapsule, [](PyObject* self) {
+    const OwnedHandle dropped(static_cast<Handle*>(PyCapsule_GetPointer(self, kHandleCapsule)));
+  });
+  if (capsule) retain(handle).release();
+  return capsule;
 }
 
 }  // namespace
@@ -86,6 +96,8 @@ PyObject* unpack_plain(const Value& value) {
       return PyArray_IntTupleFromIntp(value.dims.count, value.dims.values);
     case Value::Type::kText:
       return PyUnicode_DecodeUTF8(value.text.chars, value.text.length, nullptr);
+    case Value::Type::kHandle:
+      return to_capsule(value.handle);
     default:
       Py_RETURN_NONE;
   }

@@ -7,6 +7,10 @@
 namespace opsmith::python {
 
 void pack_plain(PyObject* object, Subject subject, Storage& storage, Value& value);
+
+// In Python a handle is a capsule of this name, which holds a reference.
+inline constexpr const char* kHandleCapsule = "opsmith.Handle";
+
 PyObject* unpack_plain(const Value& value);
 
 }  // namespace opsmith::python

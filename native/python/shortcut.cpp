@@ -1,9 +1,11 @@
-// Stands in for a Python function that only forwards its arguments to a packed one. It binds
-// keywords and defaults itself, and leaves anything unusual to the Python function.
+// Stands in for an operator's Python function. Where that only forwards its arguments to a packed
+// one, this binds keywords and defaults itself, and leaves anything unusual to the Python function.
+// It is also where a call on Dask arrays or on a device leaves for `opsmith._core.dispatch`.
 #include "python/shortcut.h"
 
 #include <structmember.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "python/call.h"
@@ -12,7 +14,7 @@ namespace opsmith::python {
 namespace {
 
 // Where a parameter goes, if not to a position of the packed function.
-constexpr signed char kIgnored = -1, kPythonOnly = -2;
+constexpr signed char kIgnored = -1, kPythonOnly = -2, kDevice = -3;
 constexpr Index kMaxNames = 32;
 // Below this many elements, a copy costs less than the Python that would avoid it.
 constexpr Index kWorthReordering = 16384;
@@ -23,7 +25,8 @@ struct Shortcut {
   PyObject *attributes, *weak_references;
   PyObject *fallback, *names, *defaults;  // The last two are tuples, with an entry per parameter.
   PyObject* reordered;  // None, or what takes the packed arguments if the first is not contiguous.
-  const Function* function;
+  PyObject* dispatch;   // None, or what takes a call that is not for the CPU and NumPy arrays.
+  const Function* function;  // Null if the Python function does more than forward.
   Index positional, required;
   signed char targets[kMaxNames];
   PyObject* packed_defaults[kMaxParameters];  // Borrowed from `defaults`.
@@ -31,48 +34,53 @@ struct Shortcut {
 
 Shortcut& shortcut_of(PyObject* object) { return *reinterpret_cast<Shortcut*>(object); }
 
-bool bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* keywords,
-          PyObject** packed) {
+enum class Route { kPacked, kPython, kDispatch };
+
+// A call that does not fit the signature goes to Python, for its errors.
+Route bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* keywords,
+           PyObject** packed) {
+  Route route = Route::kPacked;
   const auto place = [&](Index parameter, PyObject* value) {
     const int target = s.targets[parameter];
-    if (target >= 0) packed[target] = value;
-    return target != kPythonOnly || value == PyTuple_GET_ITEM(s.defaults, parameter);
+    if (target >= 0) {
+      packed[target] = value;
+    } else if (target != kIgnored && value != PyTuple_GET_ITEM(s.defaults, parameter)) {
+      route = std::max(route, target == kDevice ? Route::kDispatch : Route::kPython);
+    }
   };
-  if (count > s.positional) return false;
-  for (Index i = 0; i < count; ++i) {
-    if (!place(i, given[i])) return false;
-  }
+  if (count > s.positional) return Route::kPython;
+  for (Index i = 0; i < count; ++i) place(i, given[i]);
   const Index names = PyTuple_GET_SIZE(s.names), named = keywords ? PyTuple_GET_SIZE(keywords) : 0;
   Index missing = s.required - count, at = count - 1;
   for (Index i = 0; i < named; ++i) {
     // Keywords mostly come in the signature's order, so each search starts after the last match.
     Index untried = names - count;
     do {
-      if (untried-- == 0) return false;
+      // It may be a name that was built at run time, and it may be `device`.
+      if (untried-- == 0) return Route::kDispatch;
       if (++at == names) at = count;
     } while (PyTuple_GET_ITEM(s.names, at) != PyTuple_GET_ITEM(keywords, i));
-    if (!place(at, given[count + i])) return false;
+    place(at, given[count + i]);
     missing -= at < s.required;
   }
-  return missing <= 0;
+  return missing <= 0 ? route : Route::kPython;
 }
 
-// A Dask array stops a call where it would be converted, with an error that offers a lazy form of
-// the operator. So other calls pay nothing for it, whichever argument it is.
-[[gnu::cold]] PyObject* retry_lazily(PyObject* self, PyObject* const* given, size_t flags,
-                                     PyObject* keywords) {
+// An array that is not NumPy's to read stops a call with a TypeError where it would be converted.
+// So other calls pay nothing for Dask and devices, whichever argument it is.
+[[gnu::cold]] PyObject* dispatch_after_error(const Shortcut& s, PyObject* const* given,
+                                             size_t flags, PyObject* keywords) {
+  if (s.dispatch == Py_None || !PyErr_ExceptionMatches(PyExc_TypeError)) return nullptr;
   PyObject *type, *error, *traceback;
   PyErr_Fetch(&type, &error, &traceback);
-  PyErr_NormalizeException(&type, &error, &traceback);
-  // Interned, or each failed call would leave a new string in the cache of type attributes.
-  static PyObject* const kLazyForm = PyUnicode_InternFromString("_lazy_form");
-  if (!kLazyForm || !PyObject_HasAttr(type, kLazyForm)) {
-    PyErr_Restore(type, error, traceback);
-    return nullptr;
+  PyObject* const result = PyObject_Vectorcall(s.dispatch, given, flags, keywords);
+  if (result != Py_NotImplemented) {
+    for (PyObject* part : {type, error, traceback}) Py_XDECREF(part);
+    return result;
   }
-  const Owned lazy(PyObject_CallMethodOneArg(error, kLazyForm, self));
-  for (PyObject* part : {type, error, traceback}) Py_XDECREF(part);
-  return lazy ? PyObject_Vectorcall(lazy.get(), given, flags, keywords) : nullptr;
+  Py_DECREF(result);
+  PyErr_Restore(type, error, traceback);
+  return nullptr;
 }
 
 [[gnu::noinline]] PyObject* call_strided(const Shortcut& s, PyObject* const* packed) {
@@ -88,32 +96,37 @@ PyObject* call_shortcut(PyObject* self, PyObject* const* given, size_t flags, Py
   const Shortcut& s = shortcut_of(self);
   PyObject* packed[kMaxParameters];
   std::memcpy(packed, s.packed_defaults, sizeof packed);
-  // Other first arguments may live on a device, which only the Python function handles.
-  const bool is_direct =
-      bind(s, given, PyVectorcall_NARGS(flags), keywords, packed) && PyArray_CheckExact(packed[0]);
+  const Route route = bind(s, given, PyVectorcall_NARGS(flags), keywords, packed);
+  if (route == Route::kDispatch && s.dispatch != Py_None) {
+    PyObject* const result = PyObject_Vectorcall(s.dispatch, given, flags, keywords);
+    if (result != Py_NotImplemented) return result;
+    Py_DECREF(result);
+  }
+  const bool is_direct = route == Route::kPacked && s.function && PyArray_CheckExact(packed[0]);
   PyObject* const result = !is_direct ? PyObject_Vectorcall(s.fallback, given, flags, keywords)
                            : PyArray_IS_C_CONTIGUOUS(as_array(packed[0]))
                                ? call(*s.function, packed)
                                : call_strided(s, packed);
-  return result ? result : retry_lazily(self, given, flags, keywords);
+  return result ? result : dispatch_after_error(s, given, flags, keywords);
 }
 
-// Shortcut(fallback, packed name, parameter names, defaults, targets, positional, required,
-// reordered)
+// Shortcut(fallback, packed name or None, parameter names, defaults, targets, positional, required,
+// reordered, dispatch)
 PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
-  PyObject *fallback, *names, *defaults, *targets, *reordered;
+  PyObject *fallback, *names, *defaults, *targets, *reordered, *dispatch;
   const char* name;
   Index positional, required;
-  if (!PyArg_ParseTuple(arguments, "OsO!O!SnnO", &fallback, &name, &PyTuple_Type, &names,
-                        &PyTuple_Type, &defaults, &targets, &positional, &required, &reordered)) {
+  if (!PyArg_ParseTuple(arguments, "OzO!O!SnnOO", &fallback, &name, &PyTuple_Type, &names,
+                        &PyTuple_Type, &defaults, &targets, &positional, &required, &reordered,
+                        &dispatch)) {
     return nullptr;
   }
-  const Function* function = find_function(name);
+  const Function* function = name ? find_function(name) : nullptr;
+  const int arity = function ? function->arity : 0;
   const Index count = PyTuple_GET_SIZE(names);
-  if (!function || function->arity < 1 || count > kMaxNames ||
-      PyTuple_GET_SIZE(defaults) != count || PyBytes_GET_SIZE(targets) != count ||
-      positional > count) {
-    return PyErr_Format(PyExc_ValueError, "no shortcut to %s can have these parameters", name);
+  if ((name && arity < 1) || count > kMaxNames || PyTuple_GET_SIZE(defaults) != count ||
+      PyBytes_GET_SIZE(targets) != count || positional > count) {
+    return PyErr_Format(PyExc_ValueError, "no shortcut to %R can have these parameters", fallback);
   }
   PyObject* self = type->tp_alloc(type, 0);
   if (!self) return nullptr;
@@ -123,13 +136,14 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
   s.names = Py_NewRef(names);
   s.defaults = Py_NewRef(defaults);
   s.reordered = Py_NewRef(reordered);
+  s.dispatch = Py_NewRef(dispatch);
   s.function = function;
   s.positional = positional;
   s.required = required;
   for (PyObject*& value : s.packed_defaults) value = Py_None;
   for (Index i = 0; i < count; ++i) {
     const signed char target = PyBytes_AS_STRING(targets)[i];
-    s.targets[i] = target >= kIgnored && target < s.function->arity ? target : kPythonOnly;
+    s.targets[i] = target >= kDevice && target < arity ? target : kPythonOnly;
     if (s.targets[i] >= 0) s.packed_defaults[target] = PyTuple_GET_ITEM(defaults, i);
   }
   return self;
@@ -137,7 +151,7 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
 
 int traverse(PyObject* self, visitproc visit, void* arg) {
   const Shortcut& s = shortcut_of(self);
-  for (PyObject* member : {s.attributes, s.fallback, s.names, s.defaults, s.reordered})
+  for (PyObject* member : {s.attributes, s.fallback, s.names, s.defaults, s.reordered, s.dispatch})
     Py_VISIT(member);
   Py_VISIT(Py_TYPE(self));
   return 0;
@@ -147,7 +161,7 @@ void destroy(PyObject* self) {
   PyObject_GC_UnTrack(self);
   const Shortcut& s = shortcut_of(self);
   if (s.weak_references) PyObject_ClearWeakRefs(self);
-  for (PyObject* member : {s.attributes, s.fallback, s.names, s.defaults, s.reordered})
+  for (PyObject* member : {s.attributes, s.fallback, s.names, s.defaults, s.reordered, s.dispatch})
     Py_XDECREF(member);
   PyTypeObject* type = Py_TYPE(self);
   type->tp_free(self);

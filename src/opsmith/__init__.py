@@ -9,10 +9,11 @@ from types import ModuleType as _ModuleType
 
 import numpy as np
 
-from opsmith import _threadpoolctl, binary, ffi, npx
-from opsmith._paths import get_include, get_library
-from opsmith._runtime import get_isa, get_num_threads, list_isas, set_num_threads
-from opsmith._vjp import vjp
+from opsmith import _dask, binary, ffi, npx
+from opsmith._core import threadpoolctl as _threadpoolctl
+from opsmith._core.paths import get_include, get_library
+from opsmith._core.runtime import get_isa, get_num_threads, list_isas, set_num_threads
+from opsmith._core.vjp import vjp
 from opsmith.devices import list_devices, to_device
 
 __version__ = "0.1.0"
@@ -32,6 +33,7 @@ __all__ = [
     "vjp",
 ]
 
+_dask.register()
 _threadpoolctl.register_when_imported(__version__)
 
 

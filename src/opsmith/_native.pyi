@@ -17,13 +17,14 @@ class Shortcut:
     def __init__(
         self,
         fallback: Callable[..., Any],
-        packed_name: str,
+        packed_name: str | None,
         names: tuple[str, ...],
         defaults: tuple[object, ...],
         targets: bytes,
         positional: int,
         required: int,
         reordered: Callable[..., Any] | None,
+        dispatch: Callable[..., Any] | None,
         /,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...

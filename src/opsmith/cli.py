@@ -41,14 +41,14 @@ _app.add_typer(_cache_app, name="cache", help="Manage the cache of compiled kern
 @_cache_app.command("clear")
 def _clear_cache() -> None:
     """Delete the compiled kernels. Each is compiled again when it is next used."""
-    from opsmith.kernels import _cache
+    from opsmith._core import compile_cache
 
     try:
-        count, size = _cache.clear()
+        count, size = compile_cache.clear()
     except OSError as error:
         raise UsageError(f"the cache could not be cleared: {error}") from error
     kernels = f"{count} compiled kernel{'s' * (count != 1)}"
-    print(f"Removed {kernels} ({size / 1e6:.1f} MB) from {_cache.folder()}")
+    print(f"Removed {kernels} ({size / 1e6:.1f} MB) from {compile_cache.folder()}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -6,7 +6,8 @@ from helpers import assert_same, run_python, start_python
 from samples import LARGE
 
 import opsmith
-from opsmith import _runtime, npx
+from opsmith import npx
+from opsmith._core import runtime
 
 ISAS = ["baseline", "avx2", "avx512"]
 PRINT_ISA = "import opsmith; print(opsmith.get_isa())"
@@ -48,7 +49,7 @@ def test_default_isa_is_the_best_usable():
 @pytest.mark.parametrize("isa", opsmith.list_isas())
 def test_isa_can_be_forced(isa):
     assert run_python(PRINT_ISA, OPSMITH_ISA=isa) == isa
-    _runtime.set_isa(isa)
+    runtime.set_isa(isa)
     assert opsmith.get_isa() == isa
 
 

@@ -9,6 +9,7 @@ from helpers import assert_close, assert_same, normal
 from hypothesis import given
 from hypothesis import strategies as st
 from layouts import LAYOUTS
+from samples import OPERATORS
 
 import opsmith
 from opsmith import npx, vjp
@@ -27,8 +28,12 @@ def assert_all_same(got, want):
         assert_same(*pair)
 
 
-def test_every_operator_has_a_gradient_or_a_reason():
-    assert set(npx.__all__) - set(CALLS) == {"argsort", "one_hot", "set_np", "waitall"}
+def test_every_declared_gradient_has_a_sample():
+    declared = {record.name: list(record.differentiable) for record in OPERATORS}
+    tried = {
+        name: [[*call.arrays][at] for at in differentiated(call)] for name, call in CALLS.items()
+    }
+    assert tried == {name: operands for name, operands in declared.items() if operands}
 
 
 @pytest.mark.parametrize("name", CALLS)

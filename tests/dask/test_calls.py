@@ -12,7 +12,6 @@ from numpy.exceptions import AxisError
 
 import opsmith
 from opsmith import binary, ffi, npx
-from opsmith._shortcut import shortcut
 
 X = normal(6, 4, 5)
 LAZY = da.from_array(X, 2)
@@ -45,6 +44,8 @@ ROWS = np.zeros((6, 4), int)
         (npx.embedding, [normal(3, 2)], {"output_dim": 1}),
         (npx.embedding, [normal(0, 2)], {}),
         (npx.one_hot, [-1], {}),
+        (npx.pick, [ROWS[:5]], {}),
+        (npx.pick, [ROWS[0]], {}),
         (npx.pick, [ROWS], {"mode": "drop"}),
         (npx.sort, [], {"is_ascend": 2}),
         (npx.argsort, [], {"dtype": bool}),
@@ -64,8 +65,6 @@ def test_errors_are_those_of_one_machine(op, args, options):
 @pytest.mark.parametrize(
     ("error", "words", "op", "args"),
     [
-        (ValueError, "index of shape .5, 4", npx.pick, [ROWS[:5]]),
-        (ValueError, "index must be 2-D", npx.pick, [ROWS[0]]),
         (ValueError, "mask", npx.masked_softmax, [X[:2] > 0]),
         (ValueError, "mask", npx.masked_softmax, [X[0] > 0]),
         (TypeError, "mask must be an array", npx.masked_softmax, [None]),
@@ -100,7 +99,7 @@ def test_masked_blocks_are_refused():
         npx.softmax(undeclared).compute()
 
 
-@shortcut(ffi.get_function("npx.relu"))
+@ffi.with_signature("npx.relu")
 def own_operator(data, out=None):
     return ffi.get_function("npx.relu")(data, out)
 
@@ -176,6 +175,6 @@ def test_numpy_calls_load_nothing_of_it():
         import sys, dask.array
         from opsmith import npx
         npx.softmax([1.0]), npx.sort([1.0])
-        print("opsmith._dask" in sys.modules)
+        print("opsmith._dask.graph" in sys.modules)
     """
     assert run_python(code) == "False"

@@ -17,15 +17,15 @@ from chunked.chunkings import (
 from helpers import assert_close, assert_right, assert_same, channels_last, normal, positive
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import SMALL, Call
+from samples import OPERATORS, SMALL, Call
 
 from opsmith import npx
-from opsmith._dask import rules
 
 X, ROW, TABLE = normal(4, 6, 5), normal(7), normal(9, 4)
 INDEX = np.random.default_rng(0).integers(-2, 8, (4, 5))
 NORM = dict(SMALL["batch_norm"].arrays)
 BROADCAST_NORM = NORM | {"gamma": normal(2, 1, 4, 1), "running_var": positive(1, 3, 1, 5)}
+TWO_BATCHES = (npx.pick, npx.batch_dot)
 LAST = {"layout": "NWC"}
 STATISTICS = {"output_mean_var": True}
 
@@ -76,8 +76,7 @@ def name_of(call):
 
 
 def test_every_operator_has_a_lazy_form():
-    for name in set(npx.__all__) - {"set_np", "waitall"}:
-        assert callable(rules.find(getattr(npx, name)))
+    assert [record.name for record in OPERATORS if not record.chunks] == []
 
 
 @pytest.mark.parametrize("call", CALLS, ids=name_of)
@@ -166,10 +165,12 @@ def test_ignored_bias_is_not_looked_at():
     assert_close(gather(y), TABLE.astype(float) @ TABLE.T, atol=1e-5)
 
 
-@pytest.mark.parametrize("call", [c for c in SMALL.values() if c.op is not npx.pick], ids=name_of)
+@pytest.mark.parametrize(
+    "call", [c for c in SMALL.values() if c.op not in TWO_BATCHES], ids=name_of
+)
 def test_unknown_batch_size(call):
     first, *rest = call.args
-    y = lazily(call, hide_sizes(da.from_array(first, (1, 2, 2, 2))), *rest)
+    y = lazily(call, hide_sizes(da.from_array(first, (1, 2, 2, 2)[: first.ndim])), *rest)
     assert np.isnan(y.shape[0])
     assert_right(gather(y), name_of(call), call.args, call.options)
 

@@ -21,8 +21,7 @@ from layouts import LAYOUTS, WRITABLE_LAYOUTS
 from signs import SIGNED_DTYPES, codes, distances, numbers, product, signs
 
 from opsmith import binary, to_device
-from opsmith.binary import PackedBits
-from opsmith.devices import _binary
+from opsmith.binary import PackedBits, _device_kernels
 
 X, WEIGHT = numbers(3, 70), numbers(5, 70)
 BITS = binary.pack(X)
@@ -156,9 +155,9 @@ def test_views_of_device_arrays(device):
 
 @every_call
 def test_work_runs_on_the_device_that_is_named(monkeypatch, opencl, cuda, op, operands):
-    workers, launch = set(), _binary._Fitted.launch
+    workers, launch = set(), _device_kernels._Fitted.launch
     monkeypatch.setattr(
-        _binary._Fitted, "launch", lambda *a: (workers.add(a[0]._device.name), launch(*a))
+        _device_kernels._Fitted, "launch", lambda *a: (workers.add(a[0]._device.name), launch(*a))
     )
     for home in ("cpu", "opencl:0", "cuda:1"):
         # One operand on a device is enough to bring the result there.

@@ -2,14 +2,17 @@
 
 import ctypes
 import re
-from importlib import metadata, resources
+from importlib import metadata
+from pathlib import Path
 
 import pytest
 
-from opsmith.devices._binary import fit_defines
+import opsmith
+from opsmith.binary._device_kernels import fit_defines
 from opsmith.devices._device import Limits, read_source, translation_unit
-from opsmith.devices._merge_sort import fit_tiling
+from opsmith.npx._sorting.merge_sort import fit_tiling
 
+SOURCES = {path.name: str(path) for path in Path(opsmith.__file__).parent.rglob("*.cl")}
 LIMITS = Limits(1024, 48 * 1024, 0, 0, is_cpu=False)
 
 
@@ -63,14 +66,16 @@ def build(nvrtc, text, architecture):
 
 
 def test_every_source_is_listed():
-    names = {file.name for file in (resources.files("opsmith.devices") / "kernels").iterdir()}
-    assert names == {"prelude.h"} | {name for name, _ in PROGRAMS}
+    # support.cl is part of each user kernel that is translated for OpenCL.
+    assert set(SOURCES) == {"support.cl"} | {name for name, _ in PROGRAMS}
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize(("name", "defines"), PROGRAMS)
 def test_source_compiles_into_registers(nvrtc, name, defines, architecture):
-    compiled, log, _ = build(nvrtc, translation_unit(read_source(name), defines), architecture)
+    compiled, log, _ = build(
+        nvrtc, translation_unit(read_source(SOURCES[name]), defines), architecture
+    )
     assert compiled, log
     assert "warning" not in log
     # A private array that is indexed at run time would land on the stack, in slow memory.
@@ -78,7 +83,9 @@ def test_source_compiles_into_registers(nvrtc, name, defines, architecture):
 
 
 def test_scale_and_bias_are_neither_fused_nor_flushed(nvrtc):
-    *_, ptx = build(nvrtc, translation_unit(read_source("binary.cl"), fit_defines(LIMITS)), "sm_90")
+    *_, ptx = build(
+        nvrtc, translation_unit(read_source(SOURCES["binary.cl"]), fit_defines(LIMITS)), "sm_90"
+    )
     assert set(re.findall(r"\b(?:mul|add|fma|mad)\S*\.f32", ptx)) == {"mul.rn.f32", "add.rn.f32"}
 
 

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs Oclg
 
 PREAMBLE = """
 import numpy as np
-from opsmith.devices import _merge_sort, _placement
+from opsmith.devices import _placement
+from opsmith.npx._sorting import merge_sort
 device = _placement.resolve("opencl")
 assert device.queue.device.platform.name == "Oclgrind"
 """
@@ -44,7 +45,7 @@ def complaints(code, group_size=1024, local_bytes=32_768):
 def test_sort_is_clean(group_size, local_bytes, dtype):
     code = f"""
         from devices.ranking import check_around_tile
-        tiling = _merge_sort.MergeSort(device, np.dtype({dtype!r}))._tiling
+        tiling = merge_sort.MergeSort(device, np.dtype({dtype!r}))._tiling
         assert tiling.group_size == {group_size}
         check_around_tile("opencl", {dtype!r}, tiling.size)
     """

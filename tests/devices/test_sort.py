@@ -12,9 +12,10 @@ from sorting import DTYPES
 
 import opsmith
 from opsmith import npx
-from opsmith.devices import _merge_sort, _placement
+from opsmith.devices import _placement
 from opsmith.devices._device import Limits
-from opsmith.devices._merge_sort import MergeSort, Tiling, fit_tiling
+from opsmith.npx._sorting import merge_sort
+from opsmith.npx._sorting.merge_sort import MergeSort, Tiling, fit_tiling
 
 NAN, INF = np.nan, np.inf
 
@@ -76,7 +77,7 @@ def test_any_shape_axis_and_k(device, data):
 
 def check_group_size(monkeypatch, device, group_size, dtype):
     for preferred in ("CPU_TILING", "GPU_TILING"):
-        monkeypatch.setattr(_merge_sort, preferred, Tiling(group_size, 8))
+        monkeypatch.setattr(merge_sort, preferred, Tiling(group_size, 8))
     limit(monkeypatch, device, local_bytes=48 * 1024)
     tiling = MergeSort(_placement.resolve(device), np.dtype(dtype))._tiling
     check_around_tile(device, dtype, tiling.size)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from opsmith import ffi, npx
-from opsmith._shortcut import shortcut
+from opsmith._core.shortcut import shortcut
 
 X = np.array([[0.0, np.log(3)]])
 OPERATORS = sorted(set(npx.__all__) - {"set_np", "waitall"})
@@ -119,7 +119,7 @@ def test_calls_that_do_not_fit_get_pythons_errors(arguments, keywords, message):
 
 def test_shortcut_refuses_a_function_that_lacks_a_packed_parameter():
     with pytest.raises(TypeError, match="no parameter act_type"):
-        shortcut(ffi.get_function("npx.activation"))(lambda data, out=None: None)
+        shortcut(lambda data, out=None: None, ffi.get_function("npx.activation"))
 
 
 @pytest.mark.parametrize("no_bias", [True, 1, np.True_])

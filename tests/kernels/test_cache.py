@@ -9,7 +9,8 @@ import pytest
 from helpers import run_python
 
 from opsmith import cli
-from opsmith.kernels import ElementwiseKernel, _compiler
+from opsmith._core import compiler as system_compiler
+from opsmith.kernels import ElementwiseKernel
 
 SCRIPT = """
     import numpy as np, opsmith
@@ -39,7 +40,7 @@ def compiles(compiler, monkeypatch):
     log = compiler.with_suffix(".log")
 
     def run(dtype="float64", result=2, **options):
-        monkeypatch.setattr(_compiler, "_loaded", {})
+        monkeypatch.setattr(system_compiler, "_loaded", {})
         log.unlink(missing_ok=True)
         kernel = ElementwiseKernel("T x", "T y", "y = x + 1", "k", **options)
         assert kernel(np.ones(1, dtype)) == result
@@ -55,7 +56,7 @@ def test_any_change_compiles_anew_and_none_does_not(compiles, compiler, monkeypa
     assert compiles(options=("-DUNUSED",))
     assert compiles("int32")
     assert not compiles()
-    monkeypatch.setattr(_compiler, "_describe_cpu", lambda: "another")
+    monkeypatch.setattr(system_compiler, "_describe_cpu", lambda: "another")
     assert compiles()
     compiler.write_text(compiler.read_text() + "# An upgrade.\n")
     assert compiles()

@@ -4,7 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
-from helpers import assert_close, assert_right, assert_same, check, normal, refuses
+from helpers import assert_close, assert_right, assert_same, check, normal, refuses, result_dtype
 from layouts import LAYOUTS
 from samples import LARGE, SMALL
 
@@ -115,7 +115,8 @@ def test_promotion(call, dtype):
 @pytest.mark.parametrize("call", LARGE.values(), ids=LARGE)
 def test_float16_is_computed_in_float32(call):
     args = [arg.astype("float16") for arg in call.args]
-    assert_same(call(*args), call(*(arg.astype("float32") for arg in args)).astype("float16"))
+    dtype = result_dtype(call.op.__name__, args, call.options)
+    assert_same(call(*args), call(*(arg.astype("float32") for arg in args)).astype(dtype))
 
 
 def test_integers_take_the_dtype_of_float16():

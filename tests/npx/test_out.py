@@ -16,6 +16,16 @@ every_size = pytest.mark.parametrize(
 )
 
 
+def first_input_as_out(args, want):
+    """Return the first input, or a part of it. One that is too small first moves into `out`."""
+    if args[0].size >= want.size:
+        return args[0] if args[0].shape == want.shape else args[0][0]
+    out = np.zeros_like(want)
+    first = np.ndarray(args[0].shape, args[0].dtype, out)
+    first[...], args[0] = args[0], first
+    return out
+
+
 @every_call
 def test_result_is_a_new_array(call):
     args = call.args
@@ -54,7 +64,7 @@ def test_nothing_is_written_around_out(call):
 @pytest.mark.usefixtures("every_target")
 def test_in_place(call):
     want, args = call(), call.args
-    out = args[0] if args[0].shape == want.shape else args[0][0]
+    out = first_input_as_out(args, want)
     assert_same(call(*args, out=out), want)
 
 
@@ -74,7 +84,7 @@ def test_out_overlaps_any_input(call, shift):
 @every_size
 def test_out_is_the_input_reversed(call):
     want, args = call(), call.args
-    out = np.flip(args[0] if args[0].shape == want.shape else args[0][0])
+    out = np.flip(first_input_as_out(args, want))
     assert_right(call(*args, out=out), call.op.__name__, call.args, call.options)
 
 

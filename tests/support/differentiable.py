@@ -2,7 +2,7 @@
 
 import numpy as np
 from helpers import normal, positive
-from samples import Call
+from samples import ELEMENTWISE, Call
 
 from opsmith import npx
 
@@ -38,8 +38,7 @@ def make_calls(batch=2, channels=4, height=3, width=5, seed=0):
         Call(npx.masked_softmax, {**data, "mask": mask}, {"temperature": 2}),
         Call(npx.pick, {**data, "index": rng.integers(0, width, x.shape[:-1])}, {}),
         Call(npx.pooling, data, {"kernel": 2, "pad": 1}),
-        Call(npx.relu, data, {}),
-        Call(npx.sigmoid, data, {}),
+        *(Call(record.function, data, {}) for record in ELEMENTWISE),
         Call(npx.softmax, data, {}),
         Call(npx.sort, data, {"axis": 1}),
         Call(npx.topk, data, {"k": 2, "ret_typ": "value"}),

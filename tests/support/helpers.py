@@ -17,6 +17,9 @@ LENGTHS = [1, 7, 8, 9, 63, 64, 65, 127, 128, 129]
 # Either side of the size at which element-wise work goes to the threads.
 THREADED_LENGTHS = [29_999, 32_767, 32_768, 32_769, 70_001]
 
+# These only move or mark elements, so they are exact.
+SELECTING = ("argsort", "embedding", "one_hot", "pick", "sort", "topk")
+
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process interfaces")
 
 
@@ -66,10 +69,12 @@ def assert_close(got, want, *, rtol=0.0, atol=0.0):
 def result_dtype(name, args, options):
     """Return the dtype that the promotion rules give."""
     dtypes = [np.asarray(arg).dtype.newbyteorder("=") for arg in args]
-    if (options.get("act_type", "relu") if name == "activation" else name) in ("pick", "relu"):
+    if options.get("dtype") is not None or name == "one_hot":
+        return np.dtype(options.get("dtype", "float32"))
+    if name in SELECTING or (name, options.get("act_type", "relu")) == ("activation", "relu"):
+        return dtypes[name == "embedding"]
+    if name == "relu":
         return dtypes[0]
-    if options.get("dtype") is not None:
-        return np.dtype(options["dtype"])
     floats = [dtype for dtype in dtypes if dtype.kind == "f"]
     return np.result_type(*floats) if floats else np.dtype(np.float64)
 
@@ -79,7 +84,7 @@ def assert_right(got, name, args, options):
     want = getattr(reference, name)(*args, **options)
     assert isinstance(got, np.ndarray)
     assert got.dtype == result_dtype(name, args, options)
-    if name == "pick" or got.dtype.kind != "f":
+    if name in SELECTING or got.dtype.kind != "f":
         assert_same(got, np.asarray(want, got.dtype))
         return
     stored = np.finfo(got.dtype)

@@ -175,6 +175,17 @@ def fully_connected(x, weight, bias=None, num_hidden=None, no_bias=None, flatten
     return x @ _wide(weight).T + (0 if bias is None or no_bias else _wide(bias))
 
 
+@quietly
+def batch_dot(a, b, transpose_a=False, transpose_b=False):
+    a, b = _wide(a), _wide(b)
+    return (a.mT if transpose_a else a) @ (b.mT if transpose_b else b)
+
+
+def dropout(data):
+    """Outside training."""
+    return _wide(data)
+
+
 def pick(data, index, axis=-1, mode="clip", keepdims=False):
     """Keep the data's dtype, since nothing is computed."""
     data = np.asarray(data)
@@ -323,7 +334,16 @@ def pooling(
     return _finish(y, None, layout)
 
 
+def argsort(data, axis=-1, is_ascend=True, dtype="int64"):
+    return stable_order(data, axis, is_ascend).astype(dtype)
+
+
+def sort(data, axis=-1, is_ascend=True):
+    return np.take_along_axis(np.asarray(data), stable_order(data, axis, is_ascend), axis)
+
+
 def topk(data, axis=-1, k=1, ret_typ="indices", is_ascend=False, dtype="int64"):
+    data = np.asarray(data)
     best = stable_order(data, axis, is_ascend).take(np.arange(k), axis)
     mask = np.zeros_like(data)
     np.put_along_axis(mask, best, 1, axis)

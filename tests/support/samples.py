@@ -1,4 +1,7 @@
-"""A valid call of each operator, for the rules that all of them follow."""
+"""A valid call of each `npx` operator, for the rules that all of them follow.
+
+An elementwise function of one array gets its sample from its declaration.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +10,15 @@ import numpy as np
 from helpers import normal, positive
 
 from opsmith import npx
+from opsmith._core.chunking import elementwise
+from opsmith._core.declaration import record_of
+
+OPERATORS = [record for name in npx.__all__ if (record := record_of(getattr(npx, name)))]
+ELEMENTWISE = [
+    record
+    for record in OPERATORS
+    if record.chunks is elementwise and set(record.signature.names) <= {"data", "out", "name"}
+]
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,7 @@ def make_calls(*shape):
     x, channels, width = normal(*shape), shape[1], shape[-1]
     bias, weight = normal(channels), normal(channels, channels, 3, 3)
     index = np.random.default_rng(0).integers(0, shape[0], shape[1:])
+    classes = np.random.default_rng(1).integers(0, width, shape[:-1])
     norm = {
         "x": x,
         "gamma": normal(channels, seed=1),
@@ -49,8 +62,6 @@ def make_calls(*shape):
         Call(npx.masked_softmax, {"data": x}, {"mask": mask}),
         Call(npx.masked_log_softmax, {"data": x}, {"mask": mask, "axis": 1}),
         Call(npx.activation, {"data": x}, {"act_type": "tanh"}),
-        Call(npx.relu, {"data": x}, {}),
-        Call(npx.sigmoid, {"data": x}, {}),
         Call(npx.leaky_relu, {"data": x, "gamma": bias}, {"act_type": "prelu"}),
         Call(npx.layer_norm, by_column, {}),
         Call(npx.group_norm, by_channel, {"num_groups": 3}),
@@ -60,8 +71,16 @@ def make_calls(*shape):
         Call(npx.convolution, layer, {"pad": 1}),
         Call(npx.deconvolution, layer, {"pad": 1}),
         Call(npx.pooling, {"data": x}, {"kernel": 3, "pad": 1, "pool_type": "avg"}),
+        Call(npx.batch_dot, {"a": x, "b": normal(*shape[:2], width, width)}, {"transpose_b": True}),
+        Call(npx.dropout, {"data": x}, {}),
+        Call(npx.embedding, {"data": classes, "weight": normal(width, width)}, {}),
+        Call(npx.one_hot, {"data": classes}, {"depth": width}),
+        Call(npx.sort, {"data": x}, {"axis": 1}),
+        Call(npx.argsort, {"data": x}, {"dtype": "float32"}),
+        Call(npx.topk, {"data": x}, {"k": width, "ret_typ": "value"}),
     ]
-    return {call.op.__name__: call for call in calls}
+    plain = [Call(record.function, {"data": x}, {}) for record in ELEMENTWISE]
+    return {call.op.__name__: call for call in [*plain, *calls]}
 
 
 SMALL = make_calls(2, 3, 4, 5)

@@ -66,6 +66,10 @@ def _batch_norm(want, args, options):
     return SUM * (((x + np.abs(mean)) * inverse + spread) * gamma + beta)
 
 
+def _batch_dot(want, args, options):
+    return SUM * reference.batch_dot(*_magnitudes(args), **options)
+
+
 def _fully_connected(want, args, options):
     return SUM * reference.fully_connected(*_magnitudes(args), **options)
 
@@ -98,14 +102,13 @@ _RULES = {
     "log_softmax": _log_softmax,
     "masked_softmax": _softmax,
     "masked_log_softmax": _log_softmax,
-    "activation": _activation,
-    "relu": _activation,
-    "sigmoid": _activation,
     "leaky_relu": _leaky_relu,
     "layer_norm": _own_statistics(reference.layer_norm),
     "group_norm": _own_statistics(reference.group_norm),
     "batch_norm": _batch_norm,
     "fully_connected": _fully_connected,
+    "batch_dot": _batch_dot,
+    "dropout": lambda want, args, options: 0,
     "convolution": _convolution,
     "deconvolution": _deconvolution,
     "pooling": _pooling,
@@ -116,6 +119,7 @@ _RULES = {
 def allowance(name, want, args, options):
     """Return the error allowed in each element of `want`, in epsilons.
 
-    A convolution's depends on its method, so it must be the last one that this thread ran.
+    A convolution's depends on its method, so it must be the last one that this thread ran. An
+    operator with no rule of its own is held to the relative error of an elementwise function.
     """
-    return _RULES[name](want, args, options)
+    return _RULES.get(name, _activation)(want, args, options)

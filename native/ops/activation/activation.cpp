@@ -1,9 +1,19 @@
-#include "ops/activation/kernels/activation.h"
-
-#include "ops/common/by_rows.h"
+// The elementwise functions of one array. Their maths is in kernels/curves.cpp.
+#include "ops/activation/by_rows.h"
+#include "ops/activation/kernels/elementwise.h"
 #include "ops/common/gradients.h"
 
 namespace opsmith {
+
+struct Relu;
+struct Sigmoid;
+struct Tanh;
+struct SoftRelu;
+struct SoftSign;
+struct LogSigmoid;
+struct Mish;
+
+enum class ActivationType { kRelu, kSigmoid, kTanh, kSoftRelu, kSoftSign, kLogSigmoid, kMish };
 
 constexpr Choices<7> choices(ActivationType) {
   return {"relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid", "mish"};
@@ -11,82 +21,111 @@ constexpr Choices<7> choices(ActivationType) {
 
 namespace {
 
-template <class T>
-double cost_of(ActivationType type, Index count) {
-  return (type == ActivationType::kRelu ? 0.08 : 0.25) * sizeof(T) * count;
+template <class Name>
+constexpr double kCyclesPerByte = std::is_same_v<Name, Relu> ? 0.08 : 0.25;
+
+template <class Name, class T>
+void run(const Out& out, const Elementwise<Name, T>& problem, Index count) {
+  solve(out, problem, count, kCyclesPerByte<Name> * sizeof(T) * count, kElementsTogether);
 }
 
-template <class T>
-void activate(const Out& out, const T* x, T* y, Index count, ActivationType type) {
-  solve(out, Activation<T>{x, y, type}, count, cost_of<T>(type, count), kElementsTogether);
+// Calls `body` with a typed pointer to bools or integers.
+template <class Body>
+void with_integers(const Tensor& data, Body body) {
+  const bool is_signed = data.dtype >= DType::kInt8 && data.dtype <= DType::kInt64;
+  with_item_size(data.dtype, [&](auto bytes) {
+    using U = Unsigned<decltype(bytes)::value>;
+    is_signed ? body(data.data<std::make_signed_t<U>>()) : body(data.data<U>());
+  });
 }
 
-template <class Integer>
-void activate_integers(const Tensor& data, ActivationType type, const Out& out) {
-  const Integer* x = data.data<Integer>();
-  const Index count = data.size();
-  const auto transform = [&](auto* y, auto f) {
-    parallel_for(out.host, count, count, [=](const Share& share) {
-      std::transform(x + share.begin, x + share.end, y + share.begin, f);
-    });
-  };
-  if (type == ActivationType::kRelu) {
-    return transform(static_cast<Integer*>(out.allocate(data.shape, data.dtype)),
-                     [](Integer value) { return std::max<Integer>(value, 0); });
-  }
-  double* y = allocate<double>(out, data.shape);
-  transform(y, [](Integer value) { return static_cast<double>(value); });
-  activate(out, y, y, count, type);
+template <class From, class To, class Function>
+void transform(const Out& out, const From* x, To* y, Index count, Function f) {
+  parallel_for(out.host, count, count, [=](const Share& share) {
+    std::transform(x + share.begin, x + share.end, y + share.begin, f);
+  });
 }
 
-void activation(const Numbers& data, ActivationType type, InPlaceOut out) {
+[[gnu::noinline]] void rectify_integers(const Tensor& data, const Out& out) {
+  void* const y = out.allocate(data.shape, data.dtype);
+  with_integers(data, [&](const auto* x) {
+    using Integer = std::decay_t<decltype(*x)>;
+    transform(out, x, static_cast<Integer*>(y), data.size(),
+              [](Integer value) { return std::max<Integer>(value, 0); });
+  });
+}
+
+[[gnu::noinline]] double* copy_as_doubles(const Tensor& data, const Out& out) {
+  double* const y = allocate<double>(out, data.shape);
+  with_integers(data, [&](const auto* x) {
+    transform(out, x, y, data.size(), [](auto value) { return static_cast<double>(value); });
+  });
+  return y;
+}
+
+template <class Name>
+void forward(const Numbers& data, InPlaceOut out) {
   if (!is_float(data.dtype)) {
-    // In the order of DType, where a bool is a byte.
-    static constexpr decltype(&activate_integers<int>) kByType[] = {
-        activate_integers<std::uint8_t>,  activate_integers<std::int8_t>,
-        activate_integers<std::int16_t>,  activate_integers<std::int32_t>,
-        activate_integers<std::int64_t>,  activate_integers<std::uint8_t>,
-        activate_integers<std::uint16_t>, activate_integers<std::uint32_t>,
-        activate_integers<std::uint64_t>};
-    return kByType[static_cast<int>(data.dtype)](data, type, out);
+    if (std::is_same_v<Name, Relu>) return rectify_integers(data, out);
+    double* const y = copy_as_doubles(data, out);
+    return run<Name, double>(out, {y, nullptr, y}, data.size());
   }
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    activate(out, data.data<T>(), allocate<T>(out, data.shape), data.size(), type);
+    run<Name, T>(out, {data.data<T>(), nullptr, allocate<T>(out, data.shape)}, data.size());
   });
 }
 
-template <ActivationType kType>
-void activation_of_type(const Numbers& data, InPlaceOut out) {
-  activation(data, kType, out);
-}
-
-void activation_by_rows(const Strided& data, ActivationType type, Out out) {
-  solve_by_rows(data, out, cost_of<char>(type, 1), [&](const auto* x, auto* y) {
-    return Activation<std::remove_pointer_t<decltype(y)>>{x, y, type};
+template <class Name>
+void by_rows(const Strided& data, Out out) {
+  solve_by_rows(data, out, kCyclesPerByte<Name>, [](const auto* x, auto* y) {
+    return Elementwise<Name, std::remove_pointer_t<decltype(y)>>{x, nullptr, y};
   });
 }
 
-void activation_gradient(const Floats& data, const Floats& grad, ActivationType type, Out out) {
+template <class Name>
+void gradient(const Floats& data, const Floats& grad, Out out) {
   check_grad(grad, data.shape);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const ActivationGradient<T> problem{data.data<T>(), grad.data<T>(),
-                                        allocate<T>(out, data.shape), type};
-    solve(out, problem, data.size(), cost_of<T>(type, data.size()), kElementsTogether);
+    run<Name, T>(out, {data.data<T>(), grad.data<T>(), allocate<T>(out, data.shape)}, data.size());
   });
 }
 
+// Registers `name`, `name.by_rows` and `name.gradient`.
+template <class Name>
+Registration register_elementwise(const std::string& name) {
+  register_function<by_rows<Name>>((name + ".by_rows").c_str(), "data", "out");
+  register_function<gradient<Name>>((name + ".gradient").c_str(), "data", "grad", "out");
+  return register_function<forward<Name>>(name.c_str(), "data", "out");
+}
+
+// The same three for `npx.activation`, which names the function in an argument.
+template <class... Names>
+struct ByType {
+  static void apply(const Numbers& data, ActivationType type, InPlaceOut out) {
+    static constexpr std::array kFunctions{forward<Names>...};
+    kFunctions[static_cast<int>(type)](data, out);
+  }
+  static void apply_by_rows(const Strided& data, ActivationType type, Out out) {
+    static constexpr std::array kFunctions{by_rows<Names>...};
+    kFunctions[static_cast<int>(type)](data, out);
+  }
+  static void differentiate(const Floats& data, const Floats& grad, ActivationType type, Out out) {
+    static constexpr std::array kFunctions{gradient<Names>...};
+    kFunctions[static_cast<int>(type)](data, grad, out);
+  }
+};
+using Activation = ByType<Relu, Sigmoid, Tanh, SoftRelu, SoftSign, LogSigmoid, Mish>;
+
 const Registration kActivation =
-    register_function<activation>("npx.activation", "data", "act_type", "out");
-const Registration kRelu =
-    register_function<activation_of_type<ActivationType::kRelu>>("npx.relu", "data", "out");
-const Registration kSigmoid =
-    register_function<activation_of_type<ActivationType::kSigmoid>>("npx.sigmoid", "data", "out");
-const Registration kByRows =
-    register_function<activation_by_rows>("npx.activation.by_rows", "data", "act_type", "out");
-const Registration kGradient = register_function<activation_gradient>(
+    register_function<Activation::apply>("npx.activation", "data", "act_type", "out");
+const Registration kByRows = register_function<Activation::apply_by_rows>(
+    "npx.activation.by_rows", "data", "act_type", "out");
+const Registration kGradient = register_function<Activation::differentiate>(
     "npx.activation.gradient", "data", "grad", "act_type", "out");
+const Registration kRelu = register_elementwise<Relu>("npx.relu");
+const Registration kSigmoid = register_elementwise<Sigmoid>("npx.sigmoid");
 
 }  // namespace
 }  // namespace opsmith

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "ops/activation/by_rows.h"
 #include "ops/common/broadcast.h"
-#include "ops/common/by_rows.h"
 #include "ops/norm/channels.h"
 
 namespace opsmith {
@@ -119,6 +119,7 @@ void gamma_gradient(const Floats& data, const Floats& grad, const Floats& gamma,
 
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
+    T* const dgamma = allocate<T>(out, gamma.shape);
     ChannelSums<T> problem{};
     problem.x = data.data<T>();
     problem.dy = grad.data<T>();
@@ -129,7 +130,7 @@ void gamma_gradient(const Floats& data, const Floats& grad, const Floats& gamma,
     const ChannelTotals totals(out, problem);
     std::vector<double> sums(gamma.size());
     for (Index c = 0; c < channels; ++c) sums[row_offset(offsets, c)] += totals.of_term(0)[c];
-    deliver<T>(out, gamma.shape, sums.data());
+    std::copy(sums.begin(), sums.end(), dgamma);
   });
 }
 

@@ -4,10 +4,13 @@
 namespace opsmith {
 namespace {
 
-Index count_kept(const Tensor& mask, Index codes, Host& host) {
+void check_mask(const Tensor& mask, Index codes) {
   if (mask.dtype != DType::kBool) fail(ErrorKind::kType, "mask must hold bools, got ", mask.dtype);
   require(mask.rank() == 1 && mask.shape[0] == codes, "mask must have shape (", codes,
           ",), one per code, got ", mask.shape);
+}
+
+Index count_kept(const Tensor& mask, Index codes, Host& host) {
   std::atomic<Index> kept{0};
   const Index step = mask.byte_strides[0];
   parallel_for(host, codes, codes, [&](const Share& share) {
@@ -27,14 +30,16 @@ void search(const Contiguous& queries, const Strided& codes, Index k,
   require(k >= 0, "k must not be negative, got ", k);
   require(k <= b.count, "k is ", k, ", but there are only ", b.count, " codes");
   require(k <= kMaxBits, "k is too large: ", k);
-  if (mask) {
-    const Index kept = count_kept(*mask, b.count, out.host);
-    require(k <= kept, "k is ", k, ", but mask keeps only ", kept, " codes");
-  }
+  if (mask) check_mask(*mask, b.count);
+  out.expect(2);
   Shape shape;
   shape.add(queries.shape.slice(0, queries.rank() - 1)).add(k);
   auto* const distances = static_cast<std::int32_t*>(out.allocate(shape, DType::kInt32));
   auto* const indices = static_cast<Index*>(out.allocate(shape, DType::kInt64));
+  if (mask) {
+    const Index kept = count_kept(*mask, b.count, out.host);
+    require(k <= kept, "k is ", k, ", but mask keeps only ", kept, " codes");
+  }
   if (k == 0 || a.count == 0) return;
 
   const BitMethod method = running(choose_bit_product(a.count, b.count));

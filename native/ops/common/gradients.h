@@ -38,10 +38,18 @@ class SlicedSums {
   Buffer table_;
 };
 
-// A parameter's gradient, as the next result.
+// The results of a normalisation's gradient, each null unless it is wanted.
 template <class T>
-void deliver(const Out& out, Dims shape, const double* sums) {
-  std::copy_n(sums, shape.product(), allocate<T>(out, shape));
-}
+struct AffineGradients {
+  T *dx = nullptr, *dgamma = nullptr, *dbeta = nullptr;
+
+  AffineGradients(const Out& out, Dims data, bool of_data, Dims parameters, bool of_parameters) {
+    require(of_data || of_parameters, "no gradient is wanted");
+    out.expect(of_data + 2 * of_parameters);
+    if (of_data) dx = allocate<T>(out, data);
+    if (of_parameters) dgamma = allocate<T>(out, parameters);
+    if (of_parameters) dbeta = allocate<T>(out, parameters);
+  }
+};
 
 }  // namespace opsmith

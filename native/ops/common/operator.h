@@ -87,6 +87,11 @@ inline void* allocate_zeros(const Out& out, Dims shape, DType dtype) {
   return memory;
 }
 
+template <Index kBytes>
+using Unsigned =
+    std::conditional_t<kBytes <= 2, std::conditional_t<kBytes == 1, std::uint8_t, std::uint16_t>,
+                       std::conditional_t<kBytes == 4, std::uint32_t, std::uint64_t>>;
+
 // Calls `body` with the size as a constant.
 template <class Body>
 void with_item_size(DType dtype, Body body) {

@@ -9,11 +9,9 @@ namespace {
 // A table is seldom in the cache, so rows are asked for this many indices ahead.
 constexpr Index kLookAhead = 8;
 
-template <class I>
-void check_rows(const I* indices, Index total, Index rows, IndexMode mode) {
+void check_has_rows(Index rows, Index total) {
   if (rows == 0 && total > 0)
     fail(ErrorKind::kIndex, "data cannot index weight, which has no rows");
-  check_indices(indices, total, rows, 0, mode, "data");
 }
 
 // Calls `copy(target, row of the table)` for each index.
@@ -40,11 +38,11 @@ void embedding(const Indices& data, const Strided& weight, std::optional<Index> 
           ", but weight has shape ", weight.shape);
   require(output_dim.value_or(width) == width, "output_dim is ", output_dim.value_or(0),
           ", but weight has shape ", weight.shape);
-  const Shape shape = with_last_axis(data, width);
+  check_has_rows(rows, total);
+  char* const result = static_cast<char*>(out.allocate(with_last_axis(data, width), weight.dtype));
   const Index step = weight.byte_strides[1], row_bytes = width * item_size(weight.dtype);
   with_indices(data, [&](const auto* indices) {
-    check_rows(indices, total, rows, mode);
-    char* const result = static_cast<char*>(out.allocate(shape, weight.dtype));
+    check_indices(indices, total, rows, 0, mode, "data");
     if (width == 0) return;
     if (step == item_size(weight.dtype) && width > 2) {
       return look_up(indices, total, weight, mode, result, out.host,
@@ -75,10 +73,13 @@ void embedding_gradient(const Floats& grad, const Indices& data, Index input_dim
           "grad must have the shape of data ", data.shape, " and one more axis, got ", grad.shape);
   require(input_dim >= 0, "input_dim must not be negative, got ", input_dim);
   const Index total = data.size(), width = grad.shape[grad.rank() - 1];
-  with_indices(data, [&](const auto* indices) { check_rows(indices, total, input_dim, mode); });
+  check_has_rows(input_dim, total);
   with_float_type(grad.dtype, [&](auto zero) {
     using T = decltype(zero);
     T* const table = allocate<T>(out, Shape().add(input_dim).add(width));
+    with_indices(data, [&](const auto* indices) {
+      check_indices(indices, total, input_dim, 0, mode, "data");
+    });
     if (width == 0) return;
     const Buffer lists((2 * total + input_dim + 2) * sizeof(Index), "to group the indices");
     Index *const uses = lists.data<Index>(), *const starts = uses + 2 * total;

@@ -35,22 +35,17 @@ void encode_by(const I* indices, Index total, Index depth, Raw on, Raw off, Raw*
   });
 }
 
-template <Index kBytes>
-using Unsigned =
-    std::conditional_t<kBytes <= 2, std::conditional_t<kBytes == 1, std::uint8_t, std::uint16_t>,
-                       std::conditional_t<kBytes == 4, std::uint32_t, std::uint64_t>>;
-
 // `read(Raw{}, 0)` gives the bits of the on value, and `read(Raw{}, 1)` those of the off value.
 template <class Read>
 void encode(const Tensor& data, Index depth, DType dtype, Read read, const Out& out) {
   require(depth >= 0, "depth must not be negative, got ", depth);
-  const Shape shape = with_last_axis(data, depth);
+  void* const result = out.allocate(with_last_axis(data, depth), dtype);
   with_indices(data, [&](const auto* indices) {
     check_indices(indices, data.size(), depth, 0, IndexMode::kClip, "data");
     with_item_size(dtype, [&](auto bytes) {
       using Raw = Unsigned<decltype(bytes)::value>;
       encode_by<Raw>(indices, data.size(), depth, read(Raw{}, 0), read(Raw{}, 1),
-                     static_cast<Raw*>(out.allocate(shape, dtype)), out.host);
+                     static_cast<Raw*>(result), out.host);
     });
   });
 }

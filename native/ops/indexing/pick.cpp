@@ -32,12 +32,13 @@ template <class I>
 void pick_by(const Tensor& data, const Tensor& index, int axis, IndexMode mode, Dims shape,
              const Out& out) {
   const Index total = index.size(), bytes = item_size(data.dtype);
+  void* const result = out.allocate(shape, data.dtype);
   check_indices(index.data<I>(), total, data.shape[axis], axis, mode, "index");
   const auto copy = bytes == 8   ? gather<8, I>
                     : bytes == 4 ? gather<4, I>
                     : bytes == 2 ? gather<2, I>
                                  : gather<1, I>;
-  copy(data, index.data<I>(), total, axis, mode, out.allocate(shape, data.dtype), out.host);
+  copy(data, index.data<I>(), total, axis, mode, result, out.host);
 }
 
 void pick(const Strided& data, const Indices& index, Index signed_axis, IndexMode mode,

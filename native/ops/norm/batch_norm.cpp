@@ -100,8 +100,10 @@ void infer(const Arguments& a) {
   const T eps = a.eps;
   T* y = allocate<T>(a.out, a.x.shape);
   if (a.output_mean_var) {
-    std::copy_n(a.mean.data<T>(), a.mean.size(), allocate<T>(a.out, a.mean.shape));
-    std::transform(variance, variance + a.variance.size(), allocate<T>(a.out, a.variance.shape),
+    T* used_mean = allocate<T>(a.out, a.mean.shape);
+    T* used_inverse = allocate<T>(a.out, a.variance.shape);
+    std::copy_n(a.mean.data<T>(), a.mean.size(), used_mean);
+    std::transform(variance, variance + a.variance.size(), used_inverse,
                    [=](T value) { return 1 / std::sqrt(value + eps); });
   }
   if (!per_channel) return apply_broadcast(a, y);
@@ -182,6 +184,7 @@ void batch_norm(const Floats& x, const Floats& gamma, const Floats& beta, const 
                 const Statistic& variance, double eps, double momentum, bool fix_gamma,
                 bool output_mean_var, Index axis, InPlaceOut out) {
   const int channel_axis = checked_axis(axis, x.rank(), "x", x.shape);
+  out.expect(output_mean_var ? 3 : 1);
   const Arguments arguments{x,         gamma,           beta,         mean, variance, eps, momentum,
                             fix_gamma, output_mean_var, channel_axis, out};
   with_float_type(x.dtype, [&](auto zero) {

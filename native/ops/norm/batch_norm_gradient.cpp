@@ -33,7 +33,8 @@ void inference_gradient(const Floats& x, const Floats& grad, const Floats& gamma
   const Index channels = view.count;
   with_float_type(x.dtype, [&](auto zero) {
     using T = decltype(zero);
-    T* dx = of_x ? allocate<T>(out, x.shape) : nullptr;
+    const AffineGradients<T> results(out, x.shape, of_x, {&channels, 1}, of_parameters);
+    T* const dx = results.dx;
     const auto deviation = [&](Index c) { return std::sqrt(variance.data<T>()[c] + eps); };
     std::vector<T> scales(channels);
     for (Index c = 0; c < channels; ++c) {
@@ -43,18 +44,16 @@ void inference_gradient(const Floats& x, const Floats& grad, const Floats& gamma
       const std::vector<T> zeros(channels);
       const ChannelAffine<T> problem{grad.data<T>(), zeros.data(), scales.data(), zeros.data(), dx,
                                      channels,       view.inner};
-      if (dx) solve_affine(out, problem, view.outer);
-      return;
+      return solve_affine(out, problem, view.outer);
     }
     auto problem = sums_of<T>(x, grad, mean, view, ChannelTerms::kAffine);
     problem.scales = scales.data();
     problem.dx = dx;
     const ChannelTotals totals(out, problem);
-    T* dgamma = allocate<T>(out, {&channels, 1});
     for (Index c = 0; c < channels; ++c) {
-      dgamma[c] = fix_gamma || x.size() == 0 ? 0 : totals.of_term(1)[c] / deviation(c);
+      results.dgamma[c] = fix_gamma || x.size() == 0 ? 0 : totals.of_term(1)[c] / deviation(c);
+      results.dbeta[c] = totals.of_term(0)[c];
     }
-    deliver<T>(out, {&channels, 1}, totals.of_term(0));
   });
 }
 
@@ -68,7 +67,8 @@ void training_gradient(const Floats& x, const Floats& grad, const Floats& gamma,
   with_float_type(x.dtype, [&](auto zero) {
     using T = decltype(zero);
     using Problem = BatchNormGradient<T>;
-    T* dx = of_x ? allocate<T>(out, x.shape) : nullptr;
+    const AffineGradients<T> results(out, x.shape, of_x, {&channels, 1}, of_parameters);
+    T* const dx = results.dx;
     const ChannelTotals totals(out, sums_of<T>(x, grad, mean, view, ChannelTerms::kMoments));
     std::vector<double> dgamma(channels);
     std::vector<T> parameters(Problem::kParameters * channels);
@@ -87,8 +87,8 @@ void training_gradient(const Floats& x, const Floats& grad, const Floats& gamma,
       set(Problem::kScale, fix_gamma ? inverse : inverse * gamma.data<T>()[c]);
     }
     if (of_parameters) {
-      deliver<T>(out, {&channels, 1}, dgamma.data());
-      deliver<T>(out, {&channels, 1}, totals.of_term(0));
+      std::copy_n(dgamma.data(), channels, results.dgamma);
+      std::copy_n(totals.of_term(0), channels, results.dbeta);
     }
     if (!dx) return;
     Problem problem{x.data<T>(), grad.data<T>(), parameters.data(), dx, channels, view.inner};

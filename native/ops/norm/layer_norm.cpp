@@ -53,6 +53,7 @@ struct Plan {
   check_parameter("gamma", gamma, data, plan.axis);
   check_parameter("beta", beta, data, plan.axis);
   require(plan.eps >= 0, "eps must be at least 0, got ", plan.eps);
+  out.expect(statistics ? 3 : 1);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
     T* y = allocate<T>(out, data.shape);
@@ -78,13 +79,14 @@ void differentiate(const Plan& plan, const Tensor& data, const Tensor& grad, con
   // A slice should have many more elements than sums.
   const Index worthwhile =
       plan.is_in_strips() ? plan.strip_count() : groups.samples / (groups.spatial < 16 ? 16 : 1);
-  SlicedSums sums(of_parameters ? 2 * gamma.size() : 0, min(worthwhile, data.size() / 8192));
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
+    const AffineGradients<T> results(out, data.shape, of_data, gamma.shape, of_parameters);
+    SlicedSums sums(of_parameters ? 2 * gamma.size() : 0, min(worthwhile, data.size() / 8192));
     const NormGradientArrays<T> arrays{data.data<T>(),
                                        grad.data<T>(),
                                        gamma.data<T>(),
-                                       of_data ? allocate<T>(out, data.shape) : nullptr,
+                                       results.dx,
                                        of_parameters ? sums.data() : nullptr,
                                        sums.slices(),
                                        plan.eps};
@@ -95,8 +97,8 @@ void differentiate(const Plan& plan, const Tensor& data, const Tensor& grad, con
         : solve(out, GroupNormGradient<T>{groups, arrays}, slices * groups.groups, cost);
     if (!of_parameters) return;
     sums.fold();
-    deliver<T>(out, gamma.shape, sums.data());
-    deliver<T>(out, gamma.shape, sums.data() + gamma.size());
+    std::copy_n(sums.data(), gamma.size(), results.dgamma);
+    std::copy_n(sums.data() + gamma.size(), gamma.size(), results.dbeta);
   });
 }
 

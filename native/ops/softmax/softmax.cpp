@@ -14,9 +14,6 @@ namespace {
 
 // The kernels read int64, in which the largest uint64 values would be negative.
 const std::int64_t* signed_lengths(const Indices& length, std::vector<std::int64_t>& storage) {
-  if (is_float(length.dtype) && length.size()) {
-    fail(ErrorKind::kType, "length must hold integers, got floats");
-  }
   if (length.dtype != DType::kUInt64) return length.data<std::int64_t>();
   constexpr std::uint64_t kLargest = std::numeric_limits<std::int64_t>::max();
   storage.resize(length.size());
@@ -60,7 +57,10 @@ class Plan {
   void use_lengths(const Indices& length) {
     require(is_reduced(length.shape, shape_, axis_), "length must have the shape of data ",
             data_.shape, " without axis ", axis_, ", got ", length.shape);
-    rows_.lengths = signed_lengths(length, lengths_);
+    if (is_float(length.dtype) && length.size()) {
+      fail(ErrorKind::kType, "length must hold integers, got floats");
+    }
+    length_ = &length;
   }
 
   void use_mask(const Contiguous& mask) {
@@ -99,8 +99,10 @@ class Plan {
   static constexpr Index kOne = 1;
 
   template <bool kIsGradient, class Problem>
-  static void run(const Out& out, Problem p, double element_cost) {
+  void run(const Out& out, Problem p, double element_cost) const {
     if (p.count == 0 || p.inner == 0) return;
+    std::vector<std::int64_t> lengths;
+    if (length_) p.lengths = signed_lengths(*length_, lengths);
     const Index rows = p.outer * p.inner;
     const double cost = element_cost * rows * p.count;
     p.slabs = running(choose_slabs(p, kIsGradient));
@@ -116,7 +118,7 @@ class Plan {
   const Dims shape_;
   const int axis_;
   SoftmaxRows rows_;
-  std::vector<std::int64_t> lengths_;
+  const Indices* length_ = nullptr;
   SoftmaxMask mask_;
 };
 

@@ -129,6 +129,7 @@ void sort_along(const Tensor& data, int axis, const Request& request, Dims mask_
   problem.code = key_code<Key>(data.dtype, request.ascends);
   problem.index_dtype = request.index_dtype;
   problem.one = bits_of_one(data.dtype);
+  out.expect(has_values + has_indices);
   if (has_values) problem.values = out.allocate(shape, data.dtype);
   if (has_indices) problem.indices = out.allocate(shape, request.index_dtype);
   if (request.wanted == Wanted::kMask) problem.mask = allocate_zeros(out, mask_shape, data.dtype);

@@ -1,16 +1,67 @@
-"""Checks of a lazy call's arguments."""
+"""A lazy call's arguments, and the checks that only Dask arrays need."""
 
 import math
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from opsmith._convert import to_array, to_builtin
-from opsmith._lazy import is_dask_array
+from opsmith._core.aliases import Arguments
+from opsmith._core.chunking import Layout
+from opsmith._core.convert import to_array, to_builtin
+from opsmith._core.declaration import Operator
+from opsmith._core.described import Described
+from opsmith._core.dispatch import is_cpu
+from opsmith._core.stored import map_storage, storage_of
+from opsmith._dask.arrays import is_dask_array
 
 # A Dask or NumPy array. The sizes of a Dask array are NaN where its chunks are unknown.
 AnyArray: TypeAlias = Any
 DaskArray: TypeAlias = Any
+
+
+class LazyCall:
+    """An operator's arguments, as operands, which are Dask or NumPy arrays, and options."""
+
+    def __init__(self, record: Operator, arguments: Arguments) -> None:
+        self.record, self.name = record, record.name
+        refuse_placement(self.name, arguments.pop("out", None), arguments.pop("device", None))
+        self._given = {
+            name: map_storage(partial(to_operand, operator=self.name, name=name), value)
+            for name, value in arguments.items()
+            if name in record.operands and value is not None
+        }
+        self.operands = {name: storage_of(value) for name, value in self._given.items()}
+        # The tasks read these later, by when the caller may have reused a list.
+        self.options: Arguments = {
+            name: value.copy() if isinstance(value, list | np.ndarray) else value
+            for name, value in arguments.items()
+            if name not in self._given
+        }
+
+    def check(self, unknown: int = 1) -> tuple[Any, Layout]:
+        """Return the results as the operator describes them, and its layout.
+
+        Each size that Dask does not know is taken to be `unknown`.
+        """
+
+        def described(array: AnyArray) -> Described:
+            sizes = (unknown if math.isnan(size) else size for size in array.shape)
+            return Described(tuple(sizes), array.dtype)
+
+        given = {name: map_storage(described, value) for name, value in self._given.items()}
+        try:
+            results = self.record.describe(self.options | given)
+        except ValueError as error:
+            for name, array in self.operands.items():
+                if math.isnan(array.size) and type(error) is ValueError:
+                    raise ValueError(
+                        f"{error}. {name} has chunks of unknown size, so {unknown} stands for "
+                        f"their sum; if that is the cause, call {name}.compute_chunk_sizes() first"
+                    ) from None
+            raise
+        assert self.record.chunks
+        return results, self.record.chunks(self.operands, self.options)
 
 
 def to_operand(value: Any, operator: str, name: str) -> AnyArray:
@@ -37,7 +88,7 @@ def refuse_placement(operator: str, out: object, device: object) -> None:
             f"{operator}: out cannot go with a Dask array, whose result is lazy; "
             "leave it out, and call dask.array.store(result, out)"
         )
-    if not (device is None or (isinstance(device, str) and device == "cpu")):
+    if not is_cpu(device):
         raise ValueError(
             f"{operator}: device must be 'cpu' for a Dask array, got {device!r}; "
             "to use another, make the call on each block with dask.array.map_blocks"
@@ -52,25 +103,7 @@ def require_known(array: AnyArray, axis: int, operator: str, name: str) -> None:
         )
 
 
-def to_axis(axis: object, array: AnyArray, operator: str, name: str) -> int:
-    """Return an axis of `array`, counted from the first."""
-    number = as_integer(axis, operator, "axis")
-    if number is None:
-        raise TypeError(f"{operator}: axis must be an integer, got {axis!r}")
-    if not -array.ndim <= number < array.ndim:
-        raise np.exceptions.AxisError(
-            f"{operator}: axis {number} is out of bounds for {name} of shape {array.shape}"
-        )
-    return int(number % array.ndim)
-
-
-def as_integer(value: object, operator: str, name: str) -> int | None:
-    """Return an integer option, or None for anything else, which the operator is left to refuse."""
+def as_count(value: object, operator: str, name: str) -> int:
+    """Return an integer option, or 0 for anything else, which the operator is left to refuse."""
     number = to_builtin(value, operator, name)
-    return number if type(number) is int else None
-
-
-def is_set(flag: object, operator: str, name: str) -> bool:
-    """Whether a flag is true. A bad one is not, and the operator is left to refuse it."""
-    number = to_builtin(flag, operator, name)
-    return isinstance(number, int) and number == 1
+    return number if type(number) is int else 0

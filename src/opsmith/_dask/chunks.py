@@ -9,9 +9,9 @@ import dask
 import dask.array as da
 from dask.utils import parse_bytes
 
-from opsmith._dask.arguments import AnyArray, DaskArray
-from opsmith._dask.layout import Axes, Label
-from opsmith._lazy import is_dask_array
+from opsmith._core.chunking import Axes, Label
+from opsmith._dask.arguments import AnyArray, DaskArray, require_known
+from opsmith._dask.arrays import is_dask_array
 
 Chunks: TypeAlias = tuple[int, ...]  # Along one axis.
 
@@ -45,6 +45,17 @@ def cut(array: AnyArray, axes: Axes, shared: Mapping[Label, Chunks]) -> DaskArra
         if _is_known(chunks) and chunks != array.chunks[axis]
     }
     return array.rechunk(changes) if changes else array
+
+
+def flatten(array: DaskArray, operator: str, name: str) -> DaskArray:
+    if array.ndim == 1:
+        return array
+    for axis in range(array.ndim):
+        require_known(array, axis, operator, name)
+    if array.size == 0:
+        return da.zeros(0, dtype=array.dtype)
+    # Dask's reshape is misled by empty chunks.
+    return array.rechunk([tuple(filter(None, chunks)) for chunks in array.chunks]).reshape(-1)
 
 
 def starts_of(chunks: Chunks) -> list[int]:

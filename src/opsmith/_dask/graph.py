@@ -10,11 +10,12 @@ import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from opsmith._convert import to_array
-from opsmith._dask.arguments import AnyArray, DaskArray
-from opsmith._dask.chunks import Chunks, cut, share_chunks, starts_of
-from opsmith._dask.layout import Axes, Label, Layout, check_sizes, label_axes, try_out
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
+from opsmith._core.chunking import Axes, Label, Layout
+from opsmith._core.convert import to_array
+from opsmith._dask.arguments import AnyArray, DaskArray, LazyCall
+from opsmith._dask.chunks import Chunks, cut, flatten, share_chunks, starts_of
+from opsmith._dask.layout import check_sizes, label_axes
 
 _MERGED_AT_ONCE = 8
 
@@ -111,21 +112,30 @@ def map_grid(
     return Parts(operator, tasks, labels, chunks)
 
 
+def by_blocks(lazy: LazyCall) -> Any:
+    """Return the lazy result, or tuple of results, of an operator whose blocks are independent."""
+    described, layout = lazy.check()
+    function = partial(call, lazy.record.function, lazy.options)
+    return apply(lazy.name, function, lazy.operands, layout, described)
+
+
 def apply(
     operator: str,
     function: Callable[[dict[str, Array]], Any],
     operands: Mapping[str, AnyArray],
     layout: Layout,
+    described: Any,
 ) -> Any:
-    """Return the lazy result, or tuple of results, of a function that needs no merging."""
+    """Return the results that are described, as `function` computes them a block at a time."""
+    if layout.is_flat:
+        operands = {name: flatten(array, operator, name) for name, array in operands.items()}
     labelled = label_axes(operator, operands, layout)
-    trial = try_out(function, operands, labelled, layout.trial_size)
     parts = map_grid(operator, function, operands, labelled, layout.whole)
-    if not isinstance(trial, tuple):
-        return parts.assemble(np.asarray, layout.outputs[0], trial.shape, trial.dtype)
+    if not isinstance(described, tuple):
+        return parts.assemble(np.asarray, layout.outputs[0], described.shape, described.dtype)
     return tuple(
         parts.assemble(partial(entry, at), layout.outputs[at], each.shape, each.dtype)
-        for at, each in enumerate(trial)
+        for at, each in enumerate(described)
     )
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from opsmith._core.aliases import Array
+from opsmith._core.chunking import Label, Layout
 from opsmith._dask.arguments import refuse_placement, require_known, to_operand
 from opsmith._dask.graph import entry, map_grid
-from opsmith._dask.layout import Label, Layout, label_axes, stand_in
-from opsmith._typing import Array
+from opsmith._dask.layout import label_axes
 from opsmith.kernels import ElementwiseKernel, elementwise
 from opsmith.kernels._call import _is_number, bind_elementwise, refuse_cuda_only
 from opsmith.kernels._compiler import reads_own_files
@@ -33,7 +34,7 @@ def run_elementwise(
     trials = list(args)
     for name, array in operands.items():
         shape = [1 if math.isnan(n) else n for n in array.shape]
-        trials[names.index(name)] = stand_in(shape, array.dtype)
+        trials[names.index(name)] = np.broadcast_to(np.zeros((), array.dtype), shape)
     call = bind_elementwise(definition, tuple(trials), None)
     refuse_cuda_only(definition, call)
 

@@ -1,34 +1,15 @@
-"""How the axes of an operator's operands and results relate, and the checks that follow."""
+"""From an operator's layout to the labels of a call's axes, and the sizes that Dask must know."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Mapping
 
-import numpy as np
-
+from opsmith._core.chunking import Axes, Label, Layout
 from opsmith._dask.arguments import AnyArray, require_known
-from opsmith._typing import Array
-
-Label: TypeAlias = int | str
-# Axes with the same label have the same size. An axis with None is needed whole, and the operator
-# itself checks its size or, in a result, decides it.
-Axes: TypeAlias = Sequence[Label | None]
-
-
-class Layout(NamedTuple):
-    inputs: Mapping[str, Axes]  # An operand that is not listed is needed whole.
-    outputs: Sequence[Axes] = ()  # Results that the call does not return are passed over.
-    whole: Collection[Label] = ()  # Every other label may stay chunked.
-    broadcast: Collection[str] = ()  # The operands that may have size 1 in place of a label's.
-    trial_size: int = 0  # Of labelled axes in `try_out`; 1 where some check skips empty arrays.
 
 
 def label_axes(operator: str, operands: Mapping[str, AnyArray], layout: Layout) -> dict[str, Axes]:
     """Return the labels of each operand, with None for an axis that is broadcast."""
     labelled = {name: layout.inputs.get(name, [None] * a.ndim) for name, a in operands.items()}
-    for name, axes in labelled.items():
-        if len(axes) != operands[name].ndim:
-            raise ValueError(f"{operator}: {name} must be {len(axes)}-D, got {_shapes(operands)}")
     stretched = {
         label
         for name, axes in labelled.items()
@@ -48,7 +29,7 @@ def label_axes(operator: str, operands: Mapping[str, AnyArray], layout: Layout) 
 def check_sizes(
     operator: str, operands: Mapping[str, AnyArray], labelled: Mapping[str, Axes]
 ) -> None:
-    """Require one size of each label. Unknown sizes must come in equally many chunks."""
+    """Check what `describe` cannot: unknown sizes, and later the blocks that have them."""
     first: dict[Label, tuple[str, int]] = {}
     for name, axes in labelled.items():
         for axis, label in enumerate(axes):
@@ -66,35 +47,6 @@ def check_sizes(
                     f"{operator}: axis {axis} of {name} must be as long as axis {other_axis} of "
                     f"{other}, got {_shapes({other: b, name: a})}"
                 )
-
-
-def try_out(
-    function: Callable[[dict[str, Array]], Any],
-    operands: Mapping[str, AnyArray],
-    labelled: Mapping[str, Axes],
-    trial_size: int,
-) -> Any:
-    """Call an operator on zeros whose labelled axes are cut short.
-
-    It raises its own errors for dtypes and options, and the results show their dtypes and sizes.
-    """
-    trials = {}
-    for name, array in operands.items():
-        sizes = zip(labelled[name], array.shape, strict=True)
-        shape = [n if label is None or n < trial_size else trial_size for label, n in sizes]
-        trials[name] = stand_in(shape, array.dtype)
-    try:
-        return function(trials)
-    except (IndexError, TypeError, ValueError) as error:
-        message = str(error)
-        for name, trial in trials.items():
-            message = message.replace(str(trial.shape), str(operands[name].shape))
-        raise type(error)(message) from None
-
-
-def stand_in(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    """Return zeros that take no memory."""
-    return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def _shapes(operands: Mapping[str, AnyArray]) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opsmith import npx
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
 
 
 class Ranking(NamedTuple):

@@ -15,10 +15,10 @@ from autograd.builtins import SequenceBox
 from autograd.extend import defjvp_argnums, defvjp_argnums, primitive
 from autograd.tracer import getval, isbox
 
-from opsmith._convert import holds
-from opsmith._typing import Array
-from opsmith._vjp import Pullback, bind, differentiable_names, differentiate, share_rule
-from opsmith.npx import topk
+from opsmith._core.aliases import Arguments, Array
+from opsmith._core.convert import holds
+from opsmith._core.declaration import Gradient, Operator, record_of, share_record
+from opsmith._core.vjp import Pullback, differentiate
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Vjp = Callable[[Any], Sequence[Any]]
@@ -29,14 +29,16 @@ _UNTRACE = "if none is wanted, pass autograd.tracer.getval(value)"
 def traceable(op: _Function, module: str) -> _Function:
     """Return `op` for traced arguments, as a function of `module`."""
 
+    record = record_of(op)
+
     @wraps(op)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if any(map(_is_traced, args)) or any(map(_is_traced, kwargs.values())):
-            return _trace(op, bind(op, args, kwargs))
+        if record and (any(map(_is_traced, args)) or any(map(_is_traced, kwargs.values()))):
+            return _trace(record, record.bind(args, kwargs))
         return op(*args, **kwargs)
 
     call.__module__ = module
-    share_rule(op, call)
+    share_record(op, call)
     return cast("_Function", call)
 
 
@@ -44,8 +46,8 @@ def _is_traced(value: object) -> bool:
     return type(value) is not np.ndarray and holds(value, isbox)
 
 
-def _trace(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    operator, differentiable = op.__name__, differentiable_names(op)
+def _trace(record: Operator, arguments: Arguments) -> Any:
+    operator, differentiable = record.name, record.differentiable
     traced = {name: value for name, value in arguments.items() if _is_traced(value)}
     for name, value in traced.items():
         if name not in differentiable:
@@ -53,17 +55,17 @@ def _trace(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         if isinstance(value, list | tuple | SequenceBox):
             traced[name] = anp.array(value)
         arguments[name] = getval(traced[name])
-    result, pullback = differentiate(op, arguments, traced, traced)
+    result, pullback = differentiate(record, arguments, traced, traced)
 
     inputs = traced.values()
     if not isinstance(result, tuple):
-        return _record(operator, result, pullback, *inputs)
-    if op is topk:  # Indices are constants, even as the floats that MXNet programs ask for.
-        return _record(operator, result[0], pullback, *inputs), result[1]
+        return _tie(operator, result, pullback, *inputs)
+    if isinstance(record.gradient, Gradient) and record.gradient.others_are_constant:
+        return _tie(operator, result[0], pullback, *inputs), *result[1:]
     # Statistics depend on the inputs, so to hand them out as constants would lose a gradient.
     reason = f"only its first result has a gradient; {_UNTRACE} in place of the others"
     others = [_dead_end(operator, each, reason, *inputs) for each in result[1:]]
-    return _record(operator, result[0], pullback, *inputs), *others
+    return _tie(operator, result[0], pullback, *inputs), *others
 
 
 def _make_vjp(argnums: Sequence[int], result: Any, args: Sequence[Any], kwargs: object) -> _Vjp:
@@ -102,7 +104,7 @@ def _refuse_forward_mode(
 
 
 @primitive  # type: ignore[untyped-decorator]
-def _record(operator: str, result: Array, pullback: Pullback, *inputs: Any) -> Array:
+def _tie(operator: str, result: Array, pullback: Pullback, *inputs: Any) -> Array:
     """Tie a result to the inputs that it came from."""
     return result
 
@@ -113,7 +115,7 @@ def _dead_end(operator: str, value: Array, reason: str, *inputs: Any) -> Array:
     return value
 
 
-defvjp_argnums(_record, _make_vjp)
+defvjp_argnums(_tie, _make_vjp)
 defvjp_argnums(_dead_end, _make_refusal)
-defjvp_argnums(_record, _refuse_forward_mode)
+defjvp_argnums(_tie, _refuse_forward_mode)
 defjvp_argnums(_dead_end, _refuse_forward_mode)

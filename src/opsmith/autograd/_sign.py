@@ -1,14 +1,38 @@
 """The sign function with the straight-through estimator, for training binary networks."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
-from opsmith._convert import is_integer, to_array
-from opsmith._typing import Array, Operand
-from opsmith._vjp import Backward, gradient_of
+from opsmith._core.aliases import Arguments, Array, Operand
+from opsmith._core.convert import is_integer, to_input
+from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.described import Described
 
 
+def _sign_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    data, clip = arguments["data"], arguments["clip"]
+
+    def backward(grad: Array) -> dict[str, Array]:
+        if clip is None:
+            return {"data": grad.copy()}
+        # Chosen and not multiplied, so that an infinite gradient is stopped too.
+        return {"data": np.where(np.abs(data) <= _within_range(clip, data), grad, 0)}
+
+    return op(data, clip), backward
+
+
+def _within_range(clip: float, data: Array) -> float:
+    """A finite clip must not round to infinity in the data's dtype."""
+    return clip if clip == np.inf else min(clip, float(np.finfo(data.dtype).max))
+
+
+@operator(gradient=Gradient(_sign_rule, ("data",)))
 def sign(data: Operand, clip: float | None = 1.0) -> Array:
     """Return +1 where `data >= 0` and -1 elsewhere: the signs that `opsmith.binary` packs.
 
@@ -21,33 +45,17 @@ def sign(data: Operand, clip: float | None = 1.0) -> Array:
     >>> sign([-0.5, 0.0, 3.0])
     array([-1.,  1.,  1.])
     """
-    array = to_array(data, "sign", "data")
+    array = to_input(data, "sign", "data")
     if array.dtype.kind not in "if":
         raise TypeError(f"sign: data must hold floats or signed integers, got {array.dtype}")
     if not (isinstance(clip, int | float | np.floating | None) or is_integer(clip)):
         raise TypeError(f"sign: clip must be a number or None, got {clip!r}")
     if clip is not None and not clip > 0:
         raise ValueError(f"sign: clip must be positive, got {clip!r}")
+    if isinstance(array, Described):
+        return cast("Array", Described(array.shape, array.dtype.type))
     # Several times quicker than np.where, which branches on each element.
     result = np.asarray(array >= 0).astype(array.dtype.type)
     result *= 2
     result -= 1
     return result
-
-
-@gradient_of(sign, "data")
-def _sign_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    data, clip = given["data"], given["clip"]
-
-    def backward(grad: Array) -> dict[str, Array]:
-        if clip is None:
-            return {"data": grad.copy()}
-        # Chosen and not multiplied, so that an infinite gradient is stopped too.
-        return {"data": np.where(np.abs(data) <= _within_range(clip, data), grad, 0)}
-
-    return sign(data, clip), backward
-
-
-def _within_range(clip: float, data: Array) -> float:
-    """A finite clip must not round to infinity in the data's dtype."""
-    return clip if clip == np.inf else min(clip, float(np.finfo(data.dtype).max))

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from rich.console import Console
 
-from opsmith._runtime import MAX_THREADS
+from opsmith._core.runtime import MAX_THREADS
 
 from ._cases import Case
 from ._checking.verdicts import Verdict, compare

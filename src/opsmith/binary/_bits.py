@@ -7,9 +7,11 @@ from typing import Any, NoReturn, final
 
 import numpy as np
 
-from opsmith._convert import to_array
-from opsmith._typing import Array, Operand
-from opsmith.devices._arrays import Stored, is_device_array
+from opsmith._core.aliases import Array, Operand
+from opsmith._core.convert import to_array
+from opsmith._core.stored import Stored
+from opsmith.binary._device_rows import copy_bits, select
+from opsmith.devices._arrays import is_device_array
 from opsmith.devices._placement import errors_of, home_of, move, to_operand
 
 
@@ -63,8 +65,6 @@ class PackedBits(Stored):
             )
         rows = stored.transpose((*range(axis), *range(axis + 1, stored.ndim), axis))
         if is_device_array(rows):
-            from opsmith.binary._device_rows import copy_bits
-
             with errors_of("from_bytes"):
                 rows = copy_bits(rows, nbits)
         elif not _can_stay_mapped(array, rows, nbits):
@@ -126,8 +126,6 @@ class PackedBits(Stored):
             if isinstance(self._bytes, np.ndarray):
                 selected = self._bytes[rows]
             else:
-                from opsmith.binary._device_rows import select
-
                 selected = select(self._bytes, rows)
         except (IndexError, OverflowError) as error:
             raise IndexError(f"PackedBits: {error}") from error
@@ -170,11 +168,6 @@ def wrap(rows: Any, nbits: int, axis: int) -> PackedBits:
     bits._bytes, bits._nbits, bits._axis = rows, nbits, axis
     bits._host_rows = rows if type(rows) is np.ndarray and axis == rows.ndim - 1 else None
     return bits
-
-
-def storage_of(value: Any) -> Any:
-    """Return the bytes of PackedBits, and anything else as it is."""
-    return value._bytes if isinstance(value, PackedBits) else value
 
 
 def used_bits(nbits: int) -> Array:

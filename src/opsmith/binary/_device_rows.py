@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.devices import _binary
+from opsmith.binary import _device_kernels
 from opsmith.devices._arrays import DeviceArray
 from opsmith.devices._device import Device
 from opsmith.devices._placement import home_of
 
 
 def copy_bits(rows: DeviceArray, nbits: int) -> DeviceArray:
-    return _binary.copy_bits(_home(rows), rows, nbits)
+    return _device_kernels.copy_bits(_home(rows), rows, nbits)
 
 
 def select(array: DeviceArray, rows: Any) -> DeviceArray:
@@ -27,7 +27,9 @@ def select(array: DeviceArray, rows: Any) -> DeviceArray:
         return array[rows]
     index = np.asarray(rows)
     indices = np.flatnonzero(index) if index.dtype == bool else index.astype(np.int64) % count
-    return _binary.take(_home(array), array, indices) if indices.ndim else array[int(indices)]
+    return (
+        _device_kernels.take(_home(array), array, indices) if indices.ndim else array[int(indices)]
+    )
 
 
 def _home(array: DeviceArray) -> Device:

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from numpy import float32, ndarray
-
-from opsmith._typing import Array, Operand, PerAxis
+from opsmith._core.aliases import Array, Operand, PerAxis
+from opsmith._core.declaration import operator
+from opsmith.binary import _on_device
 from opsmith.binary._bits import PackedBits
-from opsmith.binary._operands import device_runner, per_channel, split
+from opsmith.binary._operands import ON_SIGNS, per_channel, split
 from opsmith.ffi import get_function
 
 _dense: Callable[..., Array] = get_function("binary.dense")
 _convolution: Callable[..., Array] = get_function("binary.convolution")
-_HOST_TYPES = frozenset({type(None), ndarray, float, float32})
 
 
+@operator(_dense, gradient=ON_SIGNS, on_device=_on_device.dense, forwards=False)
 def dense(
     x: Operand | PackedBits,
     weight: Operand | PackedBits,
@@ -44,19 +44,16 @@ def dense(
     weight_array, weight_bits = (
         (weight._host_rows, weight._nbits) if type(weight) is PackedBits else (weight, None)
     )
-    is_plain = device is None and type(x_array) is ndarray and type(weight_array) is ndarray
-    if is_plain and scale is None and bias is None:
-        return _dense(x_array, x_bits, weight_array, weight_bits, None, None, out)
-    if not (is_plain and type(scale) in _HOST_TYPES and type(bias) in _HOST_TYPES):
-        if run := device_runner(device, x, weight, scale, bias):
-            return run(dense, device, out, x=x, weight=weight, scale=scale, bias=bias)
+    if x_array is None or weight_array is None:
         x_array, x_bits = split(x, "dense", "x")
         weight_array, weight_bits = split(weight, "dense", "weight")
-    scale = per_channel(scale, "dense", "scale", weight)
-    bias = per_channel(bias, "dense", "bias", weight)
+    if scale is not None or bias is not None:
+        scale = per_channel(scale, "dense", "scale", weight)
+        bias = per_channel(bias, "dense", "bias", weight)
     return _dense(x_array, x_bits, weight_array, weight_bits, scale, bias, out)
 
 
+@operator(_convolution, gradient=ON_SIGNS, forwards=False)
 def convolution(
     x: Operand | PackedBits,
     weight: Operand | PackedBits,

@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from opsmith._convert import check_fit, to_array, to_out
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
+from opsmith._core.convert import check_fit, to_input, to_out
+from opsmith._core.declaration import NoGradient
+from opsmith._core.described import Described
 from opsmith.binary._bits import PackedBits
-from opsmith.devices._arrays import is_device_array
 
-
-def device_runner(device: object, *operands: object) -> Callable[..., Any] | None:
-    """Return `_on_device.run`, unless this is work for the CPU on the host's memory."""
-    if device is None or (isinstance(device, str) and device == "cpu"):
-        for value in operands:
-            array = value._bytes if type(value) is PackedBits else value
-            if array is not None and type(array) is not np.ndarray and is_device_array(array):
-                break
-        else:
-            return None
-    from opsmith.binary._on_device import run
-
-    return run
+ON_SIGNS = NoGradient("a sign's is zero; train with `opsmith.autograd.sign` and the `npx` layers")
 
 
 def check_signed(dtype: np.dtype[Any], operator: str, name: str) -> None:
@@ -42,10 +30,12 @@ def check_signed(dtype: np.dtype[Any], operator: str, name: str) -> None:
 
 def require_packed(value: object, operator: str, name: str) -> PackedBits:
     if not isinstance(value, PackedBits):
+        got = "an array" if isinstance(value, np.ndarray | Described) else type(value).__name__
         raise TypeError(
             f"{operator}: {name} must be PackedBits, from binary.pack or PackedBits.from_bytes, "
-            f"got {type(value).__name__}"
+            f"got {got}"
         )
+    to_input(value._bytes, operator, name)  # It refuses bits that are on a device.
     return value
 
 
@@ -83,14 +73,13 @@ def xnor_axis(a: PackedBits, b: PackedBits) -> int:
     return max(a._axis, b._axis)
 
 
-def code_rows(operator: str, convert: Callable[..., Any], **operands: object) -> list[Any]:
+def code_rows(operator: str, **operands: object) -> list[Any]:
     """Return two sets of codes as rows of bytes, if their lengths in bits are equal."""
     arrays, lengths = [], []
     for name, value in operands.items():
         rows, nbits = split(value, operator, name)
         if nbits is None:
-            if type(rows) is not np.ndarray:
-                rows = convert(rows, operator, name)
+            rows = to_input(rows, operator, name)
             if rows.dtype != np.uint8:
                 raise TypeError(
                     f"{operator}: {name} must be PackedBits, or uint8 rows as np.packbits makes "
@@ -107,18 +96,20 @@ def code_rows(operator: str, convert: Callable[..., Any], **operands: object) ->
     return arrays
 
 
-def per_channel(value: object, operator: str, name: str, weight: Any = None) -> Array | None:
+def per_channel(value: object, operator: str, name: str, weight: Any = None) -> Any:
     """Return a scale or a bias as float32, with a scalar repeated for each row of any `weight`."""
     if value is None:
         return None
-    array = value if type(value) is np.ndarray else to_array(value, operator, name)
+    array = to_input(value, operator, name)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{operator}: {name} must hold real numbers, got {array.dtype}")
-    if array.ndim or weight is None:
-        return array.astype(np.float32, copy=False)
-    if not isinstance(shape := getattr(weight, "shape", None), tuple):
-        shape = to_array(weight, operator, "weight").shape
-    return np.full(shape[:1], array, np.float32)
+    shape = array.shape
+    if not shape and weight is not None:
+        rows = weight if isinstance(weight, PackedBits) else to_input(weight, operator, "weight")
+        shape = rows.shape[:1]
+    if isinstance(array, Described):
+        return Described(shape, np.float32)
+    return array.astype(np.float32, copy=False) if array.ndim else np.full(shape, array, np.float32)
 
 
 def check_out(out: object, shape: tuple[int, ...], dtype: type, operator: str) -> Array | None:

@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
-from opsmith._convert import to_array
-from opsmith._lazy import DaskArrayError, lazy_form
-from opsmith._typing import Array, Operand
+from opsmith._core.aliases import Arguments, Array, Operand
+from opsmith._core.chunking import Axes, Layout
+from opsmith._core.declaration import NoGradient, operator
+from opsmith.binary import _on_device
 from opsmith.binary._bits import PackedBits
-from opsmith.binary._operands import code_rows, device_runner
+from opsmith.binary._operands import code_rows
 from opsmith.ffi import get_function
 
 _hamming: Callable[..., Array] = get_function("binary.hamming")
 _search: Callable[..., tuple[Array, Array]] = get_function("binary.search")
+_ON_CODES = NoGradient("its operands are bits")
 
 
+def _hamming_chunks(operands: Arguments, options: Arguments) -> Layout:
+    rows = {name: [name] * (array.ndim > 1) for name, array in operands.items()}
+    return Layout({name: (*rows[name], None) for name in rows}, [(*rows["a"], *rows["b"])])
+
+
+@operator(
+    _hamming,
+    gradient=_ON_CODES,
+    chunks=_hamming_chunks,
+    on_device=_on_device.hamming,
+    forwards=False,
+)
 def hamming(
     a: Operand | PackedBits,
     b: Operand | PackedBits,
@@ -33,19 +47,20 @@ def hamming(
     array([[3, 1],
            [5, 7]], dtype=int32)
     """
-    if device is None and type(a) is PackedBits and type(b) is PackedBits:
+    if type(a) is PackedBits and type(b) is PackedBits:
         rows, columns = a._host_rows, b._host_rows
         if rows is not None and columns is not None and a._nbits == b._nbits:
             return _hamming(rows, columns, out)
-    if run := device_runner(device, a, b):
-        return run(hamming, device, out, a=a, b=b)
-    try:
-        return _hamming(*code_rows("hamming", to_array, a=a, b=b), out)
-    except DaskArrayError:
-        pass
-    return lazy_form(hamming)(a, b, out=out)
+    return _hamming(*code_rows("hamming", a=a, b=b), out)
 
 
+def _search_chunks(operands: Arguments, options: Arguments) -> Layout:
+    rows = ["query"] * (operands["queries"].ndim > 1)
+    inputs: dict[str, Axes] = {"queries": (*rows, None), "codes": ("code", None), "mask": ["code"]}
+    return Layout(inputs, [(*rows, None)] * 2)
+
+
+@operator(_search, gradient=_ON_CODES, chunks=_search_chunks, forwards=False)
 def search(
     queries: Operand | PackedBits,
     codes: Operand | PackedBits,
@@ -70,8 +85,4 @@ def search(
     >>> search(np.uint8([0]), np.uint8([[7], [1], [2], [0]]), 3)
     (array([0, 1, 1], dtype=int32), array([3, 1, 2]))
     """
-    try:
-        return _search(*code_rows("search", to_array, queries=queries, codes=codes), k, mask, None)
-    except DaskArrayError:
-        pass
-    return cast("tuple[Array, Array]", lazy_form(search)(queries, codes, k, mask=mask))
+    return _search(*code_rows("search", queries=queries, codes=codes), k, mask, None)

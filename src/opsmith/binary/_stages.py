@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from math import prod
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from opsmith._convert import to_array
-from opsmith._typing import Array, Operand
+from opsmith._core.aliases import Array, Operand
+from opsmith._core.convert import to_input
+from opsmith._core.declaration import operator
+from opsmith._core.described import Described
+from opsmith.binary import _on_device
 from opsmith.binary._bits import PackedBits, used_bits, wrap
 from opsmith.binary._operands import (
+    ON_SIGNS,
     check_out,
     check_signed,
-    device_runner,
     require_packed,
     xnor_axis,
 )
@@ -24,16 +27,17 @@ _pack: Callable[..., Array] = get_function("binary.pack")
 _popcount: Callable[..., Array] = get_function("binary.popcount")
 
 
+@operator(gradient=ON_SIGNS, on_device=_on_device.binarize)
 def binarize(x: Operand, *, device: str | None = None, out: Array | None = None) -> Any:
     """Return `x >= 0`: True for -0.0 and False for NaN. Bools stay as they are.
 
     >>> binarize([-1.5, -0.0, 2.0])
     array([False,  True,  True])
     """
-    if run := device_runner(device, x):
-        return run(binarize, device, out, x=x)
-    array = x if type(x) is np.ndarray else to_array(x, "binarize", "x")
+    array = to_input(x, "binarize", "x")
     check_signed(array.dtype, "binarize", "x")
+    if isinstance(array, Described):
+        return Described(array.shape, bool)
     target = check_out(out, array.shape, np.bool_, "binarize")
     compare = np.not_equal if array.dtype.kind == "b" else np.greater_equal
     return compare(
@@ -41,6 +45,7 @@ def binarize(x: Operand, *, device: str | None = None, out: Array | None = None)
     )
 
 
+@operator(_pack, gradient=ON_SIGNS, on_device=_on_device.pack, forwards=False)
 def pack(x: Operand, axis: int = -1, *, device: str | None = None) -> PackedBits:
     """Pack the signs along `axis`. True, or x >= 0, is +1; the rest is -1.
 
@@ -50,22 +55,20 @@ def pack(x: Operand, axis: int = -1, *, device: str | None = None) -> PackedBits
     >>> pack([1.0, -2.0, -3.0]).to_bytes()
     array([128], dtype=uint8)
     """
-    is_plain = type(x) is np.ndarray and device is None
-    if not is_plain and (run := device_runner(device, x)):
-        return cast("PackedBits", run(pack, device, None, x=x, axis=axis))
-    array = x if type(x) is np.ndarray else to_array(x, "pack", "x")
+    array = x if type(x) is np.ndarray else to_input(x, "pack", "x")
     return wrap(_pack(array, axis, None), array.shape[axis], int(axis) % array.ndim)
 
 
+@operator(gradient=ON_SIGNS, on_device=_on_device.unpack, operands=("bits",))
 def unpack(bits: PackedBits, *, device: str | None = None, out: Array | None = None) -> Any:
     """Return the signs as int8 +1 and -1, in the shape that was packed.
 
     >>> unpack(pack([True, False]))
     array([ 1, -1], dtype=int8)
     """
-    if run := device_runner(device, bits):
-        return run(unpack, device, out, bits=bits)
     bits = require_packed(bits, "unpack", "bits")
+    if isinstance(bits._bytes, Described):
+        return Described(bits.shape, np.int8)
     target = check_out(out, bits.shape, np.int8, "unpack")
     stored, axis = bits.to_bytes(), bits.axis
     # In three axes, since np.unpackbits takes only half as many as an array may have.
@@ -75,6 +78,7 @@ def unpack(bits: PackedBits, *, device: str | None = None, out: Array | None = N
     return np.subtract(ones, 1, out=ones if out is None else target)
 
 
+@operator(gradient=ON_SIGNS, on_device=_on_device.xnor, operands=("a", "b"))
 def xnor(a: PackedBits, b: PackedBits, *, device: str | None = None) -> PackedBits:
     """Multiply the signs. The other axes broadcast, so a matrix meets a vector.
 
@@ -82,15 +86,19 @@ def xnor(a: PackedBits, b: PackedBits, *, device: str | None = None) -> PackedBi
     array([[ 1,  1],
            [-1,  1]], dtype=int8)
     """
-    if run := device_runner(device, a, b):
-        return cast("PackedBits", run(xnor, device, None, a=a, b=b))
     a, b = require_packed(a, "xnor", "a"), require_packed(b, "xnor", "b")
     axis = xnor_axis(a, b)
+    if isinstance(a._bytes, Described):
+        shape = np.broadcast_shapes(a._bytes.shape, b._bytes.shape)
+        return wrap(Described(shape, np.uint8), a._nbits, axis)
     smaller, larger = (a, b) if a._bytes.size < b._bytes.size else (b, a)
     inverse = smaller._bytes ^ used_bits(a._nbits) if a._nbits % 8 else ~smaller._bytes
     return wrap(np.bitwise_xor(larger._bytes, inverse, order="C"), a._nbits, axis)
 
 
+@operator(
+    _popcount, gradient=ON_SIGNS, on_device=_on_device.popcount, forwards=False, operands=("bits",)
+)
 def popcount(
     bits: PackedBits, *, signed: bool = False, device: str | None = None, out: Array | None = None
 ) -> Any:
@@ -99,9 +107,6 @@ def popcount(
     >>> popcount(pack([[1, 1, -1]]), signed=True)
     array([1], dtype=int32)
     """
-    if type(bits) is PackedBits and bits._host_rows is not None and device is None:
-        return _popcount(bits._host_rows, bits._nbits, signed, out)
-    if run := device_runner(device, bits):
-        return run(popcount, device, out, bits=bits, signed=signed)
-    bits = require_packed(bits, "popcount", "bits")
+    if type(bits) is not PackedBits:
+        require_packed(bits, "popcount", "bits")
     return _popcount(bits._bytes, bits._nbits, signed, out)

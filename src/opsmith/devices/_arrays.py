@@ -1,24 +1,12 @@
 """Recognising device arrays without importing the libraries that make them."""
 
 import sys
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 # A `pyopencl.array.Array` or a `cupy.ndarray`. Both have shape, dtype, strides and transpose.
 DeviceArray: TypeAlias = Any
 
 _CLASSES = {"opencl": ("pyopencl.array", "Array"), "cuda": ("cupy", "ndarray")}
-
-
-class Stored:
-    """A value that keeps its data in one array, `_bytes`, and so can move between devices."""
-
-    __slots__ = ("_bytes",)
-
-    _bytes: Any
-
-    def _with_storage(self, array: Any) -> Self:
-        """Return the same value, over a copy of its array."""
-        raise NotImplementedError
 
 
 def backend_of(value: object) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
 from opsmith.devices._arrays import DeviceArray
 from opsmith.devices._device import Argument, Device, Kernel, Limits
 

@@ -2,14 +2,14 @@
 
 import functools
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from importlib import resources
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opsmith._typing import Array, DTypeLike
+from opsmith._core.aliases import Array, DTypeLike
 from opsmith.devices._arrays import DeviceArray
 
 # A packed array (see `Device.packed`), a NumPy scalar of the parameter's type, or None for null.
@@ -108,9 +108,10 @@ class Device(ABC):
 
 
 @functools.cache
-def read_source(name: str) -> str:
-    """Return a file of the `kernels` folder."""
-    return resources.files("opsmith.devices").joinpath("kernels", name).read_text("utf-8")
+def read_source(path: str) -> str:
+    """Return a file, by an absolute path or by its name in this package's `kernels` folder."""
+    with open(os.path.join(os.path.dirname(__file__), "kernels", path), encoding="utf-8") as file:
+        return file.read()
 
 
 def translation_unit(source: str, defines: Mapping[str, int]) -> str:

@@ -15,7 +15,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
 from opsmith.devices._arrays import DeviceArray
 from opsmith.devices._device import Argument, Device, Kernel, Limits, count_groups, read_source
 from opsmith.devices._strides import plan_copy, reach

@@ -8,14 +8,13 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from opsmith import _convert  # As a module, because it imports this package in turn.
+from opsmith._core.convert import to_array
+from opsmith._core.stored import Stored
 from opsmith.devices import _fork
-from opsmith.devices._arrays import DeviceArray, Stored, backend_of
+from opsmith.devices._arrays import DeviceArray, backend_of
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from opsmith._typing import Array, Operand
+    from opsmith._core.aliases import Array, Operand
     from opsmith.devices._device import Device
 
 _LIBRARIES = {"opencl": "pyopencl", "cuda": "cupy"}
@@ -99,7 +98,7 @@ def home_of(*arrays: object) -> Device | None:
 
 def to_operand(value: object, operator: str, name: str) -> Array | DeviceArray:
     """Return a device array as it is, and anything else as a NumPy array."""
-    return value if backend_of(value) else _convert.to_array(value, operator, name)
+    return value if backend_of(value) else to_array(value, operator, name)
 
 
 def move(array: Array | DeviceArray, target: Device | None) -> Array | DeviceArray:
@@ -109,28 +108,6 @@ def move(array: Array | DeviceArray, target: Device | None) -> Array | DeviceArr
     if (home := home_of(array)) is not None:
         array = home.download(array)
     return array if target is None else target.upload(array)
-
-
-def check_out(
-    operator: str, out: Any, home: Device | None, shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> None:
-    """Require an `out` that lives with the operands, and that can take such a result."""
-    if home is None:
-        _convert.to_out(out, operator, "out")
-    elif backend_of(out) is None:
-        raise TypeError(f"out must be on {home.name}, as the input is, got {type(out).__name__}")
-    elif not home.holds(out):
-        raise ValueError(f"out must be on {home.name} and in the same context as the input")
-    elif _convert.may_overlap_itself(out):
-        raise ValueError("out is written to, but its elements overlap")
-    _convert.check_fit(out, shape, dtype, operator)
-
-
-def fill_out(out: Any, result: Any, home: Device | None) -> None:
-    if home is None:
-        out[...] = result
-    else:
-        home.assign(out, result)
 
 
 @contextmanager

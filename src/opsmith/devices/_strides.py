@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
 from opsmith.devices._arrays import DeviceArray
 
 _WIDEST_UNIT = 8

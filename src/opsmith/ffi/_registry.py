@@ -45,9 +45,10 @@ def register_function(
 ) -> Callable[..., Any]:
     """Let native code call a Python callable by `name`, and return it. Also a decorator.
 
-    It gets read-only copies of arrays, and may return None, a bool, a number, a string, an array
-    or a tuple of arrays. A name that is taken raises ValueError, unless it is another Python
-    callable's and `override` is true; native code that has looked it up then calls the new one.
+    It gets read-only copies of arrays, and may return None, a bool, a number, a string, a handle,
+    an array or a tuple of arrays. A name that is taken raises ValueError, unless it is another
+    Python callable's and `override` is true; native code that has looked it up then calls the new
+    one.
     """
     check_text("register_function", "name", name)
     if not isinstance(override, bool):

@@ -5,7 +5,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from opsmith import _native
-from opsmith._shortcut import shortcut
+from opsmith._core.shortcut import shortcut
 from opsmith.ffi._registry import find
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -33,6 +33,6 @@ def with_signature(name: str) -> Callable[[_Function], _Function]:
                 f"with_signature: {function.__name__} must have no positional-only parameter, "
                 "and a default for each keyword-only one"
             )
-        return shortcut(packed)(function)
+        return shortcut(function, packed)
 
     return decorate

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from opsmith._paths import get_include, get_library
+from opsmith._core.declaration import list_operators
+from opsmith._core.paths import get_include, get_library
 from opsmith.ffi._registry import check_text, find, list_functions
 
 
@@ -25,15 +26,14 @@ def register_with_tvm_ffi(prefix: str = "opsmith.") -> list[str]:
 
     Return their names there, which start with `prefix`.
     """
-    from opsmith import npx
-
     check_text("register_with_tvm_ffi", "prefix", prefix)
     wrap = _load_bridge("register_with_tvm_ffi")
-    operators = {f"npx.{name}" for name in npx.__all__}
+    operators = {record.packed.__name__ for record in list_operators() if record.packed}
     names = [
         name
         for name in list_functions()
-        if name in operators or not name.startswith(("npx.", "binary.", "runtime."))
+        if (name in operators and name.startswith("npx."))
+        or not name.startswith(("npx.", "binary.", "runtime."))
     ]
     import tvm_ffi
 
@@ -57,7 +57,7 @@ def _compile_bridge() -> Any:
     import tvm_ffi
     from tvm_ffi import libinfo
 
-    from opsmith.kernels._compiler import load_source
+    from opsmith._core.compiler import load_source
 
     with open(os.path.join(os.path.dirname(__file__), "tvm_bridge.cpp"), encoding="utf-8") as file:
         # The version is in the source, so that an upgrade compiles it anew.

@@ -10,6 +10,7 @@
 #include <forward_list>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace {
 
@@ -69,6 +70,7 @@ class Call {
       const ffi::Shape& kept = shapes_.emplace_front(std::move(*shape));
       return opsmith_ints(kept.data(), static_cast<int32_t>(kept.size()));
     }
+    if (auto list = given.try_cast<ffi::Array<ffi::Tensor>>()) return keep(*list);
     const char* name = opsmith_parameter_name(function_, position);
     reject(std::string(name ? name : "an argument") + " cannot be this " + given.GetTypeKey());
   }
@@ -79,7 +81,14 @@ class Call {
     return opsmith_text(kept.c_str());
   }
 
-  static ffi::Any unpack(OpsmithValue value) {
+  OpsmithValue keep(const ffi::Array<ffi::Tensor>& list) {
+    std::vector<const DLTensor*>& kept = lists_.emplace_front();
+    for (const ffi::Tensor& tensor : owners_.emplace_front(list))
+      kept.push_back(tensor.GetDLTensorPtr());
+    return opsmith_tensors(kept.data(), static_cast<int32_t>(kept.size()));
+  }
+
+  ffi::Any unpack(OpsmithValue value) const {
     switch (value.type) {
       case OPSMITH_BOOL:
         return value.as.integer != 0;
@@ -89,6 +98,8 @@ class Call {
         return value.as.real;
       case OPSMITH_TEXT:
         return ffi::String(value.as.text);
+      case OPSMITH_HANDLE:
+        reject("returns a handle, which tvm-ffi cannot carry");
       default:
         return nullptr;
     }
@@ -110,6 +121,8 @@ class Call {
   OpsmithResult result_{};
   std::forward_list<std::string> texts_;
   std::forward_list<ffi::Shape> shapes_;
+  std::forward_list<ffi::Array<ffi::Tensor>> owners_;
+  std::forward_list<std::vector<const DLTensor*>> lists_;
 };
 
 ffi::Function wrap(const std::string& name) {

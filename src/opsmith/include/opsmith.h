@@ -13,6 +13,12 @@ extern "C" {
 
 #define OPSMITH_API __attribute__((visibility("default")))
 
+/* Grows by one with each release that adds to this header. Version 1 had no query. */
+#define OPSMITH_INTERFACE_VERSION 2
+
+/* The loaded library's. It serves any program that was compiled with the same or a lower one. */
+OPSMITH_API int32_t opsmith_interface_version(void);
+
 /* ---- Tensors: DLPack's own types if <dlpack/dlpack.h> came first, or else their twins. ---- */
 
 #ifdef DLPACK_MAJOR_VERSION
@@ -50,6 +56,22 @@ typedef struct OpsmithOwnedTensor {
 } OpsmithOwnedTensor;
 #endif
 
+/* ---- Handles: objects that cross the interface unopened. References are counted. ---- */
+
+typedef struct OpsmithHandle OpsmithHandle;
+
+/* Returns the first reference, or NULL with an error. `type` names what the object is, as
+ * "my.table", and is copied. `destroy`, if not NULL, runs on the thread that drops the last one. */
+OPSMITH_API OpsmithHandle* opsmith_make_handle(const char* type, void* object,
+                                               void (*destroy)(void* object));
+
+/* Points `object` at the handle's own. A handle of another type is an OPSMITH_TYPE_ERROR. */
+OPSMITH_API int opsmith_open_handle(OpsmithHandle* handle, const char* type, void** object);
+
+/* These add a reference and drop one. NULL is ignored. */
+OPSMITH_API void opsmith_retain_handle(OpsmithHandle* handle);
+OPSMITH_API void opsmith_release_handle(OpsmithHandle* handle);
+
 /* ---- Packed values. They borrow what they point to, and all zeros is None. ---- */
 
 enum {
@@ -59,18 +81,22 @@ enum {
   OPSMITH_FLOAT,
   OPSMITH_TEXT, /* Also a dtype, as "float32". */
   OPSMITH_INTS,
-  OPSMITH_TENSOR
+  OPSMITH_TENSOR,
+  OPSMITH_TENSORS,
+  OPSMITH_HANDLE
 };
 
 typedef struct OpsmithValue {
   int32_t type;
-  int32_t count; /* Of `integers`. */
+  int32_t count; /* Of `integers` or `tensors`. */
   union {
     int64_t integer; /* Also a bool. */
     double real;
     const char* text;
     const int64_t* integers;
     const OpsmithTensor* tensor;
+    const OpsmithTensor* const* tensors;
+    OpsmithHandle* handle;
   } as;
 } OpsmithValue;
 
@@ -106,6 +132,16 @@ static inline OpsmithValue opsmith_tensor(const OpsmithTensor* tensor) {
   value.as.tensor = tensor;
   return value;
 }
+static inline OpsmithValue opsmith_tensors(const OpsmithTensor* const* tensors, int32_t count) {
+  OpsmithValue value = {OPSMITH_TENSORS, count, {0}};
+  value.as.tensors = tensors;
+  return value;
+}
+static inline OpsmithValue opsmith_handle(OpsmithHandle* handle) {
+  OpsmithValue value = {OPSMITH_HANDLE, 0, {0}};
+  value.as.handle = handle;
+  return value;
+}
 
 /* ---- Errors. A function that returns an int returns one of these. ---- */
 
@@ -127,11 +163,11 @@ OPSMITH_API const char* opsmith_last_error(void);
 
 typedef struct OpsmithFunction OpsmithFunction;
 
-enum { OPSMITH_MAX_PARAMETERS = 20, OPSMITH_MAX_RESULTS = 8 };
+enum { OPSMITH_MAX_PARAMETERS = 20, OPSMITH_MAX_RESULTS = 8, OPSMITH_MAX_LIST_LENGTH = 1024 };
 
 /* Either `count` C-contiguous tensors, or `value`. A tensor written to `out` is NULL here. */
 typedef struct OpsmithResult {
-  OpsmithValue value; /* Text lasts until the thread next calls opsmith. */
+  OpsmithValue value; /* Text lasts until the thread next calls opsmith. A handle is owned. */
   int32_t count;
   OpsmithOwnedTensor* tensors[OPSMITH_MAX_RESULTS];
 } OpsmithResult;
@@ -151,7 +187,8 @@ OPSMITH_API const char* opsmith_parameter_name(const OpsmithFunction* function, 
 OPSMITH_API int opsmith_call(const OpsmithFunction* function, const OpsmithValue* arguments,
                              int32_t count, OpsmithResult* result);
 
-/* Frees a result's tensors. To keep one, set it to NULL first, and call its deleter later. */
+/* Frees a result's tensors or handle. To keep a tensor, set it to NULL first, and call its deleter
+ * later. To keep a handle, retain it. */
 OPSMITH_API void opsmith_release(OpsmithResult* result);
 
 /* ---- Adding functions. From C++, opsmith.hpp does this in one line. ---- */
@@ -160,6 +197,7 @@ OPSMITH_API void opsmith_release(OpsmithResult* result);
 enum {
   OPSMITH_FLOATS = 16,   /* A tensor, cast to the call's common dtype: float32 or float64. */
   OPSMITH_OUT,           /* Where the caller wants the first result. The body sees None. */
+  OPSMITH_FLOATS_LIST,   /* OPSMITH_TENSORS, each cast as OPSMITH_FLOATS is. */
   OPSMITH_OPTIONAL = 256 /* Added to a type, to let None through. */
 };
 
@@ -192,7 +230,8 @@ OPSMITH_API int opsmith_load_library(const char* path);
 OPSMITH_API int opsmith_allocate(OpsmithCall* call, const int64_t* shape, int32_t ndim,
                                  OpsmithDType dtype, void** data);
 
-/* Makes a copy of a tensor the next result, or a bool, a number or text the only one. */
+/* Makes a copy of a tensor the next result, or a bool, a number, text or a handle the only one.
+ * The body keeps its own reference to a handle. */
 OPSMITH_API int opsmith_return(OpsmithCall* call, OpsmithValue value);
 
 /* Calls `run` on ranges that cover [0, count), using the threads if `cycles_each` makes it pay.

@@ -7,6 +7,7 @@
 
 #include <exception>
 #include <initializer_list>
+#include <memory>
 #include <new>
 #include <optional>
 #include <stdexcept>
@@ -149,6 +150,59 @@ struct Floats : Array {
   }
 };
 
+// A borrowed list of arrays: `List<Array>`, or `List<Floats>`.
+template <class Element>
+class List {
+ public:
+  List(const OpsmithTensor* const* tensors, int32_t count) : tensors_(tensors), count_(count) {}
+
+  const OpsmithTensor* const* tensors() const { return tensors_; }
+  int32_t size() const { return count_; }
+
+  Element operator[](int32_t at) const {
+    if (at >= 0 && at < count_) return Element(tensors_[at]);
+    throw Error(OPSMITH_INDEX_ERROR, "there is no entry " + std::to_string(at) + " among " +
+                                         std::to_string(count_) + " arrays");
+  }
+
+ private:
+  const OpsmithTensor* const* tensors_;
+  int32_t count_;
+};
+
+// A shared reference to an object that callers pass on unopened. Each `type` names one C++ type.
+class Handle {
+ public:
+  explicit Handle(OpsmithHandle* handle) : handle_(handle) { opsmith_retain_handle(handle); }
+  Handle(const Handle& other) : Handle(other.handle_) {}
+  Handle& operator=(Handle other) noexcept {
+    std::swap(handle_, other.handle_);
+    return *this;
+  }
+  ~Handle() { opsmith_release_handle(handle_); }
+
+  template <class T>
+  Handle(const char* type, std::unique_ptr<T> object)
+      : handle_(opsmith_make_handle(type, object.get(),
+                                    [](void* owned) { delete static_cast<T*>(owned); })) {
+    check(handle_ ? OPSMITH_OK : OPSMITH_MEMORY_ERROR);
+    static_cast<void>(object.release());
+  }
+
+  OpsmithHandle* get() const { return handle_; }
+
+  // Raises TypeError unless it was made with this `type`.
+  template <class T>
+  const T& as(const char* type) const {
+    void* object = nullptr;
+    check(opsmith_open_handle(handle_, type, &object));
+    return *static_cast<const T*>(object);
+  }
+
+ private:
+  OpsmithHandle* handle_;
+};
+
 // The `out` parameter, through which an operator makes its results and reaches the threads.
 class Out {
  public:
@@ -196,7 +250,7 @@ template <class T>
 struct Parameter {
   static_assert(sizeof(T) == 0,
                 "a parameter must be bool, int64_t, double, std::string, std::string_view, Ints, "
-                "Array, Floats, a std::optional of those, or Out");
+                "Array, Floats, a List of either, Handle, a std::optional of those, or Out");
 };
 
 #define OPSMITH_DETAIL_PARAMETER(Type, code, expression)                                           \
@@ -215,6 +269,9 @@ OPSMITH_DETAIL_PARAMETER(std::string, OPSMITH_TEXT, v.as.text);
 OPSMITH_DETAIL_PARAMETER(Ints, OPSMITH_INTS, Ints(v.as.integers, v.count));
 OPSMITH_DETAIL_PARAMETER(Array, OPSMITH_TENSOR, Array(v.as.tensor));
 OPSMITH_DETAIL_PARAMETER(Floats, OPSMITH_FLOATS, Floats(v.as.tensor));
+OPSMITH_DETAIL_PARAMETER(List<Array>, OPSMITH_TENSORS, List<Array>(v.as.tensors, v.count));
+OPSMITH_DETAIL_PARAMETER(List<Floats>, OPSMITH_FLOATS_LIST, List<Floats>(v.as.tensors, v.count));
+OPSMITH_DETAIL_PARAMETER(Handle, OPSMITH_HANDLE, Handle(v.as.handle));
 OPSMITH_DETAIL_PARAMETER(Out, OPSMITH_OUT, Out(call));
 #undef OPSMITH_DETAIL_PARAMETER
 
@@ -233,6 +290,12 @@ inline OpsmithValue pack(const std::string& text) { return opsmith_text(text.c_s
 inline OpsmithValue pack(Ints integers) { return opsmith_ints(integers.begin(), integers.size()); }
 inline OpsmithValue pack(Array array) { return opsmith_tensor(array.tensor()); }
 inline OpsmithValue pack(const OpsmithTensor& tensor) { return opsmith_tensor(&tensor); }
+inline OpsmithValue pack(const Handle& handle) { return opsmith_handle(handle.get()); }
+
+template <class Element>
+OpsmithValue pack(List<Element> list) {
+  return opsmith_tensors(list.tensors(), list.size());
+}
 
 template <class Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
 OpsmithValue pack(Number number) {
@@ -339,6 +402,11 @@ class Result {
     return is(OPSMITH_FLOAT) ? result_.value.as.real : static_cast<double>(integer());
   }
 
+  Handle handle() const {
+    expect(is(OPSMITH_HANDLE), "handle");
+    return Handle(result_.value.as.handle);
+  }
+
   std::string text() const {
     expect(is(OPSMITH_TEXT), "text");
     return text_;
@@ -363,7 +431,8 @@ class Function {
     check(function_ ? OPSMITH_OK : OPSMITH_VALUE_ERROR);
   }
 
-  // Takes numbers, text, Ints, arrays, tensors, optionals of those, and std::nullopt.
+  // Takes numbers, text, Ints, arrays, tensors, lists, handles, optionals of those, and
+  // std::nullopt.
   template <class... Arguments>
   Result operator()(const Arguments&... arguments) const {
     const OpsmithValue values[] = {detail::pack(arguments)..., opsmith_none()};

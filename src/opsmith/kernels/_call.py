@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from opsmith._convert import is_integer, may_overlap_itself, to_out
+from opsmith._core.convert import is_integer, may_overlap_itself, to_out
 from opsmith.devices._arrays import is_device_array
 from opsmith.devices._placement import to_operand
 from opsmith.kernels._definition import NUMBER_CODES, Definition, DType, Parameter

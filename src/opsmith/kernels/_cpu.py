@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opsmith._core.aliases import Array
 from opsmith._native import kernel_key, run_kernel
-from opsmith._typing import Array
 from opsmith.kernels import _compiler
 from opsmith.kernels._call import Call, Operand
 from opsmith.kernels._cpu_source import Slot, Variant, generate

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from opsmith._lazy import has_dask, is_dask_array
+from opsmith._core.dispatch import find_form
 from opsmith._native import repeat_kernel
 from opsmith.devices._placement import errors_of, resolve
 from opsmith.kernels._call import Call, bind_elementwise, bind_reduction, refuse_cuda_only
@@ -146,10 +146,8 @@ class ElementwiseKernel(_Kernel):
             if result is not NotImplemented:
                 return result
         with errors_of(self.name):
-            if has_dask() and any(map(is_dask_array, args)):
-                from opsmith._dask.kernels import run_elementwise
-
-                return run_elementwise(self, args, size, device)
+            if form := find_form(self, args, device):
+                return form({"args": args, "size": size, "device": device})
             return self._run(bind_elementwise(self._definition, args, size), args, device, size)
 
     def source(self, *args: Any, size: int | None = None, device: str | None = None) -> str:

@@ -3,24 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
-from opsmith._shortcut import shortcut
-from opsmith._typing import Array, Operand
-from opsmith._vjp import Backward, gradient_of
+from opsmith._core.aliases import Arguments, Array, Operand
+from opsmith._core.chunking import Axes, Layout, elementwise
+from opsmith._core.declaration import Backward, Gradient, operator
 from opsmith.ffi import get_function
 from opsmith.npx import _memory_order
+
+__all__ = ["activation", "leaky_relu", "relu", "sigmoid"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _activation: Callable[..., Array] = get_function("npx.activation")
 _relu: Callable[..., Array] = get_function("npx.relu")
 _sigmoid: Callable[..., Array] = get_function("npx.sigmoid")
 _leaky_relu: Callable[..., Array] = get_function("npx.leaky_relu")
-_activation_gradient = get_function("npx.activation.gradient")
 _leaky_relu_gradient = get_function("npx.leaky_relu.gradient")
 _gamma_gradient = get_function("npx.leaky_relu.gamma_gradient")
 
 
-@shortcut(_activation, reordered=_memory_order.activation)
+def _elementwise_rule(
+    packed_gradient: Callable[..., Array],
+    op: Callable[..., Any],
+    arguments: Arguments,
+    wanted: frozenset[str],
+) -> tuple[Array, Backward]:
+    act_type = [arguments["act_type"]] if "act_type" in arguments else []
+    data = arguments["data"]
+    return op(**arguments), lambda grad: {"data": packed_gradient(data, grad, *act_type, None)}
+
+
+def _elementwise(packed: Callable[..., Array], *ignored: str) -> Callable[[_Function], _Function]:
+    """Declare a function of one array, whose native side is in `ops/activation/activation.cpp`."""
+    rule = partial(_elementwise_rule, get_function(f"{packed.__name__}.gradient"))
+    return operator(
+        packed,
+        gradient=Gradient(rule, ("data",)),
+        chunks=elementwise,
+        ignored=ignored,
+        reordered=_memory_order.elementwise,
+    )
+
+
+@_elementwise(_activation)
 def activation(data: Operand, act_type: str = "relu", *, out: Array | None = None) -> Array:
     """Apply an activation function to every element. NaN stays NaN.
 
@@ -42,7 +69,7 @@ def activation(data: Operand, act_type: str = "relu", *, out: Array | None = Non
     return _activation(data, act_type, out)
 
 
-@shortcut(_relu, ignored=("name",), reordered=_memory_order.activation)
+@_elementwise(_relu, "name")
 def relu(data: Operand, out: Array | None = None, name: str | None = None) -> Array:
     """Return `max(data, 0)`. Integers keep their dtype, and NaN stays NaN.
 
@@ -57,7 +84,7 @@ def relu(data: Operand, out: Array | None = None, name: str | None = None) -> Ar
     return _relu(data, out)
 
 
-@shortcut(_sigmoid, ignored=("name",), reordered=_memory_order.activation)
+@_elementwise(_sigmoid, "name")
 def sigmoid(data: Operand, out: Array | None = None, name: str | None = None) -> Array:
     """Return `1 / (1 + exp(-data))`. The arguments are those of `relu`; integers give float64.
 
@@ -67,7 +94,37 @@ def sigmoid(data: Operand, out: Array | None = None, name: str | None = None) ->
     return _sigmoid(data, out)
 
 
-@shortcut(_leaky_relu, reordered=_memory_order.leaky_relu)
+def _leaky_relu_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    data, gamma = arguments["data"], arguments["gamma"]
+    curve = [arguments[name] for name in ("act_type", "slope", "lower_bound", "upper_bound")]
+
+    def backward(grad: Array) -> dict[str, Array]:
+        gradients = {}
+        if "data" in wanted:
+            gradients["data"] = _leaky_relu_gradient(data, grad, gamma, *curve, None)
+        if "gamma" in wanted:
+            gradients["gamma"] = _gamma_gradient(data, grad, gamma, None)
+        return gradients
+
+    return op(**arguments), backward
+
+
+def _leaky_relu_chunks(operands: Arguments, options: Arguments) -> Layout:
+    axes = range(operands["data"].ndim)
+    inputs: dict[str, Axes] = {"data": axes}
+    if (gamma := operands.get("gamma")) is not None and gamma.shape not in ((), (1,)):
+        inputs["gamma"] = [1] if gamma.ndim == 1 and len(axes) > 1 else axes
+    return Layout(inputs, [axes], broadcast=["gamma"])
+
+
+@operator(
+    _leaky_relu,
+    gradient=Gradient(_leaky_relu_rule, ("data", "gamma")),
+    chunks=_leaky_relu_chunks,
+    reordered=_memory_order.leaky_relu,
+)
 def leaky_relu(
     data: Operand,
     gamma: Operand | None = None,
@@ -103,38 +160,3 @@ def leaky_relu(
     array([-0.1587,  0.8413])
     """
     return _leaky_relu(data, gamma, act_type, slope, lower_bound, upper_bound, out)
-
-
-def _differentiate(data: Array, act_type: str) -> Backward:
-    return lambda grad: {"data": _activation_gradient(data, grad, act_type, None)}
-
-
-@gradient_of(activation, "data")
-def _activation_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    return activation(**arguments), _differentiate(arguments["data"], arguments["act_type"])
-
-
-@gradient_of(relu, "data")
-def _relu_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    return relu(**arguments), _differentiate(arguments["data"], "relu")
-
-
-@gradient_of(sigmoid, "data")
-def _sigmoid_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    return sigmoid(**arguments), _differentiate(arguments["data"], "sigmoid")
-
-
-@gradient_of(leaky_relu, "data", "gamma")
-def _leaky_relu_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    data, gamma = arguments["data"], arguments["gamma"]
-    curve = [arguments[name] for name in ("act_type", "slope", "lower_bound", "upper_bound")]
-
-    def backward(grad: Array) -> dict[str, Array]:
-        gradients = {}
-        if "data" in wanted:
-            gradients["data"] = _leaky_relu_gradient(data, grad, gamma, *curve, None)
-        if "gamma" in wanted:
-            gradients["gamma"] = _gamma_gradient(data, grad, gamma, None)
-        return gradients
-
-    return leaky_relu(**arguments), backward

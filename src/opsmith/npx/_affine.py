@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
 
 
 def affine_gradients(

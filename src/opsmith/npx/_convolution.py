@@ -7,20 +7,55 @@ from typing import Any
 
 import numpy as np
 
-from opsmith._shortcut import shortcut
-from opsmith._typing import Array, Operand, PerAxis
-from opsmith._vjp import Backward, gradient_of
+from opsmith._core.aliases import Arguments, Array, Operand, PerAxis
+from opsmith._core.chunking import Layout, only
+from opsmith._core.declaration import Backward, Gradient, operator
 from opsmith.ffi import get_function
-from opsmith.npx._dense import bias_gradient
+from opsmith.npx._dense import bias_gradient, drop_unused_bias
+
+__all__ = ["convolution", "deconvolution"]
 
 _convolution: Callable[..., Array] = get_function("npx.convolution")
 _deconvolution: Callable[..., Array] = get_function("npx.deconvolution")
 _data_gradient: Callable[..., Array] = get_function("npx.convolution.data_gradient")
 _weight_gradient: Callable[..., Array] = get_function("npx.convolution.weight_gradient")
+_DIFFERENTIABLE = ("data", "weight", "bias")
 _GPU_TUNING = ("workspace", "cudnn_tune", "cudnn_off")
 
 
-@shortcut(_convolution, ignored=_GPU_TUNING)
+def channel_axis(layout: str | None) -> int:
+    return -1 if layout and layout.endswith("C") else 1
+
+
+def _convolution_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    data, weight, layout = (arguments[name] for name in ("data", "weight", "layout"))
+    geometry = [arguments[name] for name in ("stride", "dilate", "pad", "num_group")]
+
+    def backward(grad: Array) -> dict[str, Array]:
+        gradients = bias_gradient(grad, channel_axis(layout), arguments, wanted)
+        if "data" in wanted:
+            gradients["data"] = _data_gradient(grad, data, weight, *geometry, layout, None)
+        if "weight" in wanted:
+            gradients["weight"] = _weight_gradient(grad, data, weight, *geometry, layout, None)
+        return gradients
+
+    return op(**arguments), backward
+
+
+def _chunks(operands: Arguments, options: Arguments) -> Layout:
+    drop_unused_bias(operands, options)
+    axes = only(operands["data"], 0)
+    return Layout({"data": axes}, [axes])
+
+
+@operator(
+    _convolution,
+    gradient=Gradient(_convolution_rule, _DIFFERENTIABLE),
+    chunks=_chunks,
+    ignored=_GPU_TUNING,
+)
 def convolution(
     data: Operand,
     weight: Operand,
@@ -65,7 +100,40 @@ def convolution(
     )  # fmt: skip
 
 
-@shortcut(_deconvolution, ignored=_GPU_TUNING)
+def _deconvolution_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    """It is the transpose of a convolution, so the data and the gradient trade places."""
+    result = op(**arguments)
+    data, weight, layout = (arguments[name] for name in ("data", "weight", "layout"))
+    stride, dilate, pad = (arguments[name] for name in ("stride", "dilate", "pad"))
+    groups = arguments["num_group"]
+    if np.any(arguments["target_shape"]):
+        sizes = np.s_[1:-1] if channel_axis(layout) == -1 else np.s_[2:]
+        windows, taps, image = (np.array(each.shape[sizes]) for each in (data, weight, result))
+        steps, gaps = (np.array(1 if each is None else each, np.int64) for each in (stride, dilate))
+        pad = ((windows - 1) * steps + (taps - 1) * gaps + 1 - image + 1) // 2
+
+    def backward(grad: Array) -> dict[str, Array]:
+        gradients = bias_gradient(grad, channel_axis(layout), arguments, wanted)
+        if "data" in wanted:
+            gradients["data"] = convolution(
+                grad, weight, stride=stride, dilate=dilate, pad=pad, num_group=groups, layout=layout
+            )
+        if "weight" in wanted:
+            geometry = [stride, dilate, pad, groups]
+            gradients["weight"] = _weight_gradient(data, grad, weight, *geometry, layout, None)
+        return gradients
+
+    return result, backward
+
+
+@operator(
+    _deconvolution,
+    gradient=Gradient(_deconvolution_rule, _DIFFERENTIABLE),
+    chunks=_chunks,
+    ignored=_GPU_TUNING,
+)
 def deconvolution(
     data: Operand,
     weight: Operand,
@@ -106,50 +174,3 @@ def deconvolution(
         data, weight, bias, no_bias, kernel, stride, dilate, pad, adj, target_shape,
         num_filter, num_group, layout, out,
     )  # fmt: skip
-
-
-@gradient_of(convolution, "data", "weight", "bias")
-def _convolution_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    data, weight, layout = (arguments[name] for name in ("data", "weight", "layout"))
-    geometry = [arguments[name] for name in ("stride", "dilate", "pad", "num_group")]
-
-    def backward(grad: Array) -> dict[str, Array]:
-        gradients = bias_gradient(grad, _channel_axis(layout), arguments, wanted)
-        if "data" in wanted:
-            gradients["data"] = _data_gradient(grad, data, weight, *geometry, layout, None)
-        if "weight" in wanted:
-            gradients["weight"] = _weight_gradient(grad, data, weight, *geometry, layout, None)
-        return gradients
-
-    return convolution(**arguments), backward
-
-
-@gradient_of(deconvolution, "data", "weight", "bias")
-def _deconvolution_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    """It is the transpose of a convolution, so the data and the gradient trade places."""
-    result = deconvolution(**arguments)
-    data, weight, layout = (arguments[name] for name in ("data", "weight", "layout"))
-    stride, dilate, pad = (arguments[name] for name in ("stride", "dilate", "pad"))
-    groups = arguments["num_group"]
-    if np.any(arguments["target_shape"]):
-        sizes = np.s_[1:-1] if _channel_axis(layout) == -1 else np.s_[2:]
-        windows, taps, image = (np.array(each.shape[sizes]) for each in (data, weight, result))
-        steps, gaps = (np.array(1 if each is None else each, np.int64) for each in (stride, dilate))
-        pad = ((windows - 1) * steps + (taps - 1) * gaps + 1 - image + 1) // 2
-
-    def backward(grad: Array) -> dict[str, Array]:
-        gradients = bias_gradient(grad, _channel_axis(layout), arguments, wanted)
-        if "data" in wanted:
-            gradients["data"] = convolution(
-                grad, weight, stride=stride, dilate=dilate, pad=pad, num_group=groups, layout=layout
-            )
-        if "weight" in wanted:
-            geometry = [stride, dilate, pad, groups]
-            gradients["weight"] = _weight_gradient(data, grad, weight, *geometry, layout, None)
-        return gradients
-
-    return result, backward
-
-
-def _channel_axis(layout: str | None) -> int:
-    return -1 if layout and layout.endswith("C") else 1

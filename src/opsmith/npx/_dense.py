@@ -8,16 +8,66 @@ from typing import Any
 
 import numpy as np
 
-from opsmith._shortcut import shortcut
-from opsmith._typing import Array, Operand
-from opsmith._vjp import Backward, gradient_of
+from opsmith._core.aliases import Arguments, Array, Operand
+from opsmith._core.chunking import Axes, Layout, only
+from opsmith._core.declaration import Backward, Gradient, operator
 from opsmith.ffi import get_function
+
+__all__ = ["batch_dot", "fully_connected"]
 
 _fully_connected: Callable[..., Array] = get_function("npx.fully_connected")
 _batch_dot: Callable[..., Array] = get_function("npx.batch_dot")
 
 
-@shortcut(_fully_connected)
+def bias_gradient(
+    grad: Array, axis: int, arguments: Arguments, wanted: frozenset[str]
+) -> dict[str, Array]:
+    """Start a layer's gradients with that of its bias, which runs along `axis`, if it is wanted."""
+    if "bias" not in wanted:
+        return {}
+    if arguments["no_bias"]:
+        return {"bias": np.zeros_like(arguments["bias"])}
+    others = tuple(other for other in range(grad.ndim) if other != axis % grad.ndim)
+    return {"bias": np.add.reduce(grad, others, np.float64)}
+
+
+def drop_unused_bias(operands: Arguments, options: Arguments) -> None:
+    if options["no_bias"]:
+        operands.pop("bias", None)
+
+
+def _fully_connected_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    x, weight = arguments["x"], arguments["weight"]
+
+    def backward(grad: Array) -> dict[str, Array]:
+        rows = math.prod(grad.shape[:-1])
+        grad = grad.reshape(rows, len(weight))
+        gradients = bias_gradient(grad, 1, arguments, wanted)
+        if "x" in wanted:
+            gradients["x"] = batch_dot(grad, weight).reshape(x.shape)
+        if "weight" in wanted:
+            gradients["weight"] = batch_dot(grad, x.reshape(rows, weight.shape[1]), True)
+        return gradients
+
+    return op(**arguments), backward
+
+
+def _fully_connected_chunks(operands: Arguments, options: Arguments) -> Layout:
+    drop_unused_bias(operands, options)
+    options["num_hidden"] = None  # It would not fit a block.
+    x = operands["x"]
+    rows = range(1 if options["flatten"] else x.ndim - 1)
+    inputs: dict[str, Axes] = {"x": only(x, *rows), "weight": ("hidden", None), "bias": ["hidden"]}
+    return Layout(inputs, [(*rows, "hidden")])
+
+
+@operator(
+    _fully_connected,
+    gradient=Gradient(_fully_connected_rule, ("x", "weight", "bias")),
+    chunks=_fully_connected_chunks,
+)
 def fully_connected(
     x: Operand,
     weight: Operand,
@@ -46,38 +96,43 @@ def fully_connected(
     return _fully_connected(x, weight, bias, no_bias, num_hidden, flatten, out)
 
 
-@gradient_of(fully_connected, "x", "weight", "bias")
-def _fully_connected_vjp(
-    arguments: dict[str, Any], wanted: frozenset[str]
+def _batch_dot_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
 ) -> tuple[Array, Backward]:
-    x, weight = arguments["x"], arguments["weight"]
+    a, b, flip_a, flip_b = (arguments[name] for name in ("a", "b", "transpose_a", "transpose_b"))
 
     def backward(grad: Array) -> dict[str, Array]:
-        rows = math.prod(grad.shape[:-1])
-        grad = grad.reshape(rows, len(weight))
-        gradients = bias_gradient(grad, 1, arguments, wanted)
-        if "x" in wanted:
-            gradients["x"] = batch_dot(grad, weight).reshape(x.shape)
-        if "weight" in wanted:
-            gradients["weight"] = batch_dot(grad, x.reshape(rows, weight.shape[1]), True)
+        gradients = {}
+        if "a" in wanted:
+            gradients["a"] = (
+                batch_dot(b, grad, flip_b, True)
+                if flip_a
+                else batch_dot(grad, b, False, not flip_b)
+            )
+        if "b" in wanted:
+            gradients["b"] = (
+                batch_dot(grad, a, True, flip_a) if flip_b else batch_dot(a, grad, not flip_a)
+            )
         return gradients
 
-    return fully_connected(**arguments), backward
+    return op(**arguments), backward
 
 
-def bias_gradient(
-    grad: Array, axis: int, arguments: dict[str, Any], wanted: frozenset[str]
-) -> dict[str, Array]:
-    """Start a layer's gradients with that of its bias, which runs along `axis`, if it is wanted."""
-    if "bias" not in wanted:
-        return {}
-    if arguments["no_bias"]:
-        return {"bias": np.zeros_like(arguments["bias"])}
-    others = tuple(other for other in range(grad.ndim) if other != axis % grad.ndim)
-    return {"bias": np.add.reduce(grad, others, np.float64)}
+def _batch_dot_chunks(operands: Arguments, options: Arguments) -> Layout:
+    batch = range(operands["a"].ndim - 2)
+    inputs = {
+        name: (*batch, *(matrix[::-1] if options[f"transpose_{name}"] else matrix))
+        for name, matrix in (("a", ("rows", "depth")), ("b", ("depth", "columns")))
+    }
+    return Layout(inputs, [(*batch, "rows", "columns")], whole=["depth"])
 
 
-@shortcut(_batch_dot, ignored=("forward_stype",))
+@operator(
+    _batch_dot,
+    gradient=Gradient(_batch_dot_rule, ("a", "b")),
+    chunks=_batch_dot_chunks,
+    ignored=("forward_stype",),
+)
 def batch_dot(
     a: Operand,
     b: Operand,
@@ -99,24 +154,3 @@ def batch_dot(
     array([[[11., 17.]]])
     """
     return _batch_dot(a, b, transpose_a, transpose_b, out)
-
-
-@gradient_of(batch_dot, "a", "b")
-def _batch_dot_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    a, b, flip_a, flip_b = (arguments[name] for name in ("a", "b", "transpose_a", "transpose_b"))
-
-    def backward(grad: Array) -> dict[str, Array]:
-        gradients = {}
-        if "a" in wanted:
-            gradients["a"] = (
-                batch_dot(b, grad, flip_b, True)
-                if flip_a
-                else batch_dot(grad, b, False, not flip_b)
-            )
-        if "b" in wanted:
-            gradients["b"] = (
-                batch_dot(grad, a, True, flip_a) if flip_b else batch_dot(a, grad, not flip_a)
-            )
-        return gradients
-
-    return batch_dot(**arguments), backward

@@ -3,22 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import length_hint
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from opsmith._convert import to_array
-from opsmith._shortcut import shortcut
-from opsmith._typing import Array, Operand
-from opsmith._vjp import Backward, gradient_of
+from opsmith._core.aliases import Arguments, Array, Operand
+from opsmith._core.chunking import elementwise
+from opsmith._core.convert import MAX_RANK, to_array, to_input
+from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.described import Described
 from opsmith.ffi import get_function
+
+__all__ = ["dropout"]
 
 _inference: Callable[..., Array] = get_function("npx.dropout")
 _training: Callable[..., Array] = get_function("npx.dropout.training")
 
 
-@shortcut(_inference, ignored=("cudnn_off",))
+def _dropout_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    p, axes = arguments["p"], arguments["axes"]
+    key = draw_key(arguments["mode"], arguments["rng"], arguments["training"])
+    result = drop(arguments["data"], p, axes, key, None)
+    return result, lambda grad: {"data": drop(grad, p, axes, key, None)}
+
+
+@operator(
+    _inference,
+    gradient=Gradient(_dropout_rule, ("data",)),
+    chunks=elementwise,
+    ignored=("cudnn_off",),
+)
 def dropout(
     data: Operand,
     p: float = 0.5,
@@ -52,48 +70,49 @@ def dropout(
     array([0., 2., 0., 2., 0., 0.])
     """
     # Before the draw, since a call on a Dask array stops here and starts again.
-    array = data if type(data) is np.ndarray else to_array(data, "dropout", "data")
-    return _drop(array, p, axes, _draw_key(mode, rng, training), out)
+    array = to_input(data, "dropout", "data")
+    generator = _to_generator(mode, rng, training)
+    return drop(array, p, axes, None if type(array) is Described else _draw(generator), out)
 
 
-@gradient_of(dropout, "data")
-def _dropout_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    p, axes = given["p"], given["axes"]
-    key = _draw_key(given["mode"], given["rng"], given["training"])
-    result = _drop(given["data"], p, axes, key, None)
-    return result, lambda grad: {"data": _drop(grad, p, axes, key, None)}
-
-
-def _draw_key(mode: object, rng: Any, training: Any) -> int | None:
+def draw_key(mode: object, rng: Any, training: Any) -> int | None:
     """Return the number that decides the whole mask, or None if nothing is to be dropped."""
+    return _draw(_to_generator(mode, rng, training))
+
+
+def _draw(generator: np.random.Generator | None) -> int | None:
+    # Several times quicker than `integers`.
+    return None if generator is None else int(generator.random() * 2**53)
+
+
+def _to_generator(mode: object, rng: Any, training: Any) -> np.random.Generator | None:
     if not isinstance(mode, str) or mode not in ("training", "always"):
         raise ValueError(f"dropout: mode must be one of 'training', 'always', got {mode!r}")
     if getattr(training, "ndim", 0) or training not in (False, True):
         raise TypeError(f"dropout: training must be True or False, got {training!r}")
     if not training and mode == "training":
         return None
-    if not isinstance(rng, np.random.Generator):
-        message = f"dropout: rng must be a numpy.random.Generator or a seed, got {rng!r}"
-        # NumPy walks a nested seed without a bound, and crashes on a list that holds itself.
-        is_nested = np.iterable(rng) and to_array(rng, "dropout", "rng").ndim > 1
-        if rng is None or isinstance(rng, bool) or is_nested:
-            raise TypeError(message)
-        try:
-            rng = np.random.default_rng(rng)
-        except TypeError as error:
-            raise TypeError(message) from error
-        except ValueError as error:
-            raise ValueError(message) from error
-    return int(rng.random() * 2**53)  # Several times quicker than `integers`.
+    if isinstance(rng, np.random.Generator):
+        return rng
+    message = f"dropout: rng must be a numpy.random.Generator or a seed, got {rng!r}"
+    # NumPy walks a nested seed without a bound, and crashes on a list that holds itself.
+    is_nested = np.iterable(rng) and to_array(rng, "dropout", "rng").ndim > 1
+    if rng is None or isinstance(rng, bool) or is_nested:
+        raise TypeError(message)
+    try:
+        return np.random.default_rng(rng)
+    except TypeError as error:
+        raise TypeError(message) from error
+    except ValueError as error:
+        raise ValueError(message) from error
 
 
-def _drop(data: Operand, p: float, axes: Any, key: int | None, out: Array | None) -> Array:
+def drop(array: Array, p: float, axes: Any, key: int | None, out: Array | None) -> Array:
     if axes is None:
-        return _inference(data, p, out) if key is None else _training(data, p, key, out)
-    array = to_array(data, "dropout", "data")
-    shape = _mask_shape(array.shape, axes)
+        return _inference(array, p, out) if key is None else _training(array, p, key, out)
+    shape = mask_shape(array.shape, axes)
     if key is None or shape == array.shape:
-        return _drop(array, p, None, key, out)
+        return drop(array, p, None, key, out)
     is_single = array.dtype.kind == "f" and array.itemsize < 8
     factors = _training(np.ones(shape, np.float32 if is_single else np.float64), p, key, None)
     result = _inference(array, p, out)
@@ -102,8 +121,10 @@ def _drop(data: Operand, p: float, axes: Any, key: int | None, out: Array | None
     return result
 
 
-def _mask_shape(shape: tuple[int, ...], axes: Any) -> tuple[int, ...]:
+def mask_shape(shape: tuple[int, ...], axes: Any) -> tuple[int, ...]:
     try:
+        if length_hint(axes) > MAX_RANK:
+            raise ValueError(f"dropout: axes has {len(axes)} entries, more than there are axes")
         shared = normalize_axis_tuple(axes, len(shape), "dropout: axes", allow_duplicate=True)
     except (TypeError, OverflowError) as error:
         raise TypeError(f"dropout: axes must be an integer or integers, got {axes!r}") from error

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from opsmith._convert import DTYPE_ERRORS
-from opsmith._shortcut import shortcut
-from opsmith._typing import Array, DTypeLike, Operand
-from opsmith._vjp import Backward, gradient_of
+from opsmith._core.aliases import Arguments, Array, DTypeLike, Operand
+from opsmith._core.chunking import Layout, all_but, axis_of, per_row
+from opsmith._core.convert import DTYPE_ERRORS
+from opsmith._core.declaration import Backward, Gradient, NoGradient, operator
 from opsmith.ffi import get_function
+
+__all__ = ["embedding", "one_hot", "pick"]
 
 _pick: Callable[..., Array] = get_function("npx.pick")
 _scatter: Callable[..., Array] = get_function("npx.scatter")
@@ -22,7 +24,22 @@ _embedding: Callable[..., Array] = get_function("npx.embedding")
 _embedding_gradient: Callable[..., Array] = get_function("npx.embedding.gradient")
 
 
-@shortcut(_pick)
+def _pick_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    data, index, axis, mode = (arguments[name] for name in ("data", "index", "axis", "mode"))
+    return op(**arguments), lambda grad: {"data": _scatter(grad, index, data, axis, mode, None)}
+
+
+def _pick_chunks(operands: Arguments, options: Arguments) -> Layout:
+    data = operands["data"]
+    axis = axis_of(data, options["axis"])
+    axes, keeps = all_but(data, axis), data.ndim == 1 or options["keepdims"]
+    inputs = {"data": axes, "index": per_row(operands["index"], data, axis)}
+    return Layout(inputs, [axes if keeps else per_row(None, data, axis)])
+
+
+@operator(_pick, gradient=Gradient(_pick_rule, ("data",)), chunks=_pick_chunks)
 def pick(
     data: Operand,
     index: Operand,
@@ -49,14 +66,12 @@ def pick(
     return _pick(data, index, axis, mode, keepdims, out)
 
 
-@gradient_of(pick, "data")
-def _pick_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    data, index, axis, mode = given["data"], given["index"], given["axis"], given["mode"]
-    result = _pick(data, index, axis, mode, given["keepdims"], None)
-    return result, lambda grad: {"data": _scatter(grad, index, data, axis, mode, None)}
+def _one_hot_chunks(operands: Arguments, options: Arguments) -> Layout:
+    axes = range(operands["data"].ndim)
+    return Layout({"data": axes}, [(*axes, None)])
 
 
-@shortcut(_one_hot)
+@operator(_one_hot, gradient=NoGradient("its only operand is indices"), chunks=_one_hot_chunks)
 def one_hot(
     data: Operand,
     depth: int,
@@ -107,7 +122,26 @@ def _cast_values(on_value: object, off_value: object, dtype: DTypeLike | None) -
     return values
 
 
-@shortcut(_embedding, ignored=("dtype", "sparse_grad"))
+def _embedding_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    result = op(**arguments)
+    data, rows, mode = arguments["data"], len(arguments["weight"]), arguments["mode"]
+    return result, lambda grad: {"weight": _embedding_gradient(grad, data, rows, mode, None)}
+
+
+def _embedding_chunks(operands: Arguments, options: Arguments) -> Layout:
+    options["output_dim"] = None  # It would not fit a block.
+    axes = range(operands["data"].ndim)
+    return Layout({"data": axes, "weight": (None, "width")}, [(*axes, "width")])
+
+
+@operator(
+    _embedding,
+    gradient=Gradient(_embedding_rule, ("weight",)),
+    chunks=_embedding_chunks,
+    ignored=("dtype", "sparse_grad"),
+)
 def embedding(
     data: Operand,
     weight: Operand,
@@ -135,10 +169,3 @@ def embedding(
            [1., 2.]])
     """
     return _embedding(data, weight, input_dim, output_dim, mode, out)
-
-
-@gradient_of(embedding, "weight")
-def _embedding_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    data, weight, mode = given["data"], given["weight"], given["mode"]
-    result = _embedding(data, weight, given["input_dim"], given["output_dim"], mode, None)
-    return result, lambda grad: {"weight": _embedding_gradient(grad, data, len(weight), mode, None)}

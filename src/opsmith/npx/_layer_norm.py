@@ -5,19 +5,40 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from opsmith._shortcut import shortcut
-from opsmith._typing import Array, Operand
-from opsmith._vjp import Backward, gradient_of
+from opsmith._core.aliases import Arguments, Array, Operand
+from opsmith._core.chunking import Layout, all_but, axis_of, only
+from opsmith._core.declaration import Backward, Gradient, operator
 from opsmith.ffi import get_function
 from opsmith.npx._affine import affine_gradients
 
+__all__ = ["group_norm", "layer_norm"]
+
 _layer_norm = get_function("npx.layer_norm")
 _group_norm = get_function("npx.group_norm")
-_layer_norm_gradient = get_function("npx.layer_norm.gradient")
-_group_norm_gradient = get_function("npx.group_norm.gradient")
 
 
-@shortcut(_layer_norm)
+def _gradient(packed_name: str, rows: str) -> Gradient:
+    """`rows` is the option that says which elements are normalised together."""
+    native = get_function(packed_name)
+
+    def rule(
+        op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+    ) -> tuple[Any, Backward]:
+        data, *rest = (arguments[name] for name in ("data", "gamma", rows, "eps"))
+        result = op(**arguments)
+        return result, lambda grad: affine_gradients(native, "data", wanted, data, grad, *rest)
+
+    return Gradient(rule, ("data", "gamma", "beta"))
+
+
+def _layer_chunks(operands: Arguments, options: Arguments) -> Layout:
+    data = operands["data"]
+    axis = axis_of(data, options["axis"])
+    axes, rows = range(data.ndim), all_but(data, axis)
+    return Layout({"data": axes, "gamma": [axis], "beta": [axis]}, [axes, rows, rows], [axis])
+
+
+@operator(_layer_norm, gradient=_gradient("npx.layer_norm.gradient", "axis"), chunks=_layer_chunks)
 def layer_norm(
     data: Operand,
     gamma: Operand,
@@ -47,7 +68,14 @@ def layer_norm(
     return _layer_norm(data, gamma, beta, axis, eps, output_mean_var, out)
 
 
-@shortcut(_group_norm)
+def _group_chunks(operands: Arguments, options: Arguments) -> Layout:
+    axes = only(operands["data"], 0)
+    return Layout({"data": axes}, [axes, (0, None), (0, None)])
+
+
+@operator(
+    _group_norm, gradient=_gradient("npx.group_norm.gradient", "num_groups"), chunks=_group_chunks
+)
 def group_norm(
     data: Operand,
     gamma: Operand,
@@ -76,21 +104,3 @@ def group_norm(
             [-2.,  2.]]])
     """
     return _group_norm(data, gamma, beta, num_groups, eps, output_mean_var, out)
-
-
-def _differentiate(
-    native: Callable[..., Any], arguments: dict[str, Any], rows: str, wanted: frozenset[str]
-) -> Backward:
-    data, *rest = (arguments[name] for name in ("data", "gamma", rows, "eps"))
-    return lambda grad: affine_gradients(native, "data", wanted, data, grad, *rest)
-
-
-@gradient_of(layer_norm, "data", "gamma", "beta")
-def _layer_norm_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Any, Backward]:
-    return layer_norm(**arguments), _differentiate(_layer_norm_gradient, arguments, "axis", wanted)
-
-
-@gradient_of(group_norm, "data", "gamma", "beta")
-def _group_norm_rule(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Any, Backward]:
-    backward = _differentiate(_group_norm_gradient, arguments, "num_groups", wanted)
-    return group_norm(**arguments), backward

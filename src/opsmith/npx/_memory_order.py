@@ -11,22 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
 from opsmith.ffi import get_function
 
-_activation = get_function("npx.activation")
-_activation_by_rows = get_function("npx.activation.by_rows")
-_leaky_relu_by_rows = get_function("npx.leaky_relu.by_rows")
 _SHORTEST_ROW = 32  # That is worth a call of the kernel.
 _CHANNELS_LAST = {3: "NWC", 4: "NHWC", 5: "NDHWC"}
 _CHANNELS_FIRST = {3: "NCW", 4: "NCHW", 5: "NCDHW"}
 
 
-def activation(packed: Callable[..., Any], data: Array, *arguments: Any) -> Any:
-    """Also `relu` and `sigmoid`, whose act_type is their name."""
+def elementwise(packed: Callable[..., Any], data: Array, *arguments: Any) -> Any:
     *options, out = arguments
-    act_type = options[0] if options else packed.__name__.removeprefix("npx.")
-    return _elementwise(_activation, _activation_by_rows, data, [act_type], out)
+    return _elementwise(packed, _by_rows(packed), data, options, out)
 
 
 def leaky_relu(packed: Callable[..., Any], data: Array, gamma: Any, *arguments: Any) -> Any:
@@ -34,8 +29,12 @@ def leaky_relu(packed: Callable[..., Any], data: Array, gamma: Any, *arguments: 
     if gamma is not None:
         return NotImplemented  # Its slopes follow an axis.
     return _elementwise(
-        lambda dense, *rest: packed(dense, None, *rest), _leaky_relu_by_rows, data, options, out
+        lambda dense, *rest: packed(dense, None, *rest), _by_rows(packed), data, options, out
     )
+
+
+def _by_rows(packed: Callable[..., Any]) -> Callable[..., Any]:
+    return get_function(f"{packed.__name__}.by_rows")
 
 
 def _elementwise(

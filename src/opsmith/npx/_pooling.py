@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from opsmith._shortcut import shortcut
-from opsmith._typing import Array, Operand, PerAxis
-from opsmith._vjp import Backward, gradient_of
+from opsmith._core.aliases import Arguments, Array, Operand, PerAxis
+from opsmith._core.chunking import Layout, axis_of, only
+from opsmith._core.declaration import Backward, Gradient, operator
 from opsmith.ffi import get_function
 from opsmith.npx import _memory_order
+from opsmith.npx._convolution import channel_axis
+
+__all__ = ["pooling"]
 
 _pooling: Callable[..., Array] = get_function("npx.pooling")
 _gradient: Callable[..., Array] = get_function("npx.pooling.gradient")
@@ -19,7 +22,28 @@ _OPTIONS = (
 )  # fmt: skip
 
 
-@shortcut(_pooling, ignored=("cudnn_off",), reordered=_memory_order.pooling)
+def _pooling_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    result = op(**arguments)
+    result.flags.writeable = False  # The gradient reads it.
+    options = [arguments[name] for name in _OPTIONS]
+    return result, lambda grad: {"data": _gradient(grad, result, arguments["data"], *options, None)}
+
+
+def _chunks(operands: Arguments, options: Arguments) -> Layout:
+    data = operands["data"]
+    axes = only(data, 0, axis_of(data, channel_axis(options["layout"])))
+    return Layout({"data": axes}, [axes])
+
+
+@operator(
+    _pooling,
+    gradient=Gradient(_pooling_rule, ("data",)),
+    chunks=_chunks,
+    ignored=("cudnn_off",),
+    reordered=_memory_order.pooling,
+)
 def pooling(
     data: Operand,
     kernel: PerAxis | None = None,
@@ -61,11 +85,3 @@ def pooling(
         data, kernel, stride, pad, pool_type, pooling_convention, global_pool, p_value,
         count_include_pad, layout, out,
     )  # fmt: skip
-
-
-@gradient_of(pooling, "data")
-def _pooling_vjp(arguments: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    result = pooling(**arguments)
-    result.flags.writeable = False  # The gradient reads it.
-    options = [arguments[name] for name in _OPTIONS]
-    return result, lambda grad: {"data": _gradient(grad, result, arguments["data"], *options, None)}

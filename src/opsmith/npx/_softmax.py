@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from opsmith._convert import to_float_dtype
-from opsmith._shortcut import shortcut
-from opsmith._typing import Array, DTypeLike, Operand
-from opsmith._vjp import Backward, gradient_of
+from opsmith._core.aliases import Arguments, Array, DTypeLike, Operand
+from opsmith._core.chunking import Layout, axis_of, per_row
+from opsmith._core.convert import to_float_dtype
+from opsmith._core.declaration import Backward, Gradient, operator
 from opsmith.ffi import get_function
+
+__all__ = ["log_softmax", "masked_log_softmax", "masked_softmax", "softmax"]
 
 _softmax: Callable[..., Array] = get_function("npx.softmax")
 _log_softmax: Callable[..., Array] = get_function("npx.log_softmax")
@@ -21,7 +22,37 @@ _masked_log_softmax: Callable[..., Array] = get_function("npx.masked_log_softmax
 _gradient = get_function("npx.softmax.gradient")
 
 
-@shortcut(_softmax)
+def _rule(
+    logarithm: bool, op: Callable[..., Array], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    data, dtype = arguments["data"], arguments.get("dtype")
+    if data.dtype.kind == "f" and (dtype is not None or data.itemsize < 4):
+        # The gradient comes from the result, so that is kept as it was before it is narrowed.
+        narrow = data.dtype if dtype is None else to_float_dtype(dtype, op.__name__, "dtype")
+        wide = np.result_type(data.dtype, narrow, np.float32)
+        options = {name: value for name, value in arguments.items() if name != "dtype"}
+        kept = op(**options | {"data": data.astype(wide, copy=False)})
+        result = kept.astype(narrow.type, copy=False)
+    else:
+        result = kept = op(**arguments)
+    kept.flags.writeable = False  # Or `y -= target` would spoil the gradient in silence.
+    rows = [arguments.get(name) for name in ("axis", "length", "mask", "temperature")]
+    return result, lambda grad: {"data": _gradient(kept, grad, *rows, logarithm, None)}
+
+
+def _chunks(operands: Arguments, options: Arguments) -> Layout:
+    data = operands["data"]
+    if data.ndim == 0:
+        return Layout({}, [()])
+    axes, axis = range(data.ndim), axis_of(data, options["axis"])
+    inputs = {"data": axes, "mask": axes, "length": per_row(operands.get("length"), data, axis)}
+    return Layout(inputs, [axes], whole=[axis], broadcast=["mask"])
+
+
+_PLAIN, _LOGARITHM = (Gradient(partial(_rule, each), ("data",)) for each in (False, True))
+
+
+@operator(_softmax, gradient=_PLAIN, chunks=_chunks)
 def softmax(
     data: Operand,
     axis: int | None = -1,
@@ -53,7 +84,7 @@ def softmax(
     return _softmax(data, axis, length, temperature, use_length, dtype, out)
 
 
-@shortcut(_log_softmax)
+@operator(_log_softmax, gradient=_LOGARITHM, chunks=_chunks)
 def log_softmax(
     data: Operand,
     axis: int | None = -1,
@@ -74,7 +105,7 @@ def log_softmax(
     return _log_softmax(data, axis, length, temperature, use_length, dtype, out)
 
 
-@shortcut(_masked_softmax, ignored=("normalize",))
+@operator(_masked_softmax, gradient=_PLAIN, chunks=_chunks, ignored=("normalize",))
 def masked_softmax(
     data: Operand,
     mask: Operand,
@@ -102,7 +133,7 @@ def masked_softmax(
     return _masked_softmax(data, mask, axis, temperature, out)
 
 
-@shortcut(_masked_log_softmax, ignored=("normalize",))
+@operator(_masked_log_softmax, gradient=_LOGARITHM, chunks=_chunks, ignored=("normalize",))
 def masked_log_softmax(
     data: Operand,
     mask: Operand,
@@ -120,27 +151,3 @@ def masked_log_softmax(
     array([  0., -inf])
     """
     return _masked_log_softmax(data, mask, axis, temperature, out)
-
-
-def _rule(
-    op: Callable[..., Array], logarithm: bool, arguments: dict[str, Any], wanted: frozenset[str]
-) -> tuple[Array, Backward]:
-    data, dtype = arguments["data"], arguments.get("dtype")
-    if data.dtype.kind == "f" and (dtype is not None or data.itemsize < 4):
-        # The gradient comes from the result, so that is kept as it was before it is narrowed.
-        narrow = data.dtype if dtype is None else to_float_dtype(dtype, op.__name__, "dtype")
-        wide = np.result_type(data.dtype, narrow, np.float32)
-        options = {name: value for name, value in arguments.items() if name != "dtype"}
-        kept = op(**options | {"data": data.astype(wide, copy=False)})
-        result = kept.astype(narrow.type, copy=False)
-    else:
-        result = kept = op(**arguments)
-    kept.flags.writeable = False  # Or `y -= target` would spoil the gradient in silence.
-    rows = [arguments.get(name) for name in ("axis", "length", "mask", "temperature")]
-    return result, lambda grad: {"data": _gradient(kept, grad, *rows, logarithm, None)}
-
-
-gradient_of(softmax, "data")(partial(_rule, softmax, False))
-gradient_of(log_softmax, "data")(partial(_rule, log_softmax, True))
-gradient_of(masked_softmax, "data")(partial(_rule, masked_softmax, False))
-gradient_of(masked_log_softmax, "data")(partial(_rule, masked_log_softmax, True))

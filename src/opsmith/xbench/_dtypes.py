@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from opsmith._convert import DTYPE_ERRORS
+from opsmith._core.convert import DTYPE_ERRORS
 from opsmith.bench._errors import UsageError, unknown_name
 from opsmith.bench._selection import DTYPES
 

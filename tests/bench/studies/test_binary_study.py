@@ -22,6 +22,7 @@ PICTURES = {"binary-speedup.png", "binary-stages-by-inputs.png", "binary-stages-
 STAGES = {"binarize", "pack_weights", "pack_vector", "xnor", "popcount"}
 SMALL = [
     *STUDY.select(Choice(["5x77", "3x70,4x70", "1x9x5x5,4x9x3x3"])).cases,
+    replace(STUDY.select(Choice()).cases[-5], shapes=((3, 8),)),
     *(replace(case, shapes=((3, 8), (500, 8))) for case in STUDY.select(Choice()).cases[-4:-2]),
 ]
 needs_opencl = pytest.mark.skipif("opencl:0" not in opsmith.list_devices(), reason="no OpenCL")
@@ -40,10 +41,14 @@ def test_the_default_cases():
 @pytest.mark.parametrize(
     ("library", "device", "transfers", "expected"),
     [
-        ("opsmith", "cpu", False, {*STAGES, "dense", "convolution", "hamming", "search"}),
-        pytest.param("opsmith", "opencl", False, {*STAGES, "dense", "hamming"}, marks=needs_opencl),
-        pytest.param("opsmith", "opencl", True, {*STAGES, "dense", "hamming"}, marks=needs_opencl),
-        ("numpy", "cpu", False, {"dense", "convolution", "hamming", "search"}),
+        ("opsmith", "cpu", False, {*STAGES, "dense", "convolution", "hamming", "search", "unpack"}),
+        pytest.param(
+            "opsmith", "opencl", False, {*STAGES, "dense", "hamming", "unpack"}, marks=needs_opencl
+        ),
+        pytest.param(
+            "opsmith", "opencl", True, {*STAGES, "dense", "hamming", "unpack"}, marks=needs_opencl
+        ),
+        ("numpy", "cpu", False, {"dense", "convolution", "hamming", "search", "unpack"}),
         ("torch", "cpu", False, {"dense", "convolution"}),
         ("faiss", "cpu", False, {"search"}),
     ],

@@ -100,6 +100,57 @@ void tabulate_within(std::string name, int64_t count, Out out) {
 }
 OPSMITH_REGISTER("test.tabulate_within", tabulate_within, "name", "count", "out");
 
+// Writes the result before it reads the last array, so an `out` that overlapped one would show.
+void add_all(opsmith::List<Floats> terms, Floats start, Out out) {
+  start.with_type([&](auto zero) {
+    using T = decltype(zero);
+    T* y = out.allocate<T>(start.shape());
+    std::copy_n(start.data<T>(), start.size(), y);
+    for (int32_t k = 0; k < terms.size(); ++k) {
+      opsmith::require(terms[k].size() == start.size(), "terms must have the size of start");
+      for (int64_t i = 0; i < start.size(); ++i) y[i] += terms[k].data<T>()[i];
+    }
+  });
+}
+OPSMITH_REGISTER("test.add_all", add_all, "terms", "start", "out");
+
+void forward_list(std::string name, opsmith::List<Array> arrays, std::optional<Array> more,
+                  Out out) {
+  const opsmith::Result result = Function(name)(arrays, more);
+  out.copy(result.array());
+}
+OPSMITH_REGISTER("test.forward_list", forward_list, "name", "arrays", "more", "out");
+
+struct Counted {
+  static inline int64_t living = 0;
+  explicit Counted(int64_t number) : value(number) { ++living; }
+  ~Counted() { --living; }
+  int64_t value;
+};
+
+opsmith::Handle box(int64_t value, std::string type) {
+  return {type.c_str(), std::make_unique<Counted>(value)};
+}
+OPSMITH_REGISTER("test.box", box, "value", "type");
+
+int64_t unbox(opsmith::Handle boxed) { return boxed.as<Counted>("test.box").value; }
+OPSMITH_REGISTER("test.unbox", unbox, "boxed");
+
+int64_t living() { return Counted::living; }
+OPSMITH_REGISTER("test.living", living);
+
+opsmith::Handle forward_handle(std::string name, opsmith::Handle handle) {
+  return Function(name)(handle).handle();
+}
+OPSMITH_REGISTER("test.forward_handle", forward_handle, "name", "handle");
+
+// A result that nobody asks for is dropped at once.
+void box_unseen() {
+  const OpsmithValue arguments[] = {opsmith_int(1), opsmith_text("test.box")};
+  opsmith::check(opsmith_call(opsmith_get_function("test.box"), arguments, 2, nullptr));
+}
+OPSMITH_REGISTER("test.box_unseen", box_unseen);
+
 // An array must not outlive its Result, so a temporary one lends none.
 template <class Result, class = void>
 constexpr bool kLends = false;

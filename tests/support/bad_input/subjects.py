@@ -9,10 +9,11 @@ from unittest import mock
 
 import numpy as np
 from helpers import normal, positive
+from samples import SMALL
 
 import opsmith
 from opsmith import binary, ffi, kernels, npx
-from opsmith._vjp import differentiable_names
+from opsmith._core.declaration import record_of
 from opsmith.binary import PackedBits
 
 
@@ -87,15 +88,15 @@ def _npx():
         ("pooling", {"data": X, "kernel": 3, "pad": 1}),
         ("pooling", {**last, "kernel": 2, "pool_type": "avg", "pooling_convention": "full"}),
         ("pooling", {"data": X, "kernel": 2, "stride": 2, "pool_type": "lp", "p_value": 2}),
-        ("relu", {"data": X}),
         ("set_np", {}),
-        ("sigmoid", {"data": X}),
         ("softmax", {"data": X, "length": INDEX}),
         ("sort", {"data": X, "axis": 1}),
         ("topk", {"data": X, "k": 2, "ret_typ": "both"}),
         ("topk", {"data": X, "k": 2, "ret_typ": "mask", "axis": 1}),
         ("waitall", {}),
     ]
+    listed = {name for name, _ in calls}
+    calls += [(name, c.arrays | c.options) for name, c in SMALL.items() if name not in listed]
     return [_of(npx, name, **given) for name, given in calls]
 
 
@@ -218,6 +219,10 @@ def _pull(pullback, result):
 
 def _without_out(call):
     return {name: None if name == "out" else value for name, value in call.arguments.items()}
+
+
+def differentiable_names(op):
+    return record.differentiable if (record := record_of(op)) else ()
 
 
 def _through_vjp(call):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from opsmith._runtime import MAX_THREADS
+from opsmith._core.runtime import MAX_THREADS
 
 from .. import _report
 from .._errors import UsageError

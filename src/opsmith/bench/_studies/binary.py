@@ -49,6 +49,7 @@ def _codes(operator: str, count: int, size: int, width: int, **options: Any) -> 
 
 
 _SEARCHES = (
+    Case("binary search", "binary.unpack", ((10_000, 32),), {}, "uint8"),
     _codes("hamming", 100, 10_000, 32),
     _codes("search", 100, 200_000, 32, k=10),
     _codes("search", 100, 200_000, 48, k=10),
@@ -153,6 +154,8 @@ def _convolved_sizes(case: Case) -> list[int]:
 
 
 def _result_size(case: Case) -> int:
+    if case.operator == "binary.unpack":
+        return 8 * math.prod(case.shapes[0])
     first, second = case.shapes
     if case.operator == "binary.convolution":
         return math.prod([first[0], second[0], *_convolved_sizes(case)])

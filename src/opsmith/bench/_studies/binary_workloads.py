@@ -58,6 +58,11 @@ def _convolution(case: Case, rng: np.random.Generator) -> Workload:
     return _exact(case, [x, np.packbits(weight >= 0, 1)], expected, pad=pad)
 
 
+def _unpack(case: Case, rng: np.random.Generator) -> Workload:
+    codes = rng.integers(0, 256, case.shapes[0], np.uint8)
+    return _exact(case, [codes], [np.where(np.unpackbits(codes, -1), 1, -1).astype(np.int8)])
+
+
 def _hamming(case: Case, rng: np.random.Generator) -> Workload:
     a, b = (rng.integers(0, 256, shape, np.uint8) for shape in case.shapes)
     return _exact(case, [a, b], [numpy_binary.hamming(a, numpy_binary.as_columns(b))])
@@ -135,6 +140,7 @@ _MAKERS: dict[str, Callable[[Case, np.random.Generator], Workload]] = {
     "binary.popcount": _popcount,
     "binary.dense": _dense,
     "binary.convolution": _convolution,
+    "binary.unpack": _unpack,
     "binary.hamming": _hamming,
     "binary.search": _search,
 }

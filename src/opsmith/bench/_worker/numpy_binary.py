@@ -15,6 +15,11 @@ def float_signs(operand: Array, nbits: int, axis: int = -1) -> Array:
     return signs
 
 
+def unpack(codes: Array) -> Array:
+    signs: Array = np.unpackbits(codes, -1).view(np.int8) * 2 - 1
+    return signs
+
+
 def as_columns(codes: Array) -> Array:
     """Lay codes out for `hamming` and `search`, since NumPy is slow to sum short rows."""
     return _words(codes).T.copy()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
 from opsmith.devices._device import Argument, count_groups
 from opsmith.devices._opencl import OpenCLDevice
 from opsmith.kernels._call import Call, Operand

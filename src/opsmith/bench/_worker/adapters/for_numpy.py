@@ -10,7 +10,7 @@ import numpy as np
 
 from ..call import Binder, Call
 from ..formulas import Formula
-from ..numpy_binary import as_columns, hamming, search
+from ..numpy_binary import as_columns, hamming, search, unpack
 from ..numpy_operators import ACTIVATIONS, FUNCTIONS
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
@@ -55,6 +55,7 @@ class NumpyAdapter(Adapter):
             return float_layers(self)
         return {
             **float_layers(self),
+            "binary.unpack": partial(Call, unpack),
             "binary.hamming": lambda a, b: Call(hamming, a, as_columns(b)),
             "binary.search": lambda a, b, k: Call(search, a, as_columns(b), k),
         }

@@ -34,6 +34,7 @@ def binders(adapter: Adapter) -> dict[str, Binder]:
         "binary.convolution": lambda x, weight, pad: Call(
             binary.convolution, x, bits(weight, x.shape[1], 1), pad=pad
         ),
+        "binary.unpack": lambda codes: Call(binary.unpack, bits(codes, 8 * codes.shape[-1])),
         "binary.hamming": partial(Call, binary.hamming),
         "binary.search": partial(Call, binary.search),
     }

@@ -14,5 +14,7 @@ class DLPackTensor(Protocol):
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Operand: TypeAlias = ArrayLike | DLPackTensor
 PerAxis: TypeAlias = int | Sequence[int]
+# Every argument of a call, by name.
+Arguments: TypeAlias = dict[str, Any]
 
-__all__ = ["Array", "DTypeLike", "Operand", "PerAxis"]
+__all__ = ["Arguments", "Array", "DTypeLike", "Operand", "PerAxis"]

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from opsmith import _runtime
+from opsmith._core import runtime
 
 _NAME = "threadpoolctl"
 
@@ -31,10 +31,10 @@ def _register(module: Any, version: str) -> None:
         check_symbols = ("opsmith_call",)
 
         def get_num_threads(self) -> int:
-            return _runtime.get_num_threads()
+            return runtime.get_num_threads()
 
         def set_num_threads(self, num_threads: int) -> None:
-            _runtime.set_num_threads(min(max(num_threads, 1), _runtime.MAX_THREADS))
+            runtime.set_num_threads(min(max(num_threads, 1), runtime.MAX_THREADS))
 
         def get_version(self) -> str:
             return version

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from opsmith._lazy import has_dask, is_dask_collection, refuse_dask
-from opsmith._typing import Array
-from opsmith.devices._arrays import has_device_library, is_device_array
+from opsmith._core.aliases import Array
+from opsmith._core.described import Described
+from opsmith._core.dispatch import KINDS
 
 _DLPACK_HOST_DEVICES = (1, 3)  # The CPU, and CUDA's pinned host memory.
-_MAX_RANK = 64
+MAX_RANK = 64
+_MAX_LIST_LENGTH = 1024
 # NumPy parses parts of a dtype's name as Python.
 DTYPE_ERRORS = (TypeError, ValueError, SyntaxError, OverflowError)
 
@@ -26,19 +27,12 @@ def to_array(value: Any, operator: str, name: str) -> Array:
             f"{operator}: {name} is a masked array, and its mask would be ignored; "
             f"pass {name}.filled(value) instead"
         )
-    # NumPy would take a PyOpenCL array for a sequence, and make an object of each element.
-    if has_device_library() and holds(value, is_device_array):
-        raise TypeError(
-            f"{operator}: {name} is on a device, but must be on the CPU here; "
-            "copy it with opsmith.to_device(array, 'cpu')"
-        )
+    refuse_other_kinds(value, operator, name)
     if (tracer := sys.modules.get("autograd.tracer")) and holds(value, tracer.isbox):
         raise TypeError(
             f"{operator}: autograd is tracing {name}, and no gradient would flow; "
             "call the operators of opsmith.autograd.npx instead"
         )
-    if has_dask() and holds(value, is_dask_collection):
-        refuse_dask(value, operator, name)
     if _is_foreign_tensor(value):
         return _from_dlpack(value, operator, name)
     try:
@@ -49,6 +43,31 @@ def to_array(value: Any, operator: str, name: str) -> Array:
         raise TypeError(f"{operator}: {name} is not an array: {error}") from error
     except MemoryError as error:
         raise MemoryError(f"{operator}: no memory to make an array of {name}") from error
+
+
+def refuse_other_kinds(value: object, operator: str, name: str) -> None:
+    """Raise for a value that is or holds a Dask array or one on a device."""
+    for kind in KINDS:
+        if kind.is_loaded() and holds(value, kind.matches):
+            kind.refuse(value, operator, name)
+
+
+def to_input(value: Any, operator: str, name: str) -> Any:
+    """Return a plain array, or a description as it is."""
+    if type(value) is np.ndarray or type(value) is Described:
+        return value
+    return to_array(value, operator, name)
+
+
+def to_list(value: object, operator: str, name: str) -> tuple[Any, ...]:
+    """Return the arrays of a list, still to be converted."""
+    if not isinstance(value, list | tuple):
+        raise TypeError(f"{operator}: {name} must be a list of arrays, got {type(value).__name__}")
+    if len(value) > _MAX_LIST_LENGTH:
+        raise ValueError(
+            f"{operator}: {name} must have 0 to {_MAX_LIST_LENGTH} arrays, got {len(value)}"
+        )
+    return tuple(value)
 
 
 def to_out(value: Any, operator: str, name: str) -> Array:
@@ -69,20 +88,21 @@ def check_fit(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], operator: 
         raise TypeError(f"{operator}: out has dtype {out.dtype}, but the result has dtype {dtype}")
 
 
-def to_state(value: Any, operator: str, name: str) -> Array:
+def to_state(value: Any, operator: str, name: str) -> Any:
     """Return a view through which the caller's own floats can be updated."""
     # Only a tensor with an in-place method promises that writing to it is allowed.
-    if not (isinstance(value, np.ndarray) or hasattr(value, "copy_")):
+    if not (isinstance(value, np.ndarray | Described) or hasattr(value, "copy_")):
         raise TypeError(
             f"{operator}: {name} is updated in place, so it must be a NumPy array, "
             f"got {type(value).__name__}"
         )
-    array = to_array(value, operator, name)
+    array = to_input(value, operator, name)
     if array.dtype.kind != "f":
         raise TypeError(
             f"{operator}: {name} is updated in place, so it must hold floats, got {array.dtype}"
         )
-    _check_writable(array, operator, name)
+    if type(array) is not Described:
+        _check_writable(array, operator, name)
     return array
 
 
@@ -102,11 +122,11 @@ def to_builtin(value: Any, operator: str, name: str) -> object:
     """Return an option as a built-in number or tuple of integers; anything else as it came."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf" and value.ndim < 2:
         # Data in an option's place may be far too long for a list.
-        value = np.asarray(value)[:_MAX_RANK].tolist() if value.ndim else value.tolist()
+        value = np.asarray(value)[:MAX_RANK].tolist() if value.ndim else value.tolist()
     if isinstance(value, list | tuple | range):
-        if not all(is_integer(entry) for entry in value[:_MAX_RANK]):
+        if not all(is_integer(entry) for entry in value[:MAX_RANK]):
             raise TypeError(f"{operator}: {name} cannot be {value!r}: the entries must be integers")
-        return tuple(int(entry) for entry in value[:_MAX_RANK])
+        return tuple(int(entry) for entry in value[:MAX_RANK])
     return int(value) if is_integer(value) else value
 
 
@@ -142,7 +162,7 @@ def holds(value: object, matches: Callable[[object], bool], depth: int = 0) -> b
     """Whether the value matches, or anything in its nested lists does."""
     if not isinstance(value, list | tuple):
         return matches(value)
-    if depth == _MAX_RANK or set(map(type, value)) <= {int, float}:
+    if depth == MAX_RANK or set(map(type, value)) <= {int, float}:
         return False
     return any(holds(entry, matches, depth + 1) for entry in value)
 

@@ -1,14 +1,16 @@
-"""The host's half of `kernels/binary.cl`. Arrays are on the device, and arguments are checked."""
+"""The host's half of `binary.cl`. Arrays are on the device, and arguments are checked."""
 
 import math
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
 from opsmith.devices._arrays import DeviceArray
 from opsmith.devices._device import Argument, Device, Limits, count_groups, read_source
 
+SOURCE = os.path.join(os.path.dirname(__file__), "binary.cl")
 # Of the tiled product: a thread's results along each axis, and the words compared at a time.
 _REACH, _DEPTH = 4, 8
 _LARGEST_SIDE = 16
@@ -124,7 +126,7 @@ class _Fitted:
         while True:
             defines = fit_defines(limits)
             self.side, self.group_size = defines["SIDE"], defines["SIDE"] ** 2
-            self._kernel = device.compile(read_source("binary.cl"), name, defines)
+            self._kernel = device.compile(read_source(SOURCE), name, defines)
             # Only the compiler knows how many threads a kernel's registers leave room for.
             if self._kernel.max_group_size >= self.group_size:
                 break

@@ -1,60 +1,20 @@
-"""Vector-Jacobian products. Each operator's rule lives beside the operator, and registers here."""
+"""Vector-Jacobian products, by the rule that each operator declares."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import cache
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from opsmith._convert import is_integer, to_array
-from opsmith._lazy import has_dask, is_dask_array
-from opsmith._typing import Array, Operand
+from opsmith._core.aliases import Arguments, Array, Operand
+from opsmith._core.convert import is_integer, refuse_other_kinds, to_array
+from opsmith._core.declaration import Gradient, Operator, record_of
+from opsmith._core.dispatch import is_cpu
 
-# From the first result's gradient, in its shape and dtype, to the wanted inputs' gradients by name.
-Backward: TypeAlias = Callable[[Array], Mapping[str, Array | None]]
-# Takes every argument by name, and the names whose gradients are wanted. Runs the forward pass.
-Rule: TypeAlias = Callable[[dict[str, Any], frozenset[str]], tuple[Any, Backward]]
 Pullback: TypeAlias = Callable[[Operand], tuple[Array | None, ...]]
 
-_Rule = TypeVar("_Rule", bound=Rule)
-
-
-class _Entry(NamedTuple):
-    rule: Rule
-    differentiable: tuple[str, ...]
-
-
-class _Parameters(NamedTuple):
-    positional: tuple[str, ...]
-    names: frozenset[str]
-    defaults: dict[str, Any]
-
-
-_RULES: dict[Callable[..., Any], _Entry] = {}
-# Arrays with no gradient, which are too large to copy as options are, or are updated in place.
-_OTHER_INPUTS = ("data", "index", "mask", "length", "running_mean", "running_var")
 _MUTABLE = (list, np.ndarray)
-
-
-def gradient_of(op: Callable[..., Any], *differentiable: str) -> Callable[[_Rule], _Rule]:
-    """Register a rule. The named arguments reach it as NumPy arrays, or as None.
-
-    A rule whose gradient reads the result must make that read-only.
-    """
-
-    def register(rule: _Rule) -> _Rule:
-        _RULES[op] = _Entry(rule, differentiable)
-        return rule
-
-    return register
-
-
-def share_rule(op: Callable[..., Any], wrapper: Callable[..., Any]) -> None:
-    """Let `vjp` take a wrapper that has the operator's name and signature."""
-    if op in _RULES:
-        _RULES[wrapper] = _RULES[op]
 
 
 def vjp(
@@ -78,51 +38,34 @@ def vjp(
     >>> pullback([[1.0]])
     (array([[3., 4.]]), array([[1., 2.]]))
     """
-    if not (differentiable := differentiable_names(op)):
+    record = record_of(op)
+    if record is None or not record.differentiable:
         raise TypeError(
             f"vjp: {getattr(op, '__name__', repr(op))} has no gradient; "
             "op must be a differentiable operator of opsmith.npx"
         )
-    arguments = bind(op, args, kwargs)
-    for name in differentiable:
+    arguments = record.bind(args, kwargs)
+    for name in record.differentiable:
         if kwargs.get(name) is not None:
-            raise TypeError(f"vjp: pass {op.__name__}'s {name} by position, to get its gradient")
-    positional = _parameters(op).positional[: len(args)]
+            raise TypeError(f"vjp: pass {record.name}'s {name} by position, to get its gradient")
+    positional = record.signature.names[: len(args)]
     chosen = None if argnums is None else _chosen(argnums, positional)
-    return differentiate(op, arguments, chosen, positional)
-
-
-def differentiable_names(op: object) -> tuple[str, ...]:
-    """Return the parameters that have a gradient; none, for what has no rule."""
-    try:
-        return _RULES[op].differentiable  # type: ignore[index]
-    except (KeyError, TypeError, ValueError):
-        return ()
-
-
-def bind(op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Return every argument by name. `Signature.bind` would cost several small calls."""
-    positional, names, defaults = _parameters(op)
-    given = dict(zip(positional, args, strict=False), **kwargs)
-    arguments = defaults | given
-    if len(given) != len(args) + len(kwargs) or arguments.keys() != names:
-        op(*args, **kwargs)  # It cannot start, and raises Python's own TypeError.
-    return arguments
+    return differentiate(record, arguments, chosen, positional)
 
 
 def differentiate(
-    op: Callable[..., Any],
-    arguments: dict[str, Any],
-    chosen: Collection[str] | None,
-    listed: Collection[str],
+    record: Operator, arguments: Arguments, chosen: Collection[str] | None, listed: Collection[str]
 ) -> tuple[Any, Pullback]:
     """`vjp` by names: the pullback has an entry for each of `listed`, and computes `chosen`."""
-    rule, differentiable = _RULES[op]
-    operator = op.__name__
+    assert isinstance(record.gradient, Gradient)
+    operator, differentiable = record.name, record.gradient.of
     if arguments.get("out") is not None:
         raise TypeError(f"{operator}: out cannot go with a gradient, which needs the inputs intact")
-    if has_dask():
-        _refuse_dask(operator, arguments)
+    if not is_cpu(device := arguments.get("device")):
+        raise RuntimeError(f"{operator}: gradients run only on the CPU, but device is {device!r}")
+    for name in record.operands:
+        if (array := arguments[name]) is not None and type(array) is not np.ndarray:
+            refuse_other_kinds(array, operator, name)
     dtypes = {}
     for name in differentiable:
         if (array := arguments[name]) is None:
@@ -135,10 +78,10 @@ def differentiate(
 
     for name, value in arguments.items():
         # The pullback reads the options again, by when the caller may have reused the list.
-        if isinstance(value, _MUTABLE) and name not in dtypes and name not in _OTHER_INPUTS:
+        if isinstance(value, _MUTABLE) and name not in record.operands:
             arguments[name] = value.copy()
 
-    result, backward = rule(arguments, wanted)
+    result, backward = record.gradient.rule(record.function, arguments, wanted)
     first = result[0] if isinstance(result, tuple) else result
     shape, dtype = first.shape, first.dtype
 
@@ -159,27 +102,6 @@ def differentiate(
         )
 
     return result, pullback
-
-
-@cache
-def _parameters(op: Callable[..., Any]) -> _Parameters:
-    from inspect import signature  # Slow to import, and only gradients need it.
-
-    parameters = signature(op).parameters
-    return _Parameters(
-        tuple(name for name, each in parameters.items() if each.kind != each.KEYWORD_ONLY),
-        frozenset(parameters),
-        {name: each.default for name, each in parameters.items() if each.default is not each.empty},
-    )
-
-
-def _refuse_dask(operator: str, arguments: dict[str, Any]) -> None:
-    for name, value in arguments.items():
-        if value is not None and type(value) is not np.ndarray and is_dask_array(value):
-            raise TypeError(
-                f"{operator}: {name} is a Dask array, and gradients have no lazy form; "
-                f"pass {name}.compute(), or take them of one block at a time"
-            )
 
 
 def _chosen(argnums: Any, positional: tuple[str, ...]) -> list[str]:

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from opsmith._runtime import get_isa, get_num_threads
-from opsmith._typing import Array
+from opsmith._core.aliases import Array
+from opsmith._core.runtime import get_isa, get_num_threads
 
 # Below this, the checks cost more than they save. Above that, Ctrl-C would wait for seconds.
 SMALLEST, _LARGEST = 4096, 1 << 26

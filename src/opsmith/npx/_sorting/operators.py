@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from opsmith._lazy import is_dask_array, lazy_form
-from opsmith._shortcut import shortcut
-from opsmith._typing import Array, DTypeLike, Operand
-from opsmith._vjp import Backward, gradient_of
+from opsmith._core.aliases import Arguments, Array, DTypeLike, Operand
+from opsmith._core.chunking import Layout, axis_of
+from opsmith._core.declaration import Backward, Gradient, NoGradient, operator
+from opsmith.devices._device import Device
 from opsmith.ffi import get_function
-from opsmith.npx._numpy_sort import SMALLEST, sort_in_numpy
+from opsmith.npx._sorting.in_numpy import SMALLEST, sort_in_numpy
+from opsmith.npx._sorting.on_device import rank
+
+__all__ = ["argsort", "sort", "topk"]
 
 _sort: Callable[..., Array] = get_function("npx.sort")
 _argsort: Callable[..., Array] = get_function("npx.argsort")
@@ -22,6 +26,50 @@ _sort_with_order: Callable[..., tuple[Array, Array]] = get_function("npx.sort.wi
 _scatter: Callable[..., Array] = get_function("npx.scatter")
 
 
+def _ascends(operator: str, is_ascend: bool, descending: bool | None) -> bool:
+    if descending is None:
+        return is_ascend
+    for name, flag in (("is_ascend", is_ascend), ("descending", descending)):
+        if not isinstance(flag, int | np.integer | np.bool_) or flag not in (0, 1):
+            raise TypeError(f"{operator}: {name} must be True or False, got {flag!r}")
+    if not is_ascend and not descending:
+        raise ValueError(f"{operator}: is_ascend=False contradicts descending=False")
+    return not descending
+
+
+def _put_back(data: Array, order: Array, axis: int | None) -> Backward:
+    return lambda grad: {"data": _scatter(grad, order, data, axis, "clip", None)}
+
+
+def _chunks(operands: Arguments, options: Arguments) -> Layout:
+    data, is_flat = operands["data"], options["axis"] is None
+    axes = range(1 if is_flat else data.ndim)
+    axis = 0 if is_flat else axis_of(data, options["axis"])
+    return Layout({"data": axes}, [axes, axes], whole=[axis], is_flat=is_flat)
+
+
+def _on_device(ret_typ: str | None, device: Device, results: Any, arguments: Arguments) -> Any:
+    ascends = _ascends("sort", arguments["is_ascend"], arguments.get("descending"))
+    data, axis, k = arguments["data"], arguments["axis"], arguments.get("k", -1)
+    return rank(device, data, axis, int(k), ret_typ or arguments["ret_typ"], bool(ascends), results)
+
+
+def _sort_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Array, Backward]:
+    data, axis = arguments["data"], arguments["axis"]
+    ascends = _ascends("sort", arguments["is_ascend"], arguments["descending"])
+    values, order = _sort_with_order(data, axis, ascends, None)
+    return values, _put_back(data, order, axis)
+
+
+@operator(
+    _sort,
+    gradient=Gradient(_sort_rule, ("data",)),
+    chunks=_chunks,
+    on_device=partial(_on_device, "value"),
+    forwards=False,
+)
 def sort(
     data: Operand,
     axis: int | None = -1,
@@ -45,17 +93,18 @@ def sort(
     array([ 3.,  2.,  1., nan])
     """
     ascends = _ascends("sort", is_ascend, descending)
-    if type(data) is not ndarray and is_dask_array(data):
-        return lazy_form(sort)(data, axis, ascends, device=device, out=out)
-    if rank := _device_rank(data, device):
-        return rank("sort", data, axis, None, "value", ascends, None, device, out)
     is_large = type(data) is ndarray and data.size >= SMALLEST and out is None
     if is_large and (result := sort_in_numpy(np.asarray(data), axis, ascends)) is not None:
         return result
     return _sort(data, axis, ascends, out)
 
 
-@shortcut(_argsort)
+@operator(
+    _argsort,
+    gradient=NoGradient("its result is indices"),
+    chunks=_chunks,
+    on_device=partial(_on_device, "indices"),
+)
 def argsort(
     data: Operand,
     axis: int | None = -1,
@@ -81,12 +130,30 @@ def argsort(
     array([1, 3, 0, 2])
     """
     ascends = _ascends("argsort", is_ascend, descending)
-    if rank := _device_rank(data, device):
-        return rank("argsort", data, axis, None, "indices", ascends, dtype, device, out)
     return _argsort(data, axis, ascends, dtype, out)
 
 
-@shortcut(_topk)
+def _topk_rule(
+    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
+) -> tuple[Any, Backward]:
+    data, axis, ret_typ = arguments["data"], arguments["axis"], arguments["ret_typ"]
+    name = ret_typ if isinstance(ret_typ, str) else None
+    if name in ("indices", "mask"):
+        raise TypeError(f"topk: ret_typ={ret_typ!r} has no gradient; only 'value' and 'both' do")
+    is_value = name == "value"
+    asked, dtype = ("both", None) if is_value else (ret_typ, arguments["dtype"])
+    values, order = _topk(data, axis, arguments["k"], asked, arguments["is_ascend"], dtype, None)
+    order.flags.writeable = False  # The gradient reads it.
+    return (values if is_value else (values, order)), _put_back(data, order, axis)
+
+
+# Indices are constants, even as the floats that MXNet programs ask for.
+@operator(
+    _topk,
+    gradient=Gradient(_topk_rule, ("data",), others_are_constant=True),
+    chunks=_chunks,
+    on_device=partial(_on_device, None),
+)
 def topk(
     data: Operand,
     axis: int | None = -1,
@@ -114,63 +181,4 @@ def topk(
     >>> topk([5, 7, 6, 7], k=3, ret_typ="both")
     (array([7, 7, 6]), array([1, 3, 2]))
     """
-    if rank := _device_rank(data, device):
-        return rank("topk", data, axis, k, ret_typ, is_ascend, dtype, device, out)
     return _topk(data, axis, k, ret_typ, is_ascend, dtype, out)
-
-
-@gradient_of(sort, "data")
-def _sort_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Array, Backward]:
-    _require_cpu("sort", given["device"])
-    data, axis = given["data"], given["axis"]
-    ascends = _ascends("sort", given["is_ascend"], given["descending"])
-    values, order = _sort_with_order(data, axis, ascends, None)
-    return values, _put_back(data, order, axis)
-
-
-@gradient_of(topk, "data")
-def _topk_rule(given: dict[str, Any], wanted: frozenset[str]) -> tuple[Any, Backward]:
-    _require_cpu("topk", given["device"])
-    data, axis, ret_typ = given["data"], given["axis"], given["ret_typ"]
-    name = ret_typ if isinstance(ret_typ, str) else None
-    if name in ("indices", "mask"):
-        raise TypeError(f"topk: ret_typ={ret_typ!r} has no gradient; only 'value' and 'both' do")
-    is_value = name == "value"
-    asked, dtype = ("both", None) if is_value else (ret_typ, given["dtype"])
-    values, order = _topk(data, axis, given["k"], asked, given["is_ascend"], dtype, None)
-    order.flags.writeable = False  # The gradient reads it.
-    return (values if is_value else (values, order)), _put_back(data, order, axis)
-
-
-def _put_back(data: Array, order: Array, axis: int | None) -> Backward:
-    return lambda grad: {"data": _scatter(grad, order, data, axis, "clip", None)}
-
-
-def _require_cpu(operator: str, device: object) -> None:
-    if not (device is None or (isinstance(device, str) and device == "cpu")):
-        raise RuntimeError(f"{operator}: gradients run only on the CPU, but device is {device!r}")
-
-
-def _ascends(operator: str, is_ascend: bool, descending: bool | None) -> bool:
-    if descending is None:
-        return is_ascend
-    for name, flag in (("is_ascend", is_ascend), ("descending", descending)):
-        if not isinstance(flag, int | np.integer | np.bool_) or flag not in (0, 1):
-            raise TypeError(f"{operator}: {name} must be True or False, got {flag!r}")
-    if not is_ascend and not descending:
-        raise ValueError(f"{operator}: is_ascend=False contradicts descending=False")
-    return not descending
-
-
-def _device_rank(data: object, device: str | None) -> Callable[..., Any] | None:
-    """Return the devices' sort, unless this is work for the CPU on the host's memory."""
-    wants_cpu = device is None or (isinstance(device, str) and device == "cpu")
-    if wants_cpu and isinstance(data, (ndarray, list)):
-        return None
-    from opsmith.devices._arrays import is_device_array
-
-    if wants_cpu and not is_device_array(data):
-        return None
-    from opsmith.devices._sort import rank
-
-    return rank

@@ -1,6 +1,7 @@
-"""The host's half of `kernels/sort.cl`: sizing the tiles, and queueing the passes."""
+"""The host's half of `sort.cl`: sizing the tiles, and queueing the passes."""
 
 import math
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from opsmith.devices._arrays import DeviceArray
 from opsmith.devices._device import Argument, Device, Kernel, Limits, count_groups, read_source
 
+SOURCE = os.path.join(os.path.dirname(__file__), "sort.cl")
 # The kernels count a row's elements in 32 bits, and keep the last index for padding.
 MAX_LENGTH = 2**32 - 1
 _KERNELS = ("sort_tiles", "merge_runs", "write_results", "clear")
@@ -68,7 +70,7 @@ class MergeSort:
             group_size, per_thread = self._tiling
             defines = {"GROUP_SIZE": group_size, "PER_THREAD": per_thread, "WIDE": wide}
             self._kernels: dict[str, Kernel] = {
-                name: device.compile(read_source("sort.cl"), name, defines) for name in _KERNELS
+                name: device.compile(read_source(SOURCE), name, defines) for name in _KERNELS
             }
             # Only the compiler knows how many threads a kernel's registers leave room for.
             allowed = min(kernel.max_group_size for kernel in self._kernels.values())

@@ -8,7 +8,7 @@ from opsmith import _native
 
 def get_include() -> str:
     """Return the folder of `opsmith.h`, the C interface, and `opsmith.hpp`, its C++ helpers."""
-    return os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")
+    return os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "include")
 
 
 def get_library() -> str:

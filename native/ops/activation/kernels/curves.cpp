@@ -1,0 +1,143 @@
+// Elementwise functions and their gradients. A curve has `value(x)`, and `pull(x, dy)`, which is
+// dy * f'(x). Slopes come from the input: from the result, 1 - y would lose the tails.
+// No formula here takes exp of a large x, so nothing overflows and tiny results stay accurate.
+#include "ops/activation/kernels/elementwise.h"
+#include "ops/common/kernels/copy.h"
+#include "ops/common/kernels/loops.h"
+#include "simd/maths.h"
+
+namespace opsmith {
+namespace {
+
+// Taylor's series of tanh(x) / x, in powers of x^2. It follows from tanh' = 1 - tanh^2.
+template <int kCount>
+constexpr Polynomial<kCount> tanh_series() {
+  Polynomial<kCount> series{{1}};
+  double* const c = series.coefficients;
+  for (int i = 1; i < kCount; ++i) {
+    for (int j = 0; j < i; ++j) c[i] -= c[j] * c[i - 1 - j] / (2 * i + 1);
+  }
+  return series;
+}
+
+// With x = n ln 2 / 2 + r, the first term's tanh is (2^n - 1) / (2^n + 1) and r's is a short
+// series. The rule for the tanh of a sum joins them with one division.
+template <class V>
+OPSMITH_INLINE V hyperbolic_tangent(V x) {
+  using T = Lane<V>;
+  using Format = FloatFormat<T>;
+  constexpr auto kSeries = tanh_series<kIsSingle<T> ? 4 : 9>();
+  // Adding this rounds to an integer, and leaves 2^n's exponent in the lowest bits.
+  constexpr T kRounder =
+      static_cast<T>(std::int64_t{3} << (Format::kMantissaBits - 1)) + Format::kBias;
+  x = smaller(splat<T>(20), larger(splat<T>(-20), x));
+  const V rounded = fma(x, splat<T>(2 / kLn2), splat(kRounder));
+  const V r = fma(rounded - kRounder, splat<T>(-kLn2 / 2), x), of_r = r * kSeries(r * r);
+  const V power = (V)((Vec<std::make_unsigned_t<IntegerLike<T>>>)rounded << Format::kMantissaBits);
+  const V sum = 1 + power, difference = 1 - power;
+  return fma(of_r, sum, -difference) / fma(-of_r, difference, sum);
+}
+
+template <class V>
+OPSMITH_INLINE V decay(V x) {
+  return exp_of_negative(negative_magnitude(x));
+}
+
+// Far out a ratio rounds to its limit anyway, and inf / inf is avoided.
+template <class V>
+OPSMITH_INLINE V bounded(V x) {
+  return smaller(splat<Lane<V>>(1e30), larger(splat<Lane<V>>(-1e30), x));
+}
+
+template <class T, class V = Vec<T>>
+struct ReluCurve {
+  static V value(V x) { return x <= 0 ? V{} : x; }
+  static V pull(V x, V dy) { return x > 0 ? dy : x <= 0 ? V{} : x; }
+};
+
+template <class T, class V = Vec<T>>
+struct SigmoidCurve {
+  static V value(V x) {
+    const V e = decay(x);
+    return (bits_of(x) < 0 ? e : splat<T>(1)) / (1 + e);
+  }
+  static V slope(V x) {
+    const V e = decay(x);
+    return e / ((1 + e) * (1 + e));
+  }
+  static V pull(V x, V dy) { return dy * slope(x); }
+};
+
+template <class T, class V = Vec<T>>
+struct TanhCurve {
+  static V value(V x) { return hyperbolic_tangent(x); }
+  static V pull(V x, V dy) { return dy * (4 * SigmoidCurve<T>::slope(x + x)); }
+};
+
+template <class T, class V = Vec<T>>
+struct SoftReluCurve {
+  static V value(V x) { return larger(V{}, x) + log1p_of_fraction(decay(x)); }
+  static V pull(V x, V dy) { return dy * SigmoidCurve<T>::value(x); }
+};
+
+template <class T, class V = Vec<T>>
+struct SoftSignCurve {
+  static V value(V x) { return bounded(x) / (1 + magnitude(bounded(x))); }
+  static V pull(V x, V dy) {
+    const V inverse = 1 / (1 + magnitude(x));
+    return dy * inverse * inverse;
+  }
+};
+
+template <class T, class V = Vec<T>>
+struct LogSigmoidCurve {
+  static V value(V x) { return smaller(V{}, x) - log1p_of_fraction(decay(x)); }
+  static V pull(V x, V dy) { return dy * SigmoidCurve<T>::value(-x); }
+};
+
+// With u = exp(x), tanh(log(1 + u)) = (u^2 + 2u) / (u^2 + 2u + 2) = top / (top + rest).
+template <class T, class V = Vec<T>>
+struct MishCurve {
+  static V top(V x, V e) { return x < 0 ? e * (e + 2) : 1 + 2 * e; }
+  static V rest(V x, V e) { return x < 0 ? splat<T>(2) : 2 * e * e; }
+
+  static V value(V x) {
+    const V e = decay(x);
+    return larger(splat<T>(-1e30), x) * (top(x, e) / (top(x, e) + rest(x, e)));
+  }
+  static V pull(V x, V dy) {
+    const V e = decay(x), inverse = 1 / (top(x, e) + rest(x, e));
+    const V inner_slope = 4 * (1 + e) * (x < 0 ? e : e * e);
+    return dy * (fma(bounded(x) * inner_slope, inverse, top(x, e)) * inverse);
+  }
+};
+
+template <template <class...> class Curve, class Name, class T>
+[[gnu::flatten]] void apply(const Elementwise<Name, T>& p, const Share& share) {
+  const T* x = p.x + share.begin;
+  T* y = p.y + share.begin;
+  if (!p.dy) return map(x, y, size(share), [](Vec<T> each) { return Curve<T>::value(each); });
+  const T* dy = p.dy + share.begin;
+  generate(y, size(share), [=](Index at, Index lanes) {
+    return Curve<T>::pull(load_up_to(x + at, lanes), load_up_to(dy + at, lanes));
+  });
+}
+
+}  // namespace
+
+// Makes `NameCurve` the function of `Elementwise<Name, T>`.
+#define OPSMITH_CURVE(Name)                   \
+  struct Name;                                \
+  template <class T>                          \
+  using Name##Problem = Elementwise<Name, T>; \
+  OPSMITH_KERNEL(Name##Problem, apply<Name##Curve>)
+
+OPSMITH_CURVE(Relu);
+OPSMITH_CURVE(Sigmoid);
+OPSMITH_CURVE(Tanh);
+OPSMITH_CURVE(SoftRelu);
+OPSMITH_CURVE(SoftSign);
+OPSMITH_CURVE(LogSigmoid);
+OPSMITH_CURVE(Mish);
+
+}  // namespace opsmith

@@ -1,0 +1,1 @@
+"""What all operators share: their declaration, conversion, dispatch, gradients and threads."""

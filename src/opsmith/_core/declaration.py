@@ -1,0 +1,140 @@
+"""`@operator`: all that Python knows of an operator, in one record.
+
+Dask, devices, `vjp`, autograd, the API reference and the generic tests read these records, and none
+keeps a list of its own.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from opsmith._core.aliases import Arguments, Array
+from opsmith._core.chunking import ChunkRule
+from opsmith._core.described import Described
+from opsmith._core.dispatch import find_form
+from opsmith._core.shortcut import shortcut
+from opsmith._core.signature import Signature, signature_of
+from opsmith._core.stored import map_storage
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# From the first result's gradient, in its shape and dtype, to the wanted inputs' gradients by name.
+Backward: TypeAlias = Callable[[Array], Mapping[str, Array | None]]
+# Takes the operator, its arguments and the names whose gradients are wanted. Runs the forward pass.
+Rule: TypeAlias = Callable[[Callable[..., Any], Arguments, frozenset[str]], tuple[Any, Backward]]
+# Takes a `Device`, the results as described, and the checked arguments, whose operands may be on
+# the host or on the device. Returns the results, on the device.
+DeviceForm: TypeAlias = Callable[[Any, Any, Arguments], Any]
+
+
+class Gradient(NamedTuple):
+    """A rule whose gradient reads the result must make that read-only."""
+
+    rule: Rule
+    of: tuple[str, ...]  # These reach the rule as NumPy arrays, or as None.
+    others_are_constant: bool = False  # Whether the results after the first are, as indices are.
+
+
+class NoGradient(NamedTuple):
+    reason: str
+
+
+class Operator(NamedTuple):
+    name: str
+    function: Callable[..., Any]  # What users call.
+    body: Callable[..., Any]  # The Python function inside it, which is for NumPy arrays alone.
+    signature: Signature
+    operands: tuple[str, ...]
+    packed: Callable[..., Any] | None
+    gradient: Gradient | NoGradient
+    chunks: ChunkRule | None
+    on_device: DeviceForm | None
+
+    @property
+    def differentiable(self) -> tuple[str, ...]:
+        return self.gradient.of if isinstance(self.gradient, Gradient) else ()
+
+    def bind(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+        """Return every argument by name."""
+        if (arguments := self.signature.bind(args, kwargs)) is None:
+            self.body(*args, **kwargs)  # It cannot start, and raises Python's own TypeError.
+        return arguments or {}
+
+    def describe(self, arguments: Arguments) -> Any:
+        """Run the checks, and return the results as `Described`.
+
+        Of the operands, only `shape` and `dtype` are read. `out` and `device` are not.
+        """
+        given = {name: value for name, value in arguments.items() if name not in ("out", "device")}
+        for name in self.operands:
+            if given.get(name) is not None:
+                given[name] = map_storage(lambda a: Described(a.shape, a.dtype), given[name])
+        return self.body(**given)
+
+
+_RECORDS: dict[Callable[..., Any], Operator] = {}
+
+
+def operator(
+    packed: Callable[..., Any] | None = None,
+    *,
+    gradient: Gradient | NoGradient,
+    chunks: ChunkRule | None = None,
+    on_device: DeviceForm | None = None,
+    forwards: bool = True,
+    ignored: tuple[str, ...] = (),
+    reordered: Callable[..., Any] | None = None,
+    operands: tuple[str, ...] | None = None,
+) -> Callable[[_Function], _Function]:
+    """Declare an operator. Its function must raise TypeError for a Dask or a device array, as
+    converting one does, and must take `Described` operands, as a packed function does.
+
+    Args:
+        packed: The native function that does the work, unless NumPy does it.
+        gradient: Its rule, or why it has none.
+        chunks: Which axes Dask may leave chunked. Without it, Dask arrays are refused.
+        on_device: Its form for OpenCL and CUDA. The function then has a `device` parameter.
+        forwards: Whether the function only passes its arguments to `packed`, so that most calls
+            can skip it. `shortcut` explains that, and `ignored` and `reordered`.
+        operands: The parameters that are arrays. By default, those annotated with `Operand`.
+    """
+
+    def declare(body: _Function) -> _Function:
+        signature = signature_of(body)
+        annotated = (name for name in signature.names if "Operand" in body.__annotations__[name])
+
+        def dispatch(*args: Any, **kwargs: Any) -> Any:
+            return _dispatch(record, args, kwargs)
+
+        function = shortcut(body, packed if forwards else None, ignored, reordered, dispatch)
+        record = _RECORDS[function] = Operator(
+            body.__name__, function, body, signature, operands or tuple(annotated), packed,
+            gradient, chunks, on_device,
+        )  # fmt: skip
+        return function
+
+    return declare
+
+
+def record_of(function: object) -> Operator | None:
+    try:
+        return _RECORDS.get(function)  # type: ignore[call-overload, no-any-return]
+    except (TypeError, ValueError):  # It cannot be hashed.
+        return None
+
+
+def list_operators() -> list[Operator]:
+    """Return the operators of the modules that have been imported."""
+    return [record for function, record in _RECORDS.items() if function is record.function]
+
+
+def share_record(function: Callable[..., Any], wrapper: Callable[..., Any]) -> None:
+    """Let a wrapper that has an operator's name, signature and meaning pass for it."""
+    if record := record_of(function):
+        _RECORDS[wrapper] = record
+
+
+def _dispatch(record: Operator, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+    if (arguments := record.signature.bind(args, kwargs)) is None:
+        return NotImplemented
+    form = find_form(record, map(arguments.get, record.operands), arguments.get("device"))
+    return form(arguments) if form else NotImplemented

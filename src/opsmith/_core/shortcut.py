@@ -1,0 +1,52 @@
+"""Skipping the Python frame of an operator, which is a third of the cost of a tiny call."""
+
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import Any, TypeVar, cast
+
+from opsmith import _native
+from opsmith._core.signature import signature_of
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Where a parameter goes, if not to a position of the packed function.
+_IGNORED, _PYTHON_ONLY, _DEVICE = 0xFF, 0xFE, 0xFD
+
+
+def shortcut(
+    function: _Function,
+    packed: Callable[..., Any] | None,
+    ignored: tuple[str, ...] = (),
+    reordered: Callable[..., Any] | None = None,
+    dispatch: Callable[..., Any] | None = None,
+) -> _Function:
+    """Wrap a function that passes its arguments to those of the same names in `packed`.
+
+    Calls then go straight to `packed`. The function itself still runs for a call that does not
+    fit its signature, so the errors are Python's own; for one whose first argument is not a plain
+    NumPy array; for one that sets any parameter that `packed` lacks and that is not `ignored`; and
+    for all, if `packed` is None.
+
+    `reordered` may spare a large first argument its contiguous copy. `dispatch` is offered a call
+    that names a `device`, and one that has raised TypeError. Either may return NotImplemented.
+    """
+    names, positional, defaults = signature_of(function)
+    targets = dict.fromkeys(ignored, _IGNORED)
+    if packed:
+        targets |= {name: at for at, name in enumerate(_native.parameters[packed.__name__])}
+    if unknown := targets.keys() - set(names):
+        raise TypeError(f"{function.__name__} has no parameter {', '.join(sorted(unknown))}")
+    if dispatch:
+        targets["device"] = _DEVICE
+    native = _native.Shortcut(
+        function,
+        packed.__name__ if packed else None,
+        names,
+        tuple(map(defaults.get, names)),
+        bytes(targets.get(name, _PYTHON_ONLY) for name in names),
+        positional,
+        sum(name not in defaults for name in names[:positional]),
+        partial(reordered, packed) if reordered else None,
+        dispatch,
+    )
+    return cast("_Function", update_wrapper(native, function))

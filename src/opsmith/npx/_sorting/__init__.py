@@ -1,0 +1,1 @@
+"""Stable sorting and top-k, on the CPU and on devices."""
