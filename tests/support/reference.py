@@ -83,6 +83,10 @@ def sigmoid(data):
     return activation(data, "sigmoid")
 
 
+def erf(data):
+    return np.vectorize(math.erf, "d")(_wide(data))
+
+
 @quietly
 def leaky_relu(
     data, gamma=None, act_type="leaky", slope=0.25, lower_bound=0.125, upper_bound=0.334

@@ -12,6 +12,7 @@ struct SoftRelu;
 struct SoftSign;
 struct LogSigmoid;
 struct Mish;
+struct Erf;
 
 enum class ActivationType { kRelu, kSigmoid, kTanh, kSoftRelu, kSoftSign, kLogSigmoid, kMish };
 
@@ -126,6 +127,7 @@ const Registration kGradient = register_function<Activation::differentiate>(
     "npx.activation.gradient", "data", "grad", "act_type", "out");
 const Registration kRelu = register_elementwise<Relu>("npx.relu");
 const Registration kSigmoid = register_elementwise<Sigmoid>("npx.sigmoid");
+const Registration kErf = register_elementwise<Erf>("npx.erf");
 
 }  // namespace
 }  // namespace opsmith

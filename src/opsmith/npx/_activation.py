@@ -12,13 +12,14 @@ from opsmith._core.declaration import Backward, Gradient, operator
 from opsmith.ffi import get_function
 from opsmith.npx import _memory_order
 
-__all__ = ["activation", "leaky_relu", "relu", "sigmoid"]
+__all__ = ["activation", "erf", "leaky_relu", "relu", "sigmoid"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _activation: Callable[..., Array] = get_function("npx.activation")
 _relu: Callable[..., Array] = get_function("npx.relu")
 _sigmoid: Callable[..., Array] = get_function("npx.sigmoid")
+_erf: Callable[..., Array] = get_function("npx.erf")
 _leaky_relu: Callable[..., Array] = get_function("npx.leaky_relu")
 _leaky_relu_gradient = get_function("npx.leaky_relu.gradient")
 _gamma_gradient = get_function("npx.leaky_relu.gamma_gradient")
@@ -92,6 +93,16 @@ def sigmoid(data: Operand, out: Array | None = None, name: str | None = None) ->
     array([0. , 0.5, 1. ])
     """
     return _sigmoid(data, out)
+
+
+@_elementwise(_erf, "name")
+def erf(data: Operand, out: Array | None = None, name: str | None = None) -> Array:
+    """Return the error function. The arguments are those of `relu`; integers give float64.
+
+    >>> erf([-10.0, 0.0, 0.5]).round(4)
+    array([-1.    ,  0.    ,  0.5205])
+    """
+    return _erf(data, out)
 
 
 def _leaky_relu_rule(

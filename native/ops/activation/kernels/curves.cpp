@@ -4,7 +4,7 @@
 #include "ops/activation/kernels/elementwise.h"
 #include "ops/common/kernels/copy.h"
 #include "ops/common/kernels/loops.h"
-#include "simd/maths.h"
+#include "simd/normal.h"
 
 namespace opsmith {
 namespace {
@@ -112,6 +112,29 @@ struct MishCurve {
   }
 };
 
+// Taylor's series of erf(x) / x, in powers of x^2.
+template <int kCount>
+constexpr Polynomial<kCount> erf_series(double first) {
+  Polynomial<kCount> series{};
+  for (int i = 0; i < kCount; first /= -++i) series.coefficients[i] = first / (2 * i + 1);
+  return series;
+}
+
+// Near 0, one minus the tails would cancel.
+template <class T, class V = Vec<T>>
+struct ErfCurve {
+  static constexpr double kSlopeAtZero = 1.1283791670955126, kRootTwo = 1.4142135623730951;
+
+  static V value(V x) {
+    constexpr auto kSeries = erf_series<kIsSingle<T> ? 6 : 12>(kSlopeAtZero);
+    const V size = smaller(splat<T>(7), magnitude(x));
+    const NormalTail<V> tail(size * T{kRootTwo});
+    const V far = fma(-2 * tail.bell, tail.ratio, splat<T>(1));
+    return size < T{0.5} ? x * kSeries(size * size) : blend(bits_of(x), -far, far);
+  }
+  static V pull(V x, V dy) { return dy * (T{kSlopeAtZero} * exp_of_negative(-x * x)); }
+};
+
 template <template <class...> class Curve, class Name, class T>
 [[gnu::flatten]] void apply(const Elementwise<Name, T>& p, const Share& share) {
   const T* x = p.x + share.begin;
@@ -139,5 +162,6 @@ OPSMITH_CURVE(SoftRelu);
 OPSMITH_CURVE(SoftSign);
 OPSMITH_CURVE(LogSigmoid);
 OPSMITH_CURVE(Mish);
+OPSMITH_CURVE(Erf);
 
 }  // namespace opsmith

@@ -61,6 +61,7 @@ OPERATORS = [
     # Its -inf has no finite differences, and so its gradient has no judge.
     *_npx("masked_log_softmax", X, _KEPT, judge=within(1), options={"axis": axis(-1)}, grad=False),
     *_npx("relu sigmoid", X, judge=elementwise),
+    *_npx("erf", X, judge=elementwise, reference=math.erf, limit=1024**2),
     *_npx(
         "leaky_relu",
         X,
