@@ -17,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from numpy import inf, nan
+from samples import ELEMENTWISE
 
 from opsmith import npx
 
@@ -141,3 +142,12 @@ def test_unknown_type(act_type):
 @pytest.mark.parametrize("act_type", [None, 1, ["relu"]])
 def test_type_that_is_no_string(act_type):
     refuses((TypeError, ValueError), "act_type", npx.activation, normal(3), act_type)
+
+
+@pytest.mark.usefixtures("every_target")
+@pytest.mark.parametrize("record", ELEMENTWISE, ids=lambda record: record.name)
+def test_every_elementwise_function_over_the_whole_range(record, dtype):
+    info = np.finfo(dtype)
+    powers = np.geomspace(float(info.tiny), float(info.max) / 2, 2001)
+    x = np.concatenate([np.linspace(-8, 8, 16_001), powers, -powers, [nan, inf, -inf]])
+    check(record.function, x.astype(dtype))
