@@ -82,7 +82,7 @@ def _describe_packed() -> Entries:
     library = ctypes.CDLL(opsmith.get_library())
     library.opsmith_get_function.restype = ctypes.c_void_p
     library.opsmith_parameter_name.restype = ctypes.c_char_p
-    public = {*(f"npx.{name}" for name in npx.__all__), *OTHER_PACKED}
+    public = {*(f"npx.{name}" for name in vars(npx)["__all__"]), *OTHER_PACKED}
     for name in sorted(public.intersection(ffi.list_functions())):
         yield f"packed {name}", f"function{_signature(ffi.get_function(name))}"
         function = ctypes.c_void_p(library.opsmith_get_function(name.encode()))

@@ -3,14 +3,14 @@
 Outside `autograd.grad` and its kin, they are the plain operators.
 """
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from opsmith import npx as _plain
 from opsmith.autograd import _primitives, _sign
 
 sign = _primitives.traceable(_sign.sign, __name__)
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from opsmith.npx import *  # noqa: F403
 else:
     globals().update(
