@@ -36,6 +36,18 @@ Shortcut& shortcut_of(PyObject* object) { return *reinterpret_cast<Shortcut*>(ob
 
 enum class Route { kPacked, kPython, kDispatch };
 
+[[gnu::noinline]] bool is_cpu(PyObject* device) {
+  return PyUnicode_Check(device) && PyUnicode_CompareWithASCIIString(device, "cpu") == 0;
+}
+
+// For a keyword that was built at run time, and so is not the signature's own string.
+[[gnu::noinline]] Index find_by_text(PyObject* names, Index first, PyObject* keyword) {
+  for (Index at = first; at < PyTuple_GET_SIZE(names); ++at) {
+    if (PyUnicode_Compare(PyTuple_GET_ITEM(names, at), keyword) == 0) return at;
+  }
+  return -1;
+}
+
 // A call that does not fit the signature goes to Python, for its errors.
 Route bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* keywords,
            PyObject** packed) {
@@ -45,6 +57,7 @@ Route bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* key
     if (target >= 0) {
       packed[target] = value;
     } else if (target != kIgnored && value != PyTuple_GET_ITEM(s.defaults, parameter)) {
+      if (target == kDevice && is_cpu(value)) return;
       route = std::max(route, target == kDevice ? Route::kDispatch : Route::kPython);
     }
   };
@@ -56,8 +69,11 @@ Route bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* key
     // Keywords mostly come in the signature's order, so each search starts after the last match.
     Index untried = names - count;
     do {
-      // It may be a name that was built at run time, and it may be `device`.
-      if (untried-- == 0) return Route::kDispatch;
+      if (untried-- == 0) {
+        at = find_by_text(s.names, count, PyTuple_GET_ITEM(keywords, i));
+        if (at < 0) return Route::kPython;
+        break;
+      }
       if (++at == names) at = count;
     } while (PyTuple_GET_ITEM(s.names, at) != PyTuple_GET_ITEM(keywords, i));
     place(at, given[count + i]);

@@ -199,3 +199,10 @@ def test_training_batch_norm_is_refused_and_its_remedy_is_right():
 
     y = lazily(npx.batch_norm, lazy, gamma, beta, lazy.mean((0, 2, 3)), lazy.var((0, 2, 3)))
     assert_close(gather(y), npx.batch_norm(x, gamma, beta, mean, var, training=True), atol=1e-5)
+
+
+def test_unknown_sizes_are_blamed_only_where_they_matter():
+    x = hide_sizes(da.from_array(TABLE, 3))
+    with pytest.raises(ValueError, match=r"got 'nonsense'$"):
+        npx.activation(x, "nonsense")
+    refuses_lazily(ValueError, "weight.compute_chunk_sizes", npx.fully_connected, TABLE, x, None, 9)

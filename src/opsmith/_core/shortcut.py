@@ -1,7 +1,7 @@
 """Skipping the Python frame of an operator, which is a third of the cost of a tiny call."""
 
 from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import WRAPPER_ASSIGNMENTS, partial, update_wrapper
 from typing import Any, TypeVar, cast
 
 from opsmith import _native
@@ -28,7 +28,8 @@ def shortcut(
     for all, if `packed` is None.
 
     `reordered` may spare a large first argument its contiguous copy. `dispatch` is offered a call
-    that names a `device`, and one that has raised TypeError. Either may return NotImplemented.
+    on another `device` than the CPU, and one that has raised TypeError. Either may return
+    NotImplemented.
     """
     names, positional, defaults = signature_of(function)
     targets = dict.fromkeys(ignored, _IGNORED)
@@ -49,4 +50,5 @@ def shortcut(
         partial(reordered, packed) if reordered else None,
         dispatch,
     )
-    return cast("_Function", update_wrapper(native, function))
+    copied = (*WRAPPER_ASSIGNMENTS, "__defaults__", "__kwdefaults__")
+    return cast("_Function", update_wrapper(native, function, copied))

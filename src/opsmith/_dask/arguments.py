@@ -45,23 +45,34 @@ class LazyCall:
         Each size that Dask does not know is taken to be `unknown`.
         """
 
+        try:
+            results = self._describe(unknown)
+        except ValueError as error:
+            if self._depends_on_unknown(error, unknown):
+                names = [name for name, array in self.operands.items() if math.isnan(array.size)]
+                remedy = " and ".join(f"{name}.compute_chunk_sizes()" for name in names)
+                raise ValueError(
+                    f"{error}. Some chunks are of unknown size, and {unknown} stands for their "
+                    f"sum; if that is the cause, call {remedy} first"
+                ) from None
+            raise
+        assert self.record.chunks
+        return results, self.record.chunks(self.operands, self.options)
+
+    def _describe(self, unknown: int) -> Any:
         def described(array: AnyArray) -> Described:
             sizes = (unknown if math.isnan(size) else size for size in array.shape)
             return Described(tuple(sizes), array.dtype)
 
         given = {name: map_storage(described, value) for name, value in self._given.items()}
+        return self.record.describe(self.options | given)
+
+    def _depends_on_unknown(self, error: ValueError, unknown: int) -> bool:
         try:
-            results = self.record.describe(self.options | given)
-        except ValueError as error:
-            for name, array in self.operands.items():
-                if math.isnan(array.size) and type(error) is ValueError:
-                    raise ValueError(
-                        f"{error}. {name} has chunks of unknown size, so {unknown} stands for "
-                        f"their sum; if that is the cause, call {name}.compute_chunk_sizes() first"
-                    ) from None
-            raise
-        assert self.record.chunks
-        return results, self.record.chunks(self.operands, self.options)
+            self._describe(unknown + 1)
+        except (IndexError, ValueError) as other:
+            return type(error) is ValueError and str(other) != str(error)
+        return True
 
 
 def to_operand(value: Any, operator: str, name: str) -> AnyArray:

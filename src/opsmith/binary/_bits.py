@@ -10,7 +10,6 @@ import numpy as np
 from opsmith._core.aliases import Array, Operand
 from opsmith._core.convert import to_array
 from opsmith._core.stored import Stored
-from opsmith.binary._device_rows import copy_bits, select
 from opsmith.devices._arrays import is_device_array
 from opsmith.devices._placement import errors_of, home_of, move, to_operand
 
@@ -65,6 +64,8 @@ class PackedBits(Stored):
             )
         rows = stored.transpose((*range(axis), *range(axis + 1, stored.ndim), axis))
         if is_device_array(rows):
+            from opsmith.binary._device_rows import copy_bits
+
             with errors_of("from_bytes"):
                 rows = copy_bits(rows, nbits)
         elif not _can_stay_mapped(array, rows, nbits):
@@ -126,6 +127,8 @@ class PackedBits(Stored):
             if isinstance(self._bytes, np.ndarray):
                 selected = self._bytes[rows]
             else:
+                from opsmith.binary._device_rows import select
+
                 selected = select(self._bytes, rows)
         except (IndexError, OverflowError) as error:
             raise IndexError(f"PackedBits: {error}") from error

@@ -7,8 +7,8 @@ from typing import Any
 
 from opsmith._core.aliases import Array, Operand, PerAxis
 from opsmith._core.declaration import operator
-from opsmith.binary import _on_device
 from opsmith.binary._bits import PackedBits
+from opsmith.binary._forms import device_form
 from opsmith.binary._operands import ON_SIGNS, per_channel, split
 from opsmith.ffi import get_function
 
@@ -16,7 +16,7 @@ _dense: Callable[..., Array] = get_function("binary.dense")
 _convolution: Callable[..., Array] = get_function("binary.convolution")
 
 
-@operator(_dense, gradient=ON_SIGNS, on_device=_on_device.dense, forwards=False)
+@operator(_dense, gradient=ON_SIGNS, on_device=device_form("dense"), forwards=False)
 def dense(
     x: Operand | PackedBits,
     weight: Operand | PackedBits,

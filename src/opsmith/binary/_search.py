@@ -8,8 +8,8 @@ from typing import Any
 from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.chunking import Axes, Layout
 from opsmith._core.declaration import NoGradient, operator
-from opsmith.binary import _on_device
 from opsmith.binary._bits import PackedBits
+from opsmith.binary._forms import device_form
 from opsmith.binary._operands import code_rows
 from opsmith.ffi import get_function
 
@@ -27,7 +27,7 @@ def _hamming_chunks(operands: Arguments, options: Arguments) -> Layout:
     _hamming,
     gradient=_ON_CODES,
     chunks=_hamming_chunks,
-    on_device=_on_device.hamming,
+    on_device=device_form("hamming"),
     forwards=False,
 )
 def hamming(

@@ -12,8 +12,8 @@ from opsmith._core.aliases import Array, Operand
 from opsmith._core.convert import to_input
 from opsmith._core.declaration import operator
 from opsmith._core.described import Described
-from opsmith.binary import _on_device
 from opsmith.binary._bits import PackedBits, used_bits, wrap
+from opsmith.binary._forms import device_form
 from opsmith.binary._operands import (
     ON_SIGNS,
     check_out,
@@ -27,7 +27,7 @@ _pack: Callable[..., Array] = get_function("binary.pack")
 _popcount: Callable[..., Array] = get_function("binary.popcount")
 
 
-@operator(gradient=ON_SIGNS, on_device=_on_device.binarize)
+@operator(gradient=ON_SIGNS, on_device=device_form("binarize"))
 def binarize(x: Operand, *, device: str | None = None, out: Array | None = None) -> Any:
     """Return `x >= 0`: True for -0.0 and False for NaN. Bools stay as they are.
 
@@ -45,7 +45,7 @@ def binarize(x: Operand, *, device: str | None = None, out: Array | None = None)
     )
 
 
-@operator(_pack, gradient=ON_SIGNS, on_device=_on_device.pack, forwards=False)
+@operator(_pack, gradient=ON_SIGNS, on_device=device_form("pack"), forwards=False)
 def pack(x: Operand, axis: int = -1, *, device: str | None = None) -> PackedBits:
     """Pack the signs along `axis`. True, or x >= 0, is +1; the rest is -1.
 
@@ -59,7 +59,7 @@ def pack(x: Operand, axis: int = -1, *, device: str | None = None) -> PackedBits
     return wrap(_pack(array, axis, None), array.shape[axis], int(axis) % array.ndim)
 
 
-@operator(gradient=ON_SIGNS, on_device=_on_device.unpack, operands=("bits",))
+@operator(gradient=ON_SIGNS, on_device=device_form("unpack"), operands=("bits",))
 def unpack(bits: PackedBits, *, device: str | None = None, out: Array | None = None) -> Any:
     """Return the signs as int8 +1 and -1, in the shape that was packed.
 
@@ -78,7 +78,7 @@ def unpack(bits: PackedBits, *, device: str | None = None, out: Array | None = N
     return np.subtract(ones, 1, out=ones if out is None else target)
 
 
-@operator(gradient=ON_SIGNS, on_device=_on_device.xnor, operands=("a", "b"))
+@operator(gradient=ON_SIGNS, on_device=device_form("xnor"), operands=("a", "b"))
 def xnor(a: PackedBits, b: PackedBits, *, device: str | None = None) -> PackedBits:
     """Multiply the signs. The other axes broadcast, so a matrix meets a vector.
 
@@ -97,7 +97,11 @@ def xnor(a: PackedBits, b: PackedBits, *, device: str | None = None) -> PackedBi
 
 
 @operator(
-    _popcount, gradient=ON_SIGNS, on_device=_on_device.popcount, forwards=False, operands=("bits",)
+    _popcount,
+    gradient=ON_SIGNS,
+    on_device=device_form("popcount"),
+    forwards=False,
+    operands=("bits",),
 )
 def popcount(
     bits: PackedBits, *, signed: bool = False, device: str | None = None, out: Array | None = None

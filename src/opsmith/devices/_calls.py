@@ -1,7 +1,9 @@
 """An operator's call on a device, or on the CPU for arrays that live on one."""
 
+from __future__ import annotations
+
 from functools import partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from opsmith._core import dispatch
 from opsmith._core.aliases import Arguments
@@ -9,8 +11,10 @@ from opsmith._core.convert import check_fit, may_overlap_itself, to_out
 from opsmith._core.declaration import Operator
 from opsmith._core.stored import map_storage, storage_of
 from opsmith.devices._arrays import has_device_library, is_device_array
-from opsmith.devices._device import Device
 from opsmith.devices._placement import errors_of, home_of, move, resolve, to_operand
+
+if TYPE_CHECKING:
+    from opsmith.devices._device import Device
 
 
 def register() -> None:

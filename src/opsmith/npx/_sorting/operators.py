@@ -12,10 +12,8 @@ from numpy import ndarray
 from opsmith._core.aliases import Arguments, Array, DTypeLike, Operand
 from opsmith._core.chunking import Layout, axis_of
 from opsmith._core.declaration import Backward, Gradient, NoGradient, operator
-from opsmith.devices._device import Device
 from opsmith.ffi import get_function
 from opsmith.npx._sorting.in_numpy import SMALLEST, sort_in_numpy
-from opsmith.npx._sorting.on_device import rank
 
 __all__ = ["argsort", "sort", "topk"]
 
@@ -48,7 +46,9 @@ def _chunks(operands: Arguments, options: Arguments) -> Layout:
     return Layout({"data": axes}, [axes, axes], whole=[axis], is_flat=is_flat)
 
 
-def _on_device(ret_typ: str | None, device: Device, results: Any, arguments: Arguments) -> Any:
+def _on_device(ret_typ: str | None, device: Any, results: Any, arguments: Arguments) -> Any:
+    from opsmith.npx._sorting.on_device import rank  # Most programs never need it.
+
     ascends = _ascends("sort", arguments["is_ascend"], arguments.get("descending"))
     data, axis, k = arguments["data"], arguments["axis"], arguments.get("k", -1)
     return rank(device, data, axis, int(k), ret_typ or arguments["ret_typ"], bool(ascends), results)
