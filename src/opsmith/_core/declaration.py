@@ -18,7 +18,7 @@ from opsmith._core.stored import map_storage
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # From the first result's gradient, in its shape and dtype, to the wanted inputs' gradients by name.
-Backward: TypeAlias = Callable[[Array], Mapping[str, Array | None]]
+Backward: TypeAlias = Callable[[Array], Mapping[str, Array]]
 # Takes the operator, its arguments and the names whose gradients are wanted. Runs the forward pass.
 Rule: TypeAlias = Callable[[Callable[..., Any], Arguments, frozenset[str]], tuple[Any, Backward]]
 # Takes a `Device`, the results as described, and the checked arguments, whose operands may be on

@@ -97,9 +97,8 @@ def differentiate(
             gradients = backward(array.astype(dtype, "C", copy=False)) if wanted else {}
         except MemoryError as error:  # It would name another operator, which the rule calls.
             raise MemoryError(f"{operator}: no memory for the gradient ({error})") from error
-        return tuple(
-            [_cast(gradients[name], dtypes[name]) if name in wanted else None for name in listed]
-        )
+        cast = {name: gradients[name].astype(dtypes[name].type, copy=False) for name in wanted}
+        return tuple(map(cast.get, listed))
 
     return result, pullback
 
@@ -140,7 +139,3 @@ def _wanted(
                 f"{operator}: {name} must hold floats to have a gradient, got {dtypes[name]}"
             )
     return frozenset(dtypes.keys() & chosen)
-
-
-def _cast(gradient: Array | None, dtype: np.dtype[Any]) -> Array | None:
-    return None if gradient is None else gradient.astype(dtype.type, copy=False)

@@ -74,18 +74,13 @@ def _make_vjp(argnums: Sequence[int], result: Any, args: Sequence[Any], kwargs: 
 
     def vjp(grad: Any) -> list[Any]:
         found = pullback(getval(grad))
-        gradients = [_or_zeros(found[at - first_input], args[at]) for at in argnums]
+        gradients = [found[at - first_input] for at in argnums]
         if not (isbox(grad) or any(map(isbox, inputs))):
             return gradients
         reason = "second derivatives are not supported"
         return [_dead_end(operator, each, reason, grad, *inputs) for each in gradients]
 
     return vjp
-
-
-def _or_zeros(gradient: Array | None, argument: Any) -> Array:
-    """A rule gives None only for an argument that the call ignored, as `no_bias=True` does."""
-    return np.zeros_like(getval(argument)) if gradient is None else gradient
 
 
 def _make_refusal(argnums: object, result: Any, args: Sequence[Any], kwargs: object) -> _Vjp:
