@@ -1,7 +1,7 @@
 """Types that the public signatures share."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -16,5 +16,6 @@ Operand: TypeAlias = ArrayLike | DLPackTensor
 PerAxis: TypeAlias = int | Sequence[int]
 # Every argument of a call, by name.
 Arguments: TypeAlias = dict[str, Any]
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
-__all__ = ["Arguments", "Array", "DTypeLike", "Operand", "PerAxis"]
+__all__ = ["Arguments", "Array", "DTypeLike", "Decorated", "Operand", "PerAxis"]

@@ -5,9 +5,9 @@ keeps a list of its own.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
-from opsmith._core.aliases import Arguments, Array
+from opsmith._core.aliases import Arguments, Array, Decorated
 from opsmith._core.chunking import ChunkRule
 from opsmith._core.described import Described
 from opsmith._core.dispatch import find_form
@@ -15,12 +15,13 @@ from opsmith._core.shortcut import shortcut
 from opsmith._core.signature import Signature, signature_of
 from opsmith._core.stored import map_storage
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
+Op: TypeAlias = Callable[..., Any]  # An operator, as users call it.
+Wanted: TypeAlias = frozenset[str]  # The arguments whose gradients are asked for.
 # From the first result's gradient, in its shape and dtype, to the wanted inputs' gradients by name.
 Backward: TypeAlias = Callable[[Array], Mapping[str, Array]]
-# Takes the operator, its arguments and the names whose gradients are wanted. Runs the forward pass.
-Rule: TypeAlias = Callable[[Callable[..., Any], Arguments, frozenset[str]], tuple[Any, Backward]]
+# A rule runs the forward pass, and returns the result and the way back.
+Forward: TypeAlias = tuple[Any, Backward]
+Rule: TypeAlias = Callable[[Op, Arguments, Wanted], Forward]
 # Takes a `Device`, the results as described, and the checked arguments, whose operands may be on
 # the host or on the device. Returns the results, on the device.
 DeviceForm: TypeAlias = Callable[[Any, Any, Arguments], Any]
@@ -40,7 +41,7 @@ class NoGradient(NamedTuple):
 
 class Operator(NamedTuple):
     name: str
-    function: Callable[..., Any]  # What users call.
+    function: Op
     body: Callable[..., Any]  # The Python function inside it, which is for NumPy arrays alone.
     signature: Signature
     operands: tuple[str, ...]
@@ -84,7 +85,7 @@ def operator(
     ignored: tuple[str, ...] = (),
     reordered: Callable[..., Any] | None = None,
     operands: tuple[str, ...] | None = None,
-) -> Callable[[_Function], _Function]:
+) -> Callable[[Decorated], Decorated]:
     """Declare an operator. Its function must raise TypeError for a Dask or a device array, as
     converting one does, and must take `Described` operands, as a packed function does.
 
@@ -98,7 +99,7 @@ def operator(
         operands: The parameters that are arrays. By default, those annotated with `Operand`.
     """
 
-    def declare(body: _Function) -> _Function:
+    def declare(body: Decorated) -> Decorated:
         signature = signature_of(body)
         annotated = (name for name in signature.names if "Operand" in body.__annotations__[name])
 

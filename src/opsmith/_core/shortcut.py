@@ -2,24 +2,23 @@
 
 from collections.abc import Callable
 from functools import WRAPPER_ASSIGNMENTS, partial, update_wrapper
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from opsmith import _native
+from opsmith._core.aliases import Decorated
 from opsmith._core.signature import signature_of
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Where a parameter goes, if not to a position of the packed function.
 _IGNORED, _PYTHON_ONLY, _DEVICE = 0xFF, 0xFE, 0xFD
 
 
 def shortcut(
-    function: _Function,
+    function: Decorated,
     packed: Callable[..., Any] | None,
     ignored: tuple[str, ...] = (),
     reordered: Callable[..., Any] | None = None,
     dispatch: Callable[..., Any] | None = None,
-) -> _Function:
+) -> Decorated:
     """Wrap a function that passes its arguments to those of the same names in `packed`.
 
     Calls then go straight to `packed`. The function itself still runs for a call that does not
@@ -51,4 +50,4 @@ def shortcut(
         dispatch,
     )
     copied = (*WRAPPER_ASSIGNMENTS, "__defaults__", "__kwdefaults__")
-    return cast("_Function", update_wrapper(native, function, copied))
+    return cast("Decorated", update_wrapper(native, function, copied))

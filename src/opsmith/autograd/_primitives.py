@@ -7,7 +7,7 @@ arrays, and a primitive that computes nothing then records the result and the pu
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import autograd.numpy as anp
 import numpy as np
@@ -15,18 +15,17 @@ from autograd.builtins import SequenceBox
 from autograd.extend import defjvp_argnums, defvjp_argnums, primitive
 from autograd.tracer import getval, isbox
 
-from opsmith._core.aliases import Arguments, Array
+from opsmith._core.aliases import Arguments, Array, Decorated
 from opsmith._core.convert import holds
 from opsmith._core.declaration import Gradient, Operator, record_of, share_record
 from opsmith._core.vjp import Pullback, differentiate
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _Vjp = Callable[[Any], Sequence[Any]]
 
 _UNTRACE = "if none is wanted, pass autograd.tracer.getval(value)"
 
 
-def traceable(op: _Function, module: str) -> _Function:
+def traceable(op: Decorated, module: str) -> Decorated:
     """Return `op` for traced arguments, as a function of `module`."""
 
     record = record_of(op)
@@ -39,7 +38,7 @@ def traceable(op: _Function, module: str) -> _Function:
 
     call.__module__ = module
     share_record(op, call)
-    return cast("_Function", call)
+    return cast("Decorated", call)
 
 
 def _is_traced(value: object) -> bool:

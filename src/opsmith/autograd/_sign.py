@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.convert import is_integer, to_input
-from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith._core.described import Described
 
 
-def _sign_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _sign_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     data, clip = arguments["data"], arguments["clip"]
 
     def backward(grad: Array) -> dict[str, Array]:

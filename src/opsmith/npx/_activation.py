@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
 
-from opsmith._core.aliases import Arguments, Array, Operand
+from opsmith._core.aliases import Arguments, Array, Decorated, Operand
 from opsmith._core.chunking import Axes, Layout, elementwise
-from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith.ffi import get_function
 from opsmith.npx import _memory_order
 
 __all__ = ["activation", "erf", "leaky_relu", "relu", "sigmoid"]
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _activation: Callable[..., Array] = get_function("npx.activation")
 _relu: Callable[..., Array] = get_function("npx.relu")
@@ -26,17 +24,14 @@ _gamma_gradient = get_function("npx.leaky_relu.gamma_gradient")
 
 
 def _elementwise_rule(
-    packed_gradient: Callable[..., Array],
-    op: Callable[..., Any],
-    arguments: Arguments,
-    wanted: frozenset[str],
-) -> tuple[Array, Backward]:
+    packed_gradient: Callable[..., Array], op: Op, arguments: Arguments, wanted: Wanted
+) -> Forward:
     act_type = [arguments["act_type"]] if "act_type" in arguments else []
     data = arguments["data"]
     return op(**arguments), lambda grad: {"data": packed_gradient(data, grad, *act_type, None)}
 
 
-def _elementwise(packed: Callable[..., Array], *ignored: str) -> Callable[[_Function], _Function]:
+def _elementwise(packed: Callable[..., Array], *ignored: str) -> Callable[[Decorated], Decorated]:
     """Declare a function of one array, whose native side is in `ops/activation/activation.cpp`."""
     rule = partial(_elementwise_rule, get_function(f"{packed.__name__}.gradient"))
     return operator(
@@ -105,9 +100,7 @@ def erf(data: Operand, out: Array | None = None, name: str | None = None) -> Arr
     return _erf(data, out)
 
 
-def _leaky_relu_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _leaky_relu_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     data, gamma = arguments["data"], arguments["gamma"]
     curve = [arguments[name] for name in ("act_type", "slope", "lower_bound", "upper_bound")]
 

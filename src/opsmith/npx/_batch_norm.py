@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.chunking import Axes, Layout, axis_of
 from opsmith._core.convert import to_array
-from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith.ffi import get_function
 from opsmith.npx import _memory_order
 from opsmith.npx._affine import affine_gradients
@@ -34,9 +33,7 @@ def _flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def _batch_norm_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Any, Backward]:
+def _batch_norm_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     x, gamma, beta = arguments["x"], arguments["gamma"], arguments["beta"]
     options = arguments["eps"], arguments["fix_gamma"], arguments["axis"]
     if _uses_batch(arguments["training"], arguments["use_global_stats"]):
@@ -69,7 +66,7 @@ def _is_per_channel(parameter: Array, x: Array, axis: int) -> bool:
 
 
 def _broadcast_gradients(
-    arguments: Arguments, statistics: list[Array], grad: Array, wanted: frozenset[str]
+    arguments: Arguments, statistics: list[Array], grad: Array, wanted: Wanted
 ) -> dict[str, Array]:
     """The gradients in inference, for parameters of any shape that broadcasts."""
     x, gamma, beta = arguments["x"], arguments["gamma"], arguments["beta"]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from opsmith._core.aliases import Arguments, Array, Operand, PerAxis
 from opsmith._core.chunking import Layout, only
-from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith.ffi import get_function
 from opsmith.npx._dense import bias_gradient, drop_unused_bias
 
@@ -27,9 +26,7 @@ def channel_axis(layout: str | None) -> int:
     return -1 if layout and layout.endswith("C") else 1
 
 
-def _convolution_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _convolution_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     data, weight, layout = (arguments[name] for name in ("data", "weight", "layout"))
     geometry = [arguments[name] for name in ("stride", "dilate", "pad", "num_group")]
 
@@ -100,9 +97,7 @@ def convolution(
     )  # fmt: skip
 
 
-def _deconvolution_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _deconvolution_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     """It is the transpose of a convolution, so the data and the gradient trade places."""
     result = op(**arguments)
     data, weight, layout = (arguments[name] for name in ("data", "weight", "layout"))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.chunking import Axes, Layout, only
-from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith.ffi import get_function
 
 __all__ = ["batch_dot", "fully_connected"]
@@ -19,9 +18,7 @@ _fully_connected: Callable[..., Array] = get_function("npx.fully_connected")
 _batch_dot: Callable[..., Array] = get_function("npx.batch_dot")
 
 
-def bias_gradient(
-    grad: Array, axis: int, arguments: Arguments, wanted: frozenset[str]
-) -> dict[str, Array]:
+def bias_gradient(grad: Array, axis: int, arguments: Arguments, wanted: Wanted) -> dict[str, Array]:
     """Start a layer's gradients with that of its bias, which runs along `axis`, if it is wanted."""
     if "bias" not in wanted:
         return {}
@@ -36,9 +33,7 @@ def drop_unused_bias(operands: Arguments, options: Arguments) -> None:
         operands.pop("bias", None)
 
 
-def _fully_connected_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _fully_connected_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     x, weight = arguments["x"], arguments["weight"]
 
     def backward(grad: Array) -> dict[str, Array]:
@@ -96,9 +91,7 @@ def fully_connected(
     return _fully_connected(x, weight, bias, no_bias, num_hidden, flatten, out)
 
 
-def _batch_dot_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _batch_dot_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     a, b, flip_a, flip_b = (arguments[name] for name in ("a", "b", "transpose_a", "transpose_b"))
 
     def backward(grad: Array) -> dict[str, Array]:

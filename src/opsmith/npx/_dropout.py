@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.chunking import elementwise
 from opsmith._core.convert import MAX_RANK, to_array, to_input
-from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith._core.described import Described
 from opsmith.ffi import get_function
 
@@ -22,9 +22,7 @@ _inference: Callable[..., Array] = get_function("npx.dropout")
 _training: Callable[..., Array] = get_function("npx.dropout.training")
 
 
-def _dropout_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _dropout_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     p, axes = arguments["p"], arguments["axes"]
     key = draw_key(arguments["mode"], arguments["rng"], arguments["training"])
     result = drop(arguments["data"], p, axes, key, None)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from opsmith._core.aliases import Arguments, Array, DTypeLike, Operand
 from opsmith._core.chunking import Layout, all_but, axis_of, per_row
 from opsmith._core.convert import DTYPE_ERRORS
-from opsmith._core.declaration import Backward, Gradient, NoGradient, operator
+from opsmith._core.declaration import Forward, Gradient, NoGradient, Op, Wanted, operator
 from opsmith.ffi import get_function
 
 __all__ = ["embedding", "one_hot", "pick"]
@@ -24,9 +23,7 @@ _embedding: Callable[..., Array] = get_function("npx.embedding")
 _embedding_gradient: Callable[..., Array] = get_function("npx.embedding.gradient")
 
 
-def _pick_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _pick_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     data, index, axis, mode = (arguments[name] for name in ("data", "index", "axis", "mode"))
     return op(**arguments), lambda grad: {"data": _scatter(grad, index, data, axis, mode, None)}
 
@@ -122,9 +119,7 @@ def _cast_values(on_value: object, off_value: object, dtype: DTypeLike | None) -
     return values
 
 
-def _embedding_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _embedding_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     result = op(**arguments)
     data, rows, mode = arguments["data"], len(arguments["weight"]), arguments["mode"]
     return result, lambda grad: {"weight": _embedding_gradient(grad, data, rows, mode, None)}

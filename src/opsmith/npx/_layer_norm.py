@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.chunking import Layout, all_but, axis_of, only
-from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith.ffi import get_function
 from opsmith.npx._affine import affine_gradients
 
@@ -21,9 +20,7 @@ def _gradient(packed_name: str, rows: str) -> Gradient:
     """`rows` is the option that says which elements are normalised together."""
     native = get_function(packed_name)
 
-    def rule(
-        op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-    ) -> tuple[Any, Backward]:
+    def rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
         data, *rest = (arguments[name] for name in ("data", "gamma", rows, "eps"))
         result = op(**arguments)
         return result, lambda grad: affine_gradients(native, "data", wanted, data, grad, *rest)

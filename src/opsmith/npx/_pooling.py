@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from opsmith._core.aliases import Arguments, Array, Operand, PerAxis
 from opsmith._core.chunking import Layout, axis_of, only
-from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith.ffi import get_function
 from opsmith.npx import _memory_order
 from opsmith.npx._convolution import channel_axis
@@ -22,9 +21,7 @@ _OPTIONS = (
 )  # fmt: skip
 
 
-def _pooling_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _pooling_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     result = op(**arguments)
     result.flags.writeable = False  # The gradient reads it.
     options = [arguments[name] for name in _OPTIONS]

@@ -10,7 +10,7 @@ import numpy as np
 from opsmith._core.aliases import Arguments, Array, DTypeLike, Operand
 from opsmith._core.chunking import Layout, axis_of, per_row
 from opsmith._core.convert import to_float_dtype
-from opsmith._core.declaration import Backward, Gradient, operator
+from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith.ffi import get_function
 
 __all__ = ["log_softmax", "masked_log_softmax", "masked_softmax", "softmax"]
@@ -22,9 +22,7 @@ _masked_log_softmax: Callable[..., Array] = get_function("npx.masked_log_softmax
 _gradient = get_function("npx.softmax.gradient")
 
 
-def _rule(
-    logarithm: bool, op: Callable[..., Array], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _rule(logarithm: bool, op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     data, dtype = arguments["data"], arguments.get("dtype")
     if data.dtype.kind == "f" and (dtype is not None or data.itemsize < 4):
         # The gradient comes from the result, so that is kept as it was before it is narrowed.

@@ -2,11 +2,12 @@
 
 # ruff: noqa: PT028 (the names are NumpyXBench's, and these are no tests)
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, overload
+from collections.abc import Iterable
+from typing import Any, overload
 
 from rich.console import Console
 
+from opsmith._core.aliases import Decorated
 from opsmith.bench._running.backends import Backend
 from opsmith.bench._running.coverage import measure_coverage
 from opsmith.bench._selection import coverage_cases
@@ -21,12 +22,11 @@ from .utils import run_op_frameworks_benchmark
 __all__ = ["draw_one_plot", "test_all_operators", "test_numpy_coverage", "test_operators"]
 
 _Coverage = dict[str, list[tuple[str, str]]]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _MODULES = {"common": "common_ops", "fft": "fft_ops", "linalg": "la_ops", "random": "random_ops"}
 
 
-def _not_a_test(function: _Function) -> _Function:
+def _not_a_test(function: Decorated) -> Decorated:
     """Keep pytest from collecting the function, here and wherever it is imported."""
     vars(function)["__test__"] = False
     return function

@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from opsmith._core.aliases import Arguments, Array, DTypeLike, Operand
 from opsmith._core.chunking import Layout, axis_of
-from opsmith._core.declaration import Backward, Gradient, NoGradient, operator
+from opsmith._core.declaration import Backward, Forward, Gradient, NoGradient, Op, Wanted, operator
 from opsmith.ffi import get_function
 from opsmith.npx._sorting.in_numpy import SMALLEST, sort_in_numpy
 
@@ -54,9 +54,7 @@ def _on_device(ret_typ: str | None, device: Any, results: Any, arguments: Argume
     return rank(device, data, axis, int(k), ret_typ or arguments["ret_typ"], bool(ascends), results)
 
 
-def _sort_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Array, Backward]:
+def _sort_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     data, axis = arguments["data"], arguments["axis"]
     ascends = _ascends("sort", arguments["is_ascend"], arguments["descending"])
     values, order = _sort_with_order(data, axis, ascends, None)
@@ -133,9 +131,7 @@ def argsort(
     return _argsort(data, axis, ascends, dtype, out)
 
 
-def _topk_rule(
-    op: Callable[..., Any], arguments: Arguments, wanted: frozenset[str]
-) -> tuple[Any, Backward]:
+def _topk_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     data, axis, ret_typ = arguments["data"], arguments["axis"], arguments["ret_typ"]
     name = ret_typ if isinstance(ret_typ, str) else None
     if name in ("indices", "mask"):
