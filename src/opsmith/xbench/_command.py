@@ -15,7 +15,7 @@ from opsmith.bench._commands import EXIT_INTERRUPTED, EXIT_USAGE, plain_console
 from opsmith.bench._errors import UsageError, unknown_name
 from opsmith.bench._files import explaining_os_errors
 from opsmith.bench._records.folder import ResultsFolder
-from opsmith.bench._records.measurements import RunRecord, Settings
+from opsmith.bench._records.measurements import RunRecord
 from opsmith.bench._report import is_available, write_site
 from opsmith.bench._report.extra import MissingExtraError
 from opsmith.bench._running.devices import resolve_device
@@ -91,13 +91,7 @@ def _build_report(
     if all(each.library in _WITHOUT_GRADIENTS for each in backends):
         cases = [case for case in cases if case.mode == "forward"]
     require_memory(cases, len(backends))
-    settings = choose_settings(
-        threads=Settings.threads,
-        warmup=warmup,
-        runs=runs,
-        timeout_s=Settings.timeout_s,
-        include_transfer=False,
-    )
+    settings = choose_settings(warmup=warmup, runs=runs)
 
     if full_update:
         _set_aside(out / device)

@@ -5,7 +5,6 @@ Where two modules share a name, the plain one is NumPy's own: `Power` beside `Ra
 
 import inspect
 from collections.abc import Callable, Iterator
-from functools import reduce
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,6 +13,7 @@ import numpy as np
 from opsmith.bench._catalogue import OPERATORS
 from opsmith.bench._running.backends import is_installed
 from opsmith.bench._selection import coverage_cases
+from opsmith.bench._worker.templates import look_up
 
 from ._backends import find_backends, library_of
 from ._warnings import warn
@@ -57,10 +57,8 @@ class CommonOp:
                     f"{self._library} is in another environment, so it can be timed but not called"
                 )
             return None
-        namespace: Any = import_module(_NAMESPACES.get(self._library, self._library))
-        function = reduce(
-            lambda at, name: getattr(at, name, None), self.operator.split("."), namespace
-        )
+        namespace = import_module(_NAMESPACES.get(self._library, self._library))
+        function = look_up(namespace, self.operator)
         return function if callable(function) else None
 
 

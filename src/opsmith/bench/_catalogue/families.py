@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 
 from .._cases import Shape
@@ -49,6 +50,10 @@ def side(size: int, rank: int = 2) -> int:
 
 def _square(size: int) -> Shapes:
     return ((side(size),) * 2,)
+
+
+def _two_squares(size: int) -> Shapes:
+    return _square(size) * 2
 
 
 def _vector(size: int) -> Shapes:
@@ -141,38 +146,30 @@ EDGE = Family(
 BROADCAST = Family(
     "one shape, or two that broadcast",
     _broadcasts,
-    lambda size: _square(size) * 2,
+    _two_squares,
     _same,
     _broadcast_size,
     variants=(((256, 256), (256,)), ((256, 256), (256, 1)), ((256, 1), (1, 256))),
 )
-PRODUCT = Family(
+_product = partial(Family, of_size=_two_squares, partner=_transposed, size=_product_size)
+PRODUCT = _product(
     "one shape, or two as in MxK,KxN",
     _multiplies,
-    lambda size: _square(size) * 2,
-    _transposed,
-    _product_size,
     variants=(((256, 256), (256,)), ((256, 16, 16), (256, 16, 16))),
 )
-MATRIX_PRODUCT = Family(
+MATRIX_PRODUCT = _product(
     "one 2-D shape, or two as in MxK,KxN",
     lambda left, right: len(left) == len(right) == 2 and left[1] == right[0],
-    lambda size: _square(size) * 2,
-    _transposed,
-    _product_size,
 )
-DOT = Family(
+DOT = _product(
     "one shape of 1 or 2 axes, or two as in MxK,KxN",
     lambda left, right: max(len(left), len(right)) <= 2 and _multiplies(left, right),
-    lambda size: _square(size) * 2,
-    _transposed,
-    _product_size,
     variants=(((256, 256), (256,)), ((65536,), (65536,))),
 )
 INNER = Family(
     "one shape, or two that end in the same size",
     lambda left, right: left[-1] == right[-1],
-    lambda size: _square(size) * 2,
+    _two_squares,
     _same,
     lambda left, right: _largest(left, right, left[:-1] + right[:-1]),
 )

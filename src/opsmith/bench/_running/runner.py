@@ -32,11 +32,11 @@ _PATIENCE_SHARE = 0.01
 
 def choose_settings(
     *,
-    threads: int,
     warmup: int,
     runs: int | None,
-    timeout_s: float,
-    include_transfer: bool,
+    threads: int = Settings.threads,
+    timeout_s: float = Settings.timeout_s,
+    include_transfer: bool = False,
 ) -> Settings:
     """Complete a user's choices."""
     require_timeout(timeout_s)

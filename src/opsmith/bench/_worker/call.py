@@ -13,7 +13,7 @@ class Call:
     copying put other arrays in their place.
     """
 
-    def __init__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, function: Function, /, *args: Any, **kwargs: Any) -> None:
         self.function = function
         self.args = args
         self.kwargs = kwargs
@@ -57,14 +57,15 @@ class Call:
         keywords = [f"{name}={expression(value)}" for name, value in self.kwargs.items()]
         return f"function({', '.join([*map(expression, self.args), *keywords])})", values
 
-    def as_function(self, inputs: Sequence[Any]) -> Callable[..., Any]:
+    def as_function(self, inputs: Sequence[Any]) -> Function:
         """Return the call as a function of arrays that take the place of `inputs`."""
         expression, values = self.spell(inputs)
         parameters = ", ".join(f"x{index}" for index in range(len(inputs)))
-        function: Callable[..., Any] = eval(f"lambda {parameters}: {expression}", values)
+        function: Function = eval(f"lambda {parameters}: {expression}", values)
         return function
 
 
+Function = Callable[..., Any]
 # From the arguments that NumPy's or npx's function takes, to the library's own call.
 Binder = Callable[..., Call]
 # Blocks until a result is computed. It returns the values, or None if they are in the result.

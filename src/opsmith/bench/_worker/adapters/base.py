@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import memory, user_function
-from ..call import Binder, Call, Wait
+from ..call import Binder, Call, Function, Wait
 from ..formulas import FORMULAS, Formula
 from ..templates import leaves, look_up, resolve_arguments
 from ..wire import Array
@@ -109,8 +109,8 @@ class Adapter:
         """Return the binder of a formula of the `kernels` suite."""
         raise MissingOperatorError("compiler for formulas")
 
-    def function(self, name: str) -> Callable[..., Any]:
-        function: Callable[..., Any] = look_up(self.namespace, name)
+    def function(self, name: str) -> Function:
+        function: Function = look_up(self.namespace, name)
         if not callable(function):
             raise MissingOperatorError(name)
         return function
@@ -122,9 +122,7 @@ class Adapter:
         """Return the `xp` that a user's function receives."""
         return self.namespace
 
-    def differentiate(
-        self, function: Callable[..., Any], indices: Sequence[int]
-    ) -> Callable[..., Any]:
+    def differentiate(self, function: Function, indices: Sequence[int]) -> Function:
         """Return `f(*arrays, cotangent)`, which runs `function` and gives the gradients."""
         raise NotImplementedError("computes no gradients")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..call import Binder, Call, Wait
+from ..call import Binder, Call, Function, Wait
 from ..plugins import find_plugins
 from ..templates import leaves, look_up
 from ..wire import Array
@@ -54,7 +54,7 @@ class ModuleAdapter(Adapter):
         found = [look_up(self._hooks, name), *(look_up(self.namespace, n) for n in module_names)]
         return next(filter(callable, found), None)
 
-    def function(self, name: str) -> Callable[..., Any]:
+    def function(self, name: str) -> Function:
         submodule, dot, _ = name.partition(".")
         if (
             dot
@@ -71,9 +71,7 @@ class ModuleAdapter(Adapter):
             raise MissingOperatorError(operator)
         return partial(Call, function)
 
-    def differentiate(
-        self, function: Callable[..., Any], indices: Sequence[int]
-    ) -> Callable[..., Any]:
+    def differentiate(self, function: Function, indices: Sequence[int]) -> Function:
         return getattr(self._hooks, "differentiate", super().differentiate)(function, indices)
 
     def from_numpy(self, array: Array) -> Any:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ..call import Binder, Call, Wait
+from ..call import Binder, Call, Function, Wait
 from ..templates import leaves, look_up
 from ..wire import Array
 from .base import Adapter, MissingOperatorError
@@ -79,9 +79,9 @@ class MxnetAdapter(Adapter):
 
         return bind
 
-    def function(self, name: str) -> Callable[..., Any]:
+    def function(self, name: str) -> Function:
         # What falls back to NumPy hands NumPy's arrays to a function that it is given.
-        function: Callable[..., Any] = look_up(np, name)
+        function: Function = look_up(np, name)
         return function if self._falls_back else super().function(name)
 
     def dtype(self, name: str) -> Any:
@@ -89,9 +89,7 @@ class MxnetAdapter(Adapter):
             raise NotImplementedError(f"has no {name} arrays")
         return name
 
-    def differentiate(
-        self, function: Callable[..., Any], indices: Sequence[int]
-    ) -> Callable[..., Any]:
+    def differentiate(self, function: Function, indices: Sequence[int]) -> Function:
         if self._falls_back:
             raise NotImplementedError("hands this operator to NumPy, and so has no gradient")
         record = self._mxnet.autograd.record
@@ -166,7 +164,7 @@ def _batch_norm(*arrays: Any, training: bool = False, **options: Any) -> Any:
     return {**options, "fix_gamma": False, "use_global_stats": not training, "momentum": 1.0}
 
 
-def _filters(filter_axis: int) -> Callable[..., Any]:
+def _filters(filter_axis: int) -> Function:
     return lambda data, weight, **options: _window(
         data, weight.shape[2:], num_filter=weight.shape[filter_axis], no_bias=True, **options
     )
@@ -175,7 +173,7 @@ def _filters(filter_axis: int) -> Callable[..., Any]:
 _RANDOM_BASICS = ("exponential", "gamma", "normal", "randint", "uniform")
 
 # MXNet must be told what opsmith reads from the weight, and has other defaults.
-_NPX_OPTIONS: dict[str, Callable[..., Any]] = {
+_NPX_OPTIONS: dict[str, Function] = {
     "batch_norm": _batch_norm,
     "convolution": _filters(0),
     "deconvolution": _filters(1),

@@ -7,9 +7,11 @@ It never builds an operator that the library lacks out of those that it has.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from ..call import Binder, Call
+
+_Bound = TypeVar("_Bound")
 
 # Each string holds NumPy's names for one job.
 _SYNONYMS = (
@@ -81,6 +83,17 @@ def _is_number(value: Any, number: int) -> bool:
 def per_axis(value: int, data: Any) -> tuple[int, ...]:
     """Repeat a stride or a padding for each of an image's spatial axes."""
     return (value,) * int(data.ndim - 2)
+
+
+def picking(name: str, bind: Callable[[Any, Any, int], _Bound]) -> Callable[..., _Bound]:
+    """Return the binder of `pick`, for a library's function of this name that keeps the axis."""
+
+    def pick(data: Any, index: Any, axis: int, keepdims: bool) -> _Bound:
+        if not keepdims:
+            raise NotImplementedError(f"{name} keeps the axis")
+        return bind(data, index, axis)
+
+    return pick
 
 
 def random_namespace(binders: dict[str, Binder]) -> dict[str, Binder]:

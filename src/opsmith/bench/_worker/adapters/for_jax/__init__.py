@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from ...affinity import confine_to
-from ...call import Call, Wait
+from ...call import Call, Function, Wait
 from ...wire import Array
 from ..base import Adapter
 from ..spelling import of_some
@@ -40,9 +40,7 @@ class JaxAdapter(Adapter):
         except (RuntimeError, AssertionError):
             self.refusal = f"this build finds no {device} device"
 
-    def differentiate(
-        self, function: Callable[..., Any], indices: Sequence[int]
-    ) -> Callable[..., Any]:
+    def differentiate(self, function: Function, indices: Sequence[int]) -> Function:
         def gradients(*arrays: Any) -> Any:
             *operands, cotangent = arrays
             of_wanted = of_some(function, operands, indices)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax, random
 
 from ...call import Binder, Call
-from ..spelling import as_tuple, per_axis, random_namespace, rescaled
+from ..spelling import as_tuple, per_axis, picking, random_namespace, rescaled
 
 
 def is_key(value: Any) -> bool:
@@ -97,12 +98,6 @@ def _batch_norm(
     return (data - mean.reshape(shape)) * scale.reshape(shape) + beta.reshape(shape)
 
 
-def _pick(data: Any, index: Any, axis: int, keepdims: bool) -> Call:
-    if not keepdims:
-        raise NotImplementedError("take_along_axis keeps the axis")
-    return Call(jnp.take_along_axis, data, index, axis)
-
-
 def _convolution(data: Any, weight: Any, stride: int = 1, pad: int = 0, num_group: int = 1) -> Call:
     strides, padding = per_axis(stride, data), [(pad, pad)] * (data.ndim - 2)
     function = lax.conv_general_dilated
@@ -168,7 +163,7 @@ NPX: dict[str, Binder] = {
     "log_softmax": lambda data, axis: Call(jax.nn.log_softmax, data, axis),
     "npx.argsort": lambda data, **options: Call(jnp.argsort, data, **options),
     "npx.sort": lambda data, **options: Call(jnp.sort, data, **options),
-    "pick": _pick,
+    "pick": picking("take_along_axis", partial(Call, jnp.take_along_axis)),
     "pooling": _pooling,
     "softmax": lambda data, axis: Call(jax.nn.softmax, data, axis),
     "topk": _topk,

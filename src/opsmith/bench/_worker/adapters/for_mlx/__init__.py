@@ -8,7 +8,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from ...call import Wait
+from ...call import Function, Wait
 from ...wire import Array
 from ..base import Adapter
 from ..spelling import of_some
@@ -36,9 +36,7 @@ class MlxAdapter(Adapter):
             raise NotImplementedError(f"has no {name} arrays")
         return dtype
 
-    def differentiate(
-        self, function: Callable[..., Any], indices: Sequence[int]
-    ) -> Callable[..., Any]:
+    def differentiate(self, function: Function, indices: Sequence[int]) -> Function:
         def gradients(*arrays: Any) -> Any:
             *operands, cotangent = arrays
             of_wanted = of_some(function, operands, indices)

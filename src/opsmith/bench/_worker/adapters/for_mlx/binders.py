@@ -10,7 +10,7 @@ import mlx.core as mx
 from mlx import nn
 
 from ...call import Binder, Call
-from ..spelling import as_tuple, random_namespace, renamed, rescaled
+from ..spelling import as_tuple, picking, random_namespace, renamed, rescaled
 
 _OTHER_NAMES = {"ascontiguousarray": "contiguous", "ravel": "flatten", "rint": "round"}
 
@@ -116,12 +116,6 @@ def _batch_norm(
     return gamma.reshape(shape) * normalised + beta.reshape(shape)
 
 
-def _pick(data: Any, index: Any, axis: int, keepdims: bool) -> Call:
-    if not keepdims:
-        raise NotImplementedError("take_along_axis keeps the axis")
-    return Call(mx.take_along_axis, data, index, axis)
-
-
 # Those of `mlx.nn` are compiled, which on a CPU needs a C++ compiler at run time.
 _ACTIVATIONS: dict[str, Binder] = {
     "relu": lambda data: Call(mx.maximum, data, 0),
@@ -138,7 +132,7 @@ NPX: dict[str, Binder] = {
     "log_softmax": renamed(lambda data, axis: data - mx.logsumexp(data, axis, keepdims=True)),
     "npx.argsort": renamed(mx.argsort),
     "npx.sort": renamed(mx.sort),
-    "pick": _pick,
+    "pick": picking("take_along_axis", partial(Call, mx.take_along_axis)),
     "pooling": _pooling,
     "softmax": renamed(mx.softmax),
 }

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import helper
 
 from ...wire import Array
-from ..spelling import as_tuple, per_axis
+from ..spelling import as_tuple, per_axis, picking
 
 
 class Node:
@@ -150,12 +150,6 @@ def _batch_norm(data: Array, *parameters: Array, eps: float, axis: int) -> Node:
     return Node("BatchNormalization", data, constants=parameters, epsilon=eps)
 
 
-def _pick(data: Array, index: Array, axis: int, keepdims: bool) -> Node:
-    if not keepdims:
-        raise NotImplementedError("GatherElements keeps the axis")
-    return Node("GatherElements", data, index, axis=axis)
-
-
 def _convolution(
     data: Array, weight: Array, stride: int = 1, pad: int = 0, num_group: int = 1, dilate: int = 1
 ) -> Node:
@@ -190,7 +184,7 @@ NPX: dict[str, Callable[..., Node]] = {
     "deconvolution": _deconvolution,
     "fully_connected": lambda data, *weights: Node("Gemm", data, constants=weights, transB=1),
     "log_softmax": lambda data, axis: Node("LogSoftmax", data, axis=axis),
-    "pick": _pick,
+    "pick": picking("GatherElements", NUMPY["take_along_axis"]),
     "pooling": _pooling,
     "softmax": lambda data, axis: Node("Softmax", data, axis=axis),
 }

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...call import Binder, Call, Wait
+from ...call import Binder, Call, Function, Wait
 from ...templates import look_up
 from ...wire import Array
 from ..base import Adapter, MissingOperatorError
@@ -74,9 +74,7 @@ class TorchAdapter(Adapter):
     def users_namespace(self) -> Any:
         return _compat() or torch
 
-    def differentiate(
-        self, function: Callable[..., Any], indices: Sequence[int]
-    ) -> Callable[..., Any]:
+    def differentiate(self, function: Function, indices: Sequence[int]) -> Function:
         # The first gradient in a process spends a second on imports, which are no operator's.
         one = torch.ones(1, requires_grad=True)
         torch.autograd.grad(-one, one, one.detach())

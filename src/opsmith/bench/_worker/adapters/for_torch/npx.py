@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...call import Binder, Call
+from ..spelling import picking
 
 
 def _with_channels_last(bind: Binder, images: Sequence[Tensor], *rest: Any, **options: Any) -> Call:
@@ -41,12 +42,6 @@ def _batch_norm(
         options = {"eps": eps, "axis": 1, "training": training}
         return _with_channels_last(_batch_norm, [data], *parameters, **options)
     raise NotImplementedError("normalises only along axis 1 or the last")
-
-
-def _pick(data: Tensor, index: Tensor, axis: int, keepdims: bool) -> Call:
-    if not keepdims:
-        raise NotImplementedError("gather keeps the axis")
-    return Call(torch.gather, data, axis, index)
 
 
 def _convolution(
@@ -124,7 +119,7 @@ BINDERS: dict[str, Binder] = {
     "npx.sort": lambda data, axis, descending=False: Call(
         torch.sort, data, dim=axis, descending=descending, stable=True
     ).then(lambda result: result.values),
-    "pick": _pick,
+    "pick": picking("gather", lambda data, index, axis: Call(torch.gather, data, axis, index)),
     "pooling": _in_any_layout(_pooling),
     "softmax": lambda data, axis: Call(torch.softmax, data, axis),
     "topk": lambda data, axis, k, ret_typ: Call(torch.topk, data, k, axis),
