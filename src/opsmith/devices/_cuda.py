@@ -70,7 +70,7 @@ class CudaDevice(Device):
         _check_readable(array)
         return bool(array.flags.c_contiguous)
 
-    def _compile(self, text: str, name: str) -> Kernel:
+    def compile_text(self, text: str, name: str) -> Kernel:
         return _find_kernel(self.index, text, name)
 
 

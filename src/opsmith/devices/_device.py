@@ -70,7 +70,7 @@ class Device(ABC):
 
     def compile(self, source: str, name: str, defines: Mapping[str, int] | None = None) -> Kernel:
         """Return a kernel of a source written over `kernels/prelude.h`. Programs are cached."""
-        return self._compile(translation_unit(source, defines or {}), name)
+        return self.compile_text(translation_unit(source, defines or {}), name)
 
     def check_fits(self, size: int) -> None:
         if size > self.limits.buffer_bytes:
@@ -78,6 +78,10 @@ class Device(ABC):
                 f"an array of {size:,} bytes is too large for {self.name}, "
                 f"where the largest is {self.limits.buffer_bytes:,} bytes"
             )
+
+    @abstractmethod
+    def compile_text(self, text: str, name: str) -> Kernel:
+        """Return a kernel of a whole program, which gets no prelude."""
 
     @abstractmethod
     def holds(self, array: object) -> bool:
@@ -102,9 +106,6 @@ class Device(ABC):
 
     @abstractmethod
     def _is_packed(self, array: DeviceArray) -> bool: ...
-
-    @abstractmethod
-    def _compile(self, text: str, name: str) -> Kernel: ...
 
 
 @functools.cache

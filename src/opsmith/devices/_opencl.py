@@ -108,10 +108,6 @@ class OpenCLDevice(Device):
         return bool(array.offset == 0 and array.flags.c_contiguous and array.dtype.isnative)
 
     def compile_text(self, text: str, name: str) -> Kernel:
-        """Return a kernel of a whole OpenCL C program, which gets no prelude."""
-        return self._compile(text, name)
-
-    def _compile(self, text: str, name: str) -> Kernel:
         with _lock, _driver_errors(self.name):
             return _find_kernel(self.queue.context, self.queue.device, text, name)
 
