@@ -28,19 +28,6 @@ void gather(const Tensor& data, const I* indices, Index total, int axis, IndexMo
   });
 }
 
-template <class I>
-void pick_by(const Tensor& data, const Tensor& index, int axis, IndexMode mode, Dims shape,
-             const Out& out) {
-  const Index total = index.size(), bytes = item_size(data.dtype);
-  void* const result = out.allocate(shape, data.dtype);
-  check_indices(index.data<I>(), total, data.shape[axis], axis, mode, "index");
-  const auto copy = bytes == 8   ? gather<8, I>
-                    : bytes == 4 ? gather<4, I>
-                    : bytes == 2 ? gather<2, I>
-                                 : gather<1, I>;
-  copy(data, index.data<I>(), total, axis, mode, result, out.host);
-}
-
 void pick(const Strided& data, const Indices& index, Index signed_axis, IndexMode mode,
           bool keepdims, Out out) {
   const int axis = checked_axis(signed_axis, data.rank(), "data", data.shape);
@@ -54,10 +41,14 @@ void pick(const Strided& data, const Indices& index, Index signed_axis, IndexMod
   shape.add(data.shape.slice(0, axis));
   if (keepdims || data.rank() == 1) shape.add(1);
   shape.add(data.shape.slice(axis + 1, data.rank()));
-  const auto by = index.dtype == DType::kInt64    ? pick_by<std::int64_t>
-                  : index.dtype == DType::kUInt64 ? pick_by<std::uint64_t>
-                                                  : pick_by<double>;
-  by(data, index, axis, mode, shape, out);
+  const Index total = index.size();
+  void* const result = out.allocate(shape, data.dtype);
+  with_indices(index, [&](const auto* indices) {
+    check_indices(indices, total, data.shape[axis], axis, mode, "index");
+    with_item_size(data.dtype, [&](auto bytes) {
+      gather<decltype(bytes)::value>(data, indices, total, axis, mode, result, out.host);
+    });
+  });
 }
 
 const Registration kPick =
