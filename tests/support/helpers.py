@@ -135,7 +135,7 @@ def start_python(code, *arguments, **environment):
         env=inherited | environment,
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=400,
         check=False,
     )
 

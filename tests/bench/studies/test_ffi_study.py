@@ -18,7 +18,8 @@ STUDY = STUDIES["ffi"]
 
 def test_every_route_gives_every_answer(opsmith_command, tmp_path, monkeypatch):
     monkeypatch.setenv("OPSMITH_CACHE_DIR", str(tmp_path / "cache"))
-    outcome = opsmith_command("bench ffi --runs 1 --out", tmp_path / "run")
+    # The first call through tvm-ffi compiles the bridge.
+    outcome = opsmith_command("bench ffi --runs 1 --timeout 200 --out", tmp_path / "run")
     assert outcome.code == 0, outcome.err
     with (tmp_path / "run/results.csv").open(newline="") as file:
         passed = [row["backend"] for row in csv.DictReader(file) if row["status"] == "ok"]

@@ -81,7 +81,11 @@ def test_arrays_are_read_only_and_may_be_kept(operators):
     ("value", "error", "message"),
     [
         ({}, TypeError, "its result has dtype object"),
-        (1j, TypeError, "can return None, a bool, a number, a string or arrays, but no complex"),
+        (
+            1j,
+            TypeError,
+            "can return None, a bool, a number, a string, a handle or arrays, but no complex",
+        ),
         (2**70, ValueError, "does not fit in 64 bits"),
         ("a\0b", ValueError, "null character"),
         (np.ma.array([1]), TypeError, "masked array"),
