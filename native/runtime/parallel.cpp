@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ffi/registry.h"
+#include "runtime/flush.h"
 #include "runtime/leave_loop.h"
 #include "runtime/pool.h"
 #include "runtime/scratch.h"
@@ -35,6 +36,11 @@ struct ThreadState {
   bool is_caller = false;
 };
 thread_local ThreadState this_thread;
+
+bool is_interrupted(Host& host) {
+  const FlushToZero::Pause pause;
+  return host.interrupted();
+}
 
 // Each thread works through its own run of pieces, then takes what is left of the others'.
 class Loop final : public Job {
@@ -123,7 +129,7 @@ class Loop final : public Job {
     Scratch in_use;
     in_use.swap(this_thread.scratch);
     this_thread.loop = nullptr;
-    if (host_.interrupted()) cancelled_ = true;
+    if (is_interrupted(host_)) cancelled_ = true;
     this_thread.loop = this;
     in_use.swap(this_thread.scratch);
     next_poll_ = Clock::now() + kPollInterval;
@@ -160,7 +166,7 @@ char* thread_scratch() { return this_thread.scratch.get(); }
 
 void check_interrupt(Host& host) {
   host.begin_long_work();
-  const bool interrupted = host.interrupted();
+  const bool interrupted = is_interrupted(host);
   host.end_long_work();
   if (interrupted) fail(ErrorKind::kInterrupted, "interrupted");
 }

@@ -25,8 +25,14 @@ namespace {
 template <class Name>
 constexpr double kCyclesPerByte = std::is_same_v<Name, Relu> ? 0.08 : 0.25;
 
+// relu only chooses among its operands, so it makes no subnormal number, and keeps those it is
+// given.
+template <class Name>
+constexpr bool kRounds = !std::is_same_v<Name, Relu>;
+
 template <class Name, class T>
 void run(const Out& out, const Elementwise<Name, T>& problem, Index count) {
+  const FlushToZero flush(kRounds<Name>);
   solve(out, problem, count, kCyclesPerByte<Name> * sizeof(T) * count, kElementsTogether);
 }
 
@@ -79,7 +85,7 @@ void forward(const Numbers& data, InPlaceOut out) {
 
 template <class Name>
 void by_rows(const Strided& data, Out out) {
-  solve_by_rows(data, out, kCyclesPerByte<Name>, [](const auto* x, auto* y) {
+  solve_by_rows(data, out, kCyclesPerByte<Name>, kRounds<Name>, [](const auto* x, auto* y) {
     return Elementwise<Name, std::remove_pointer_t<decltype(y)>>{x, nullptr, y};
   });
 }

@@ -8,7 +8,7 @@ namespace opsmith {
 
 // `make(x, y)` gives the problem for a run of elements, and `cycles` is the cost of each byte.
 template <class Make>
-void solve_by_rows(const Tensor& data, const Out& out, double cycles, Make make) {
+void solve_by_rows(const Tensor& data, const Out& out, double cycles, bool flushes, Make make) {
   const Index bytes = item_size(data.dtype);
   require(is_float(data.dtype) && bytes >= 4 && data.rank() >= 1 &&
               data.byte_strides[data.rank() - 1] == bytes,
@@ -20,6 +20,7 @@ void solve_by_rows(const Tensor& data, const Out& out, double cycles, Make make)
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
     T* const y = allocate<T>(out, data.shape);
+    const FlushToZero flush(flushes);
     parallel_for(out.host, count, cycles * bytes * count, [&](const Share& share) {
       for (Index row = share.begin / width, at = row * width; at < share.end; ++row, at += width) {
         const auto* x = reinterpret_cast<const T*>(data.data<char>() + row_offset(rows, row));

@@ -81,6 +81,7 @@ void apply(const Tensor& data, const Tensor* grad, const std::optional<Floats>& 
     if (gamma) problem.slopes = gamma->data<T>();
     problem.slope_offsets = &offsets;
     const double cost = curve.cycles_per_byte() * sizeof(T) * data.size();
+    const FlushToZero flush;
     solve(out, problem, data.size(), cost, kElementsTogether);
   });
 }
@@ -94,7 +95,7 @@ void leaky_relu_by_rows(const Strided& data, LeakyType type, double slope, doubl
                         double upper_bound, Out out) {
   require(type != LeakyType::kPrelu, "act_type 'prelu' needs gamma");
   const Curve curve = curve_of(type, slope, lower_bound, upper_bound);
-  solve_by_rows(data, out, curve.cycles_per_byte(),
+  solve_by_rows(data, out, curve.cycles_per_byte(), true,
                 [&](const auto* x, auto* y) { return curve.problem(x, y); });
 }
 
@@ -127,6 +128,7 @@ void gamma_gradient(const Floats& data, const Floats& grad, const Floats& gamma,
     problem.channels = channels;
     problem.inner = data.shape.slice(end, shape.count).product();
     problem.terms = ChannelTerms::kRectified;
+    const auto flush = FlushToZero::for_product<T>(data.size());
     const ChannelTotals totals(out, problem);
     std::vector<double> sums(gamma.size());
     for (Index c = 0; c < channels; ++c) sums[row_offset(offsets, c)] += totals.of_term(0)[c];

@@ -9,6 +9,7 @@
 
 #include "ffi/registry.h"
 #include "ops/common/kernels/problem.h"
+#include "runtime/flush.h"
 #include "runtime/method.h"
 #include "runtime/parallel.h"
 

@@ -110,6 +110,7 @@ void run_weight_gradient(const Out& out, WeightGradient<T> p, WeightMethod metho
   T* const result = p.sums;
   const Buffer slices(p.slices > 1 ? p.slices * weights * sizeof(T) : 0, "to sum the gradient");
   if (p.slices > 1) p.sums = slices.data<T>();
+  const auto flush = FlushToZero::for_product<T>(cost);
   if (method == WeightMethod::kStencil) {
     solve(out, DepthwiseGradient<T>{p}, strips, cost / 4);
   } else {

@@ -55,6 +55,8 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> pla
   const Index pixels = window_count(g), slabs = p.batch * p.groups;
   const double cost =
       kProductCost<T> * multiply_adds(p) * (1 + 4.0 / p.filters) + 0.5 * slabs * p.filters * pixels;
+  // Winograd's transforms of tiny data would be flushed before large weights had scaled them.
+  const auto flush = FlushToZero::for_product<T>(plan.method == Method::kWinograd ? 0 : cost);
   const Box outputs = all_windows(p.batch, g);
   switch (plan.method) {
     case Method::kDense: {
@@ -98,6 +100,7 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<DeconvolutionMethod> p
   if (plan.method == Method::kNoChannels) return run_without_channels(out, p, pixels);
   const double cost = kProductCost<T> * multiply_adds(p) * (1 + 16.0 / p.channels) +
                       0.5 * slabs * p.filters * pixels;
+  const auto flush = FlushToZero::for_product<T>(cost);
   const Box outputs = all_pixels(p.batch, g);
   if (plan.method == Method::kPixelDepthwise) {
     solve(out, PixelDeconvolution<T>{p}, p.batch * pixels, cost, 32);

@@ -87,6 +87,7 @@ template <class T>
   const auto dense = [&] {
     return Dense<T>{p.a, p.b, p.epilogue, p.c, p.rows, p.columns, p.depth};
   };
+  const auto flush = FlushToZero::for_product<T>(0.1 * p.batch * p.rows * p.columns * p.depth);
   if (running(method) == ProductMethod::kDotProducts) {
     const double small = min(p.rows, p.columns);
     const Index large = max(p.rows, p.columns);

@@ -1,0 +1,92 @@
+"""No activation or softmax hands a subnormal number on, yet subnormal operands count."""
+
+import numpy as np
+import pytest
+import reference
+from helpers import assert_close, assert_same, linux_only, normal, run_python
+from samples import ELEMENTWISE
+
+from opsmith import npx, vjp
+
+every_target = pytest.mark.usefixtures("every_target")
+
+CURVES = {
+    **{name: (npx.activation, {"act_type": name}) for name in reference.ACTIVATIONS},
+    **{
+        name: (npx.leaky_relu, {"act_type": name})
+        for name in ("leaky", "elu", "selu", "gelu", "gelu_tanh", "rrelu")
+    },
+    **{f"npx.{record.name}": (record.function, {}) for record in ELEMENTWISE},
+}
+
+
+def count_subnormals(array):
+    return np.count_nonzero((array != 0) & (np.abs(array) < np.finfo(array.dtype).tiny))
+
+
+def normal_numbers(dtype):
+    """Every exponent, and closely where each kind of tail underflows."""
+    info = np.finfo(dtype)
+    powers = np.geomspace(float(info.tiny), float(info.max) / 2, 6000)
+    sizes = np.concatenate([powers, np.linspace(0, -1.2 * np.log(info.tiny), 40_000)])
+    return np.concatenate([sizes, -sizes]).astype(dtype)
+
+
+@every_target
+@pytest.mark.parametrize("name", CURVES)
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[:, :500], np.s_[:3, :7]], ids=str)
+def test_activations_and_their_gradients(name, dtype, view):
+    op, options = CURVES[name]
+    y, pullback = vjp(op, normal_numbers(dtype).reshape(-1, 1000)[view], **options)
+    assert count_subnormals(y) == count_subnormals(pullback(np.full_like(y, 0.3))[0]) == 0
+
+
+@every_target
+@pytest.mark.parametrize("op", [npx.softmax, npx.log_softmax], ids=lambda op: op.__name__)
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((3,), 0), ((90, 900), 1), ((9000, 9), 1), ((90, 900), 0)]
+)
+def test_softmaxes_and_their_gradients(op, dtype, shape, axis):
+    x = normal(*shape, dtype=dtype) * -np.log(np.finfo(dtype).tiny) / 2
+    x.flat[:2] = 0, np.log(np.finfo(dtype).tiny) - 3
+    y, pullback = vjp(op, x, axis)
+    assert count_subnormals(y) == count_subnormals(pullback(normal(*shape, dtype=dtype))[0]) == 0
+
+
+@every_target
+@pytest.mark.parametrize(
+    ("op", "data", "weight"),
+    [
+        (npx.fully_connected, (1, 300), (200, 300)),
+        (npx.fully_connected, (70, 300), (200, 300)),
+        (npx.convolution, (1, 32, 20, 20), (32, 32, 3, 3)),
+        (npx.convolution, (1, 32, 20, 20), (32, 32, 1, 1)),
+        (npx.deconvolution, (1, 32, 20, 20), (32, 8, 2, 2)),
+    ],
+)
+def test_subnormal_operands_count_in_products(op, data, weight):
+    x, w = np.abs(normal(*data)) * np.float32(1e-39), np.abs(normal(*weight)) * np.float32(1e30)
+    assert_close(op(x, w), getattr(reference, op.__name__)(x, w), rtol=1e-3)
+
+
+def test_the_callers_mode_comes_back(torch):
+    tiny = np.full(4, np.finfo("float32").tiny)
+    for flushes in (True, False):
+        torch.set_flush_denormal(flushes)
+        npx.sigmoid(normal(70_000))
+        assert_same((tiny / 2).view("int32") == 0, np.full(4, flushes))
+
+
+@linux_only
+def test_a_signal_handler_has_the_callers_mode():
+    code = """
+        import signal, sys, numpy as np
+        from opsmith import npx
+        x, seen = np.ones((2000, 2000), "float32"), []
+        signal.signal(signal.SIGALRM, lambda *_: seen.append(float(sys.float_info.min / 2).hex()))
+        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        npx.fully_connected(x, x)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(*set(seen))
+    """
+    assert run_python(code, OPSMITH_NUM_THREADS="1") == "0x0.8000000000000p-1022"
