@@ -224,3 +224,25 @@ class TestOptions:
 
     def test_bad_axis_of_zero_dimensions(self, op):
         refuses(AxisError, "axis", op, np.array(1.0), axis=1)
+
+
+@pytest.mark.usefixtures("every_target")
+def test_a_confident_answer_has_a_loss():
+    assert_close(npx.log_softmax(np.float32([20, 0])), [-2.0611537e-09, -20], rtol=1e-6)
+    assert_close(npx.log_softmax([40.0, 0]), [-4.248354255291589e-18, -40], rtol=1e-14)
+
+
+@pytest.mark.usefixtures("every_target")
+@pytest.mark.parametrize("is_masked", [False, True])
+@pytest.mark.parametrize(
+    "shape", [(3, 5, 1), (99, 5, 1), (3, 300, 1), (2, 5000, 1), (20, 7, 3), (2, 300, 3), (2, 9, 70)]
+)
+def test_small_losses_keep_their_digits_on_every_path(dtype, shape, is_masked):
+    x, keep = normal(*shape, dtype=dtype), np.ones(shape, bool)
+    best = np.random.default_rng(0).integers(0, shape[1], (shape[0], 1, shape[2]))
+    others = np.exp(x.astype(float) - 32)
+    np.put_along_axis(x, best, 32, 1), np.put_along_axis(others, best, 0, 1)
+    y = npx.masked_log_softmax(x, keep, 1) if is_masked else npx.log_softmax(x, 1)
+    want = -np.log1p(others.sum(1, keepdims=True))
+    # The rounding of x - 32 is a relative error in its power.
+    assert_close(np.take_along_axis(y, best, 1), want, rtol=48 * np.finfo(dtype).eps)

@@ -37,6 +37,22 @@ struct Tempered {
   Vec<T> exponent(Vec<T> x, Vec<T> top) const { return (x * half - top) * scale; }
 };
 
+// The logarithm needs the sum of the powers less the maximum's, which is 1 and would swamp a small
+// remainder. So each lane leaves out the first 1 that it meets, and counts it here instead.
+template <class V>
+OPSMITH_INLINE V withhold_first_one(V power, V& withheld) {
+  const auto is_one = power == 1;
+  const V term = is_one ? withheld : power;
+  withheld = is_one ? power : withheld;
+  return term;
+}
+
+template <class V>
+OPSMITH_INLINE V log_of_sum(V sum, V withheld) {
+  const V excess = sum + (withheld - 1);
+  return excess < 1 ? log1p_of_fraction(excess) : log_from_one(1 + excess);
+}
+
 template <bool kLog, class T, class Scores, class Keep>
 OPSMITH_INLINE void normalize_short_vector(const T* x, T* y, Index count, Scores scores,
                                            Keep keep) {
@@ -47,8 +63,10 @@ OPSMITH_INLINE void normalize_short_vector(const T* x, T* y, Index count, Scores
   const V values = load_first(x, count);
   const V top = largest_lane(or_masked(scores.rank(values)));
   const V exponents = or_masked(scores.exponent(values, top));
-  const V powers = exp_of_negative(exponents), sum = sum_of_lanes(powers);
-  const V result = kLog ? exponents - log_from_one(sum) : powers / sum;
+  const V powers = exp_of_negative(exponents);
+  V withheld{};
+  const V sum = sum_of_lanes(kLog ? withhold_first_one(powers, withheld) : powers);
+  const V result = kLog ? exponents - log_of_sum(sum, sum_of_lanes(withheld)) : powers / sum;
   store_first(y, keep(0, count, result, kLeftOut<kLog, T>), count);
 }
 
@@ -76,33 +94,39 @@ template <bool kLog, class T, class Scores, class Keep>
   const auto exponent = [&](Index at, Index lanes) {
     return keep(at, lanes, scores.exponent(load_up_to(x + at, lanes), top), -kInfinity<T>);
   };
+  V withheld{};
+  const auto term = [&](V exponents) {
+    const V power = exp_of_negative(exponents);
+    return kLog ? withhold_first_one(power, withheld) : power;
+  };
   double total = 0;
-  const bool summed =
-      found && in_blocks(count, kBlock, [&](Index i, Index end) {
-        V sum{};
-        for (V powers[4]; i + 4 * kW <= end; i += 4 * kW) {
-          OPSMITH_UNROLL
-          for (int j = 0; j < 4; ++j) {
-            // This pass is bound by arithmetic, so the next row's first can have its data for free.
-            if (j * kVectorBytes % 64 == 0) prefetch(next_row + i + j * kW);
-            powers[j] = exp_of_negative(exponent(i + j * kW, kW));
-          }
-          OPSMITH_UNROLL
-          for (int j = 0; j < (kLog ? 0 : 4); ++j) store(y + i + j * kW, powers[j]);
-          sum += (powers[0] + powers[1]) + (powers[2] + powers[3]);
-        }
-        for (; i < end; i += kW) {
-          const Index lanes = min(kW, end - i);
-          const V exponents = exponent(i, lanes);
-          const V power = exp_of_negative(first_lanes<T>(lanes) ? exponents : splat(-kInfinity<T>));
-          if (!kLog) store_first(y + i, power, lanes);
-          sum += power;
-        }
-        total += sum_of_lanes(sum)[0];
-      });
+  const bool summed = found && in_blocks(count, kBlock, [&](Index i, Index end) {
+                        V sum{};
+                        for (V powers[4]; i + 4 * kW <= end; i += 4 * kW) {
+                          OPSMITH_UNROLL
+                          for (int j = 0; j < 4; ++j) {
+                            // This pass is bound by arithmetic, so the next row's first can have
+                            // its data for free.
+                            if (j * kVectorBytes % 64 == 0) prefetch(next_row + i + j * kW);
+                            powers[j] = term(exponent(i + j * kW, kW));
+                          }
+                          OPSMITH_UNROLL
+                          for (int j = 0; j < (kLog ? 0 : 4); ++j) store(y + i + j * kW, powers[j]);
+                          sum += (powers[0] + powers[1]) + (powers[2] + powers[3]);
+                        }
+                        for (; i < end; i += kW) {
+                          const Index lanes = min(kW, end - i);
+                          const V exponents = exponent(i, lanes);
+                          const V power =
+                              term(first_lanes<T>(lanes) ? exponents : splat(-kInfinity<T>));
+                          if (!kLog) store_first(y + i, power, lanes);
+                          sum += power;
+                        }
+                        total += sum_of_lanes(sum)[0];
+                      });
   if (!summed) return;
 
-  const V factor = kLog ? log_from_one(splat<T>(total)) : splat<T>(1 / total);
+  const V factor = kLog ? log_of_sum(splat<T>(total), sum_of_lanes(withheld)) : splat<T>(1 / total);
   const T* source = kLog ? x : y;
   const auto scale = [=](V value) {
     return kLog ? scores.exponent(value, top) - factor : value * factor;
@@ -123,8 +147,11 @@ template <bool kLog, class T, class Scores, class Keep>
   using V = Vec<T>;
   constexpr Index kMaxVectors = kStripWidth / kLanes<T>;
   const Index vectors = ceil_div(strip.width, kLanes<T>);
-  V top[kMaxVectors], sum[kMaxVectors], factor[kMaxVectors];
-  for (Index v = 0; v < vectors; ++v) top[v] = splat(-kInfinity<T>);
+  V top[kMaxVectors], sum[kMaxVectors], withheld[kMaxVectors], factor[kMaxVectors];
+  for (Index v = 0; v < vectors; ++v) {
+    top[v] = splat(-kInfinity<T>);
+    if (kLog) withheld[v] = V{};
+  }
 
   const auto find_top = [&](Index v, Index at, Index lanes, auto or_masked) {
     top[v] = larger(top[v], or_masked(scores.rank(load_up_to(x + at, lanes)), -kInfinity<T>));
@@ -132,7 +159,8 @@ template <bool kLog, class T, class Scores, class Keep>
   const auto power_at = [&](Index v, Index at, Index lanes, auto or_masked) {
     const V exponents = scores.exponent(load_up_to(x + at, lanes), top[v]);
     const V power = exp_of_negative(or_masked(exponents, -kInfinity<T>));
-    if (!kLog) store_up_to(y + at, power, lanes);
+    if (kLog) return withhold_first_one(power, withheld[v]);
+    store_up_to(y + at, power, lanes);
     return power;
   };
   const auto scale = [&](Index v, Index at, Index lanes, auto or_masked) {
@@ -144,7 +172,9 @@ template <bool kLog, class T, class Scores, class Keep>
   if (!sweep<T>(strip, keep, find_top, [] {})) return;
   keep.join(top, [](T a, T b) { return a > b ? a : b; });
   if (!sum_rows<T>(strip, keep, power_at, sum)) return;
-  for (Index v = 0; v < vectors; ++v) factor[v] = kLog ? log_from_one(sum[v]) : 1 / sum[v];
+  if (kLog) keep.join(withheld, [](T a, T b) { return a + b; });
+  for (Index v = 0; v < vectors; ++v)
+    factor[v] = kLog ? log_of_sum(sum[v], withheld[v]) : 1 / sum[v];
   sweep<T>(strip, keep, scale, [] {});
 }
 
