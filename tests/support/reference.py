@@ -309,6 +309,7 @@ def pooling(
     counts = {
         "valid": slack // stride + 1,
         "full": -(-slack // stride) + 1,
+        "ceil": -(-slack // stride) + (-(-slack // stride) * stride < sizes + pad),
         "same": -(-sizes // stride),
     }[pooling_convention]
     overhang = np.maximum((counts - 1) * stride - slack, 0)

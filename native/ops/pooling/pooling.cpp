@@ -7,10 +7,10 @@ namespace opsmith {
 namespace {
 
 enum class PoolType { kMax, kAvg, kSum, kLp };
-enum class Convention { kValid, kFull, kSame };
+enum class Convention { kValid, kFull, kSame, kCeil };
 
 constexpr Choices<4> choices(PoolType) { return {"max", "avg", "sum", "lp"}; }
-constexpr Choices<3> choices(Convention) { return {"valid", "full", "same"}; }
+constexpr Choices<4> choices(Convention) { return {"valid", "full", "same", "ceil"}; }
 
 Reduction reduction_for(PoolType type, std::optional<Index> p_value, bool count_include_pad) {
   if (type == PoolType::kMax) return Reduction::kMax;
@@ -32,7 +32,10 @@ Index count_windows(const WindowAxis& a, Convention convention, int axis, Dims s
   const Index slack = a.image + 2 * a.pad - a.kernel;
   require(slack >= 0, "kernel is ", a.kernel, " on spatial axis ", axis, ", but data of shape ",
           shape, " with pad ", a.pad, " has only ", a.image + 2 * a.pad);
-  return (convention == Convention::kFull ? ceil_div(slack, a.stride) : slack / a.stride) + 1;
+  if (convention == Convention::kValid) return slack / a.stride + 1;
+  const Index last = ceil_div(slack, a.stride);
+  const bool starts_past_data = last * a.stride >= a.image + a.pad;
+  return last + !(convention == Convention::kCeil && starts_past_data);
 }
 
 template <class T>

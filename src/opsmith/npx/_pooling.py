@@ -66,7 +66,8 @@ def pooling(
             to the kernel as in PyTorch, and the padding to 0.
         pool_type: `max`, `avg`, `sum`, or `lp`, which is `sum(x ** p) ** (1 / p)`.
         pooling_convention: `(size + 2 * pad - kernel) / stride + 1` is rounded down by `valid`
-            and up by `full`. `same`, for 1-D data without padding, gives `ceil(size / stride)`.
+            and up by `full`. `ceil` is `full` less a last window that starts past the data, as
+            in PyTorch and ONNX. `same`, for 1-D data without padding, gives `ceil(size / stride)`.
         global_pool: Reduce all of each channel, keeping the spatial axes with size 1. The
             kernel, the stride and the padding are then ignored.
         cudnn_off: Ignored; here for MXNet programs.

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy import inf, nan
 
-from opsmith import npx
+from opsmith import npx, vjp
 
 X = normal(2, 3, 6, 7)
 KINDS = {
@@ -223,3 +223,28 @@ def test_huge_windows_are_right_or_refused(value):
         except ValueError:
             continue
         assert_same(got, npx.pooling(X, **same))
+
+
+def test_ceil_drops_the_window_that_full_keeps():
+    x = np.float32([[[1, 2, 3, 4, 5]]])
+    assert npx.pooling(x, 2, 2, 1, "max", "full").tolist() == [[[1, 3, 5, np.finfo("f").min]]]
+    assert npx.pooling(x, 2, 2, 1, "max", "ceil").tolist() == [[[1, 3, 5]]]
+
+
+@pytest.mark.usefixtures("every_isa")
+@given(
+    sizes=st.tuples(st.integers(4, 12), st.integers(4, 12)),
+    kernel=st.integers(1, 4),
+    stride=st.integers(1, 5),
+    pad=st.integers(0, 2),
+    kind=st.sampled_from(["max", "avg", "avg of the data"]),
+)
+def test_ceil_is_pytorchs(torch, sizes, kernel, stride, pad, kind):
+    x, window = normal(2, 3, *sizes, dtype="float64"), (kernel, stride, min(pad, kernel // 2))
+    options = {} if kind == "max" else {"count_include_pad": kind == "avg"}
+    leaf = torch.tensor(x, requires_grad=True)
+    theirs = getattr(torch.nn.functional, f"{kind[:3]}_pool2d")
+    want = theirs(leaf, *window, ceil_mode=True, **options)
+    got, pullback = vjp(npx.pooling, x, *window, kind[:3], "ceil", **options)
+    assert_close(got, want.detach(), atol=1e-14)
+    assert_close(pullback(got)[0], torch.autograd.grad(want, leaf, want)[0], atol=1e-14)
