@@ -51,7 +51,8 @@ std::string read(const std::string& path) {
   return text;
 }
 
-// The lowest CPU quota, rounded up, of this process's cgroup and those above it; 0 for none.
+// The lowest CPU quota of this process's cgroup and those above it; 0 for none. It is rounded down,
+// since a thread that is throttled holds up the others.
 Index cgroup_quota(std::string_view membership, std::string_view mount) {
   Index lowest = 0;
   const std::string content = read(std::string(membership));
@@ -71,7 +72,7 @@ Index cgroup_quota(std::string_view membership, std::string_view mount) {
       std::string_view fields = limits;
       const Index quota = to_count(take_until(' ', fields)), period = to_count(fields);
       if (!quota || !period) continue;
-      const Index cpus = (quota - 1) / period + 1;
+      const Index cpus = max(quota / period, 1);
       lowest = lowest ? min(lowest, cpus) : cpus;
     } while (!path.empty());
   }

@@ -23,6 +23,7 @@ using Clock = std::chrono::steady_clock;
 constexpr double kMinPieceCost = 15e3;
 constexpr double kMaxPieceCost = 20e6;
 constexpr double kPiecesPerThread = 24;
+constexpr double kWorthHugePages = 500e3;
 constexpr std::chrono::milliseconds kPollInterval{50};
 constexpr std::chrono::milliseconds kBusyWaitLimit{2};
 
@@ -65,8 +66,7 @@ class Loop final : public Job {
     if (threads > 1) std::fegetenv(&float_environment_);
   }
 
-  void run() {
-    char* scratch = this_thread.scratch.get();
+  void run(char* scratch) {
     host_.begin_long_work();
     this_thread.loop = this;
     this_thread.is_caller = true;
@@ -164,6 +164,8 @@ Index threads_for(double cost) {
 
 char* thread_scratch() { return this_thread.scratch.get(); }
 
+char* large_thread_scratch() { return this_thread.scratch.get_large(); }
+
 void check_interrupt(Host& host) {
   host.begin_long_work();
   const bool interrupted = is_interrupted(host);
@@ -179,7 +181,8 @@ bool cancelled() {
 void leave_loop() { this_thread.loop = nullptr; }
 
 void run_long_work(Host& host, Index units, double cost, ShareFunction function, const void* body) {
-  Loop(host, units, cost, function, body).run();
+  char* const scratch = cost < kWorthHugePages ? thread_scratch() : large_thread_scratch();
+  Loop(host, units, cost, function, body).run(scratch);
 }
 
 }  // namespace opsmith

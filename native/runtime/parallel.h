@@ -18,6 +18,9 @@ Index threads_for(double cost);
 
 char* thread_scratch();
 
+// For work that keeps values there from one loop to the next.
+char* large_thread_scratch();
+
 // Answers Ctrl-C between loops that are each too short to look for it.
 void check_interrupt(Host& host);
 

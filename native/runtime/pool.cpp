@@ -63,7 +63,7 @@ class alignas(64) Helper {
     await_offer();
     State offered = State::kOffered;
     if (!state_.compare_exchange_strong(offered, State::kWorking)) return;
-    job_->help(thread_, scratch_.get());
+    job_->help(thread_, scratch_.get_large());
     state_ = State::kIdle;
   }
 

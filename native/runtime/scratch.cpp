@@ -23,6 +23,20 @@ Scratch::~Scratch() {
 void Scratch::swap(Scratch& other) {
   std::swap(mapping_, other.mapping_);
   std::swap(memory_, other.memory_);
+  std::swap(is_large_, other.is_large_);
+}
+
+char* Scratch::get_large() {
+  char* const memory = get();
+#ifdef MADV_HUGEPAGE
+  if (!std::exchange(is_large_, true)) {
+    // Physically contiguous panels spread evenly over the L2 cache's sets. Small pages that are
+    // already there would stay.
+    madvise(memory, kScratchBytes, MADV_DONTNEED);
+    madvise(memory, kScratchBytes, MADV_HUGEPAGE);
+  }
+#endif
+  return memory;
 }
 
 char* Scratch::reserve() {
@@ -36,8 +50,8 @@ char* Scratch::reserve() {
   mapping_ = mapping;
   memory_ = memory;
 #ifdef MADV_HUGEPAGE
-  // Physically contiguous panels spread evenly over the L2 cache's sets.
-  madvise(memory_, kScratchBytes, MADV_HUGEPAGE);
+  // A thread that makes only small calls must not hold 2 MB for each place that it touches.
+  madvise(memory_, kScratchBytes, MADV_NOHUGEPAGE);
 #endif
   return memory_;
 }

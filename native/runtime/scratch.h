@@ -12,6 +12,10 @@ class Scratch {
 
   // Throws std::bad_alloc.
   char* get() { return memory_ ? memory_ : reserve(); }
+
+  // For work that is long enough to pay for huge pages. The first such call clears the memory.
+  char* get_large();
+
   void swap(Scratch& other);
 
  private:
@@ -19,6 +23,7 @@ class Scratch {
 
   void* mapping_ = nullptr;
   char* memory_ = nullptr;
+  bool is_large_ = false;
 };
 
 }  // namespace opsmith

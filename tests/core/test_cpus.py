@@ -11,8 +11,9 @@ cgroup_quota = ffi.get_function("runtime.cgroup_quota")
     ("membership", "files", "quotas"),
     [
         ("0::/", {"cpu.max": "200000 100000"}, [2]),
+        ("0::/", {"cpu.max": "299999 100000"}, [2]),
         ("0::/", {"cpu.max": "max 100000"}, []),
-        ("0::/a/b", {"a/cpu.max": "150000 100000", "a/b/cpu.max": "400000 100000"}, [2, 4]),
+        ("0::/a/b", {"a/cpu.max": "150000 100000", "a/b/cpu.max": "400000 100000"}, [1, 4]),
         ("0::/a/b", {"a/cpu.max": "400000 100000", "a/b/cpu.max": "300000 100000"}, [4, 3]),
         ("0::/outside/the/container", {"cpu.max": "5000 100000"}, [1]),
         (

@@ -98,7 +98,7 @@ void solve_sort(Sort<Key>& problem, const SortShape& shape, const Out& out) {
   const Isa isa = active_isa;
   for (Index row = 0; row < shape.rows; ++row) {
     if (row) check_interrupt(out.host);
-    run_on(isa, problem, {{row, row + 1}, thread_scratch()});
+    run_on(isa, problem, {{row, row + 1}, large_thread_scratch()});
     workers.rethrow();
   }
 }

@@ -110,3 +110,26 @@ def test_scratch_stays_within_32_megabytes_a_thread(case):
         print(memory("VmHWM") - before)
     """
     assert int(run_python(PRELUDE + code, OPSMITH_NUM_THREADS="2")) <= 2 * 32 * MEGABYTE
+
+
+@linux_only
+def test_threads_that_make_tiny_calls_hold_little():
+    code = """
+        import re, threading, numpy as np
+        from opsmith import npx
+
+        def resident():
+            return 1024 * int(re.search(r"VmRSS:\\s+(\\d+)", open("/proc/self/status").read())[1])
+
+        def call():
+            npx.convolution(np.ones((1, 8, 16, 16), "f"), np.ones((8, 8, 3, 3), "f"), pad=1)
+            called.wait(), measured.wait()
+
+        called, measured, before = threading.Barrier(201), threading.Event(), resident()
+        for _ in range(200):
+            threading.Thread(target=call).start()
+        called.wait()
+        print(resident() - before)
+        measured.set()
+    """
+    assert int(run_python(code)) < 50e6
