@@ -137,7 +137,7 @@ class Call final : public Host {
       case Kind::kDType: {
         const DType dtype = named_dtype(Unpacker<std::string_view>::unpack(argument), name(at));
         if (kind(at) == Kind::kDType) return pack(value, static_cast<Index>(dtype));
-        if (!is_float(dtype)) argument.reject("float16, float32 or float64");
+        if (!is_float(dtype)) argument.reject("float16, bfloat16, float32 or float64");
         return promotion_.request_result(dtype);
       }
       case Kind::kOut:

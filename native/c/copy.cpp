@@ -37,6 +37,26 @@ struct Half {
   }
 };
 
+// The upper half of a float. A double is rounded twice, as ml_dtypes does it.
+struct BrainFloat {
+  std::uint16_t bits;
+
+  BrainFloat() = default;
+  explicit BrainFloat(double value) {
+    const float single = static_cast<float>(value);
+    std::uint32_t all;
+    std::memcpy(&all, &single, sizeof all);
+    bits = std::isnan(single) ? all >> 16 | 0x40 : (all + 0x7fff + (all >> 16 & 1)) >> 16;
+  }
+
+  operator double() const {
+    const std::uint32_t all = std::uint32_t{bits} << 16;
+    float single;
+    std::memcpy(&single, &all, sizeof single);
+    return single;
+  }
+};
+
 using CopyRun = void (*)(const char* from, Index from_step, char* to, Index to_step, Index count);
 
 template <class From, class To>
@@ -55,18 +75,20 @@ CopyRun with_type(DType dtype, Body body) {
   const CopyRun runs[] = {body(Flag{}),          body(std::int8_t{}),   body(std::int16_t{}),
                           body(std::int32_t{}),  body(std::int64_t{}),  body(std::uint8_t{}),
                           body(std::uint16_t{}), body(std::uint32_t{}), body(std::uint64_t{}),
-                          body(Half{}),          body(float{}),         body(double{})};
+                          body(Half{}),          body(BrainFloat{}),    body(float{}),
+                          body(double{})};
   return runs[static_cast<int>(dtype)];
 }
 
 CopyRun choose_run(DType from, DType to) {
   return with_type(from, [&](auto value) -> CopyRun {
     using From = decltype(value);
-    return to == from              ? copy_run<From, From>
-           : to == DType::kFloat16 ? copy_run<From, Half>
-           : to == DType::kFloat32 ? copy_run<From, float>
-           : to == DType::kFloat64 ? copy_run<From, double>
-                                   : copy_run<From, std::int64_t>;
+    return to == from               ? copy_run<From, From>
+           : to == DType::kFloat16  ? copy_run<From, Half>
+           : to == DType::kBFloat16 ? copy_run<From, BrainFloat>
+           : to == DType::kFloat32  ? copy_run<From, float>
+           : to == DType::kFloat64  ? copy_run<From, double>
+                                    : copy_run<From, std::int64_t>;
   });
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kCpu = 1, kPinnedHost = 3;
 // DLPack's code for each DType.
-constexpr std::uint8_t kCodes[] = {6, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2};
+constexpr std::uint8_t kCodes[] = {6, 0, 0, 0, 0, 1, 1, 1, 1, 2, 4, 2, 2};
 
 // The tensor, its shape and strides, and its data, in one piece that the deleter frees.
 struct Allocation {
@@ -36,7 +36,7 @@ DType to_dtype(OpsmithDType given, const char* name) {
   }
   fail(ErrorKind::kType, name, " has the dtype of code ", given.code, ", ", given.bits,
        " bits and ", given.lanes,
-       " lanes, but only bool, integers, float16, float32 and float64 are supported");
+       " lanes, but only bool, integers, float16, bfloat16, float32 and float64 are supported");
 }
 
 DType named_dtype(std::string_view text, const char* name) {

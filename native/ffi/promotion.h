@@ -12,7 +12,10 @@ class Promotion {
   void include(Kind kind, DType dtype) {
     if (kind == Kind::kIndices || kind == Kind::kStrided || kind == Kind::kContiguous) return;
     promotes_ = true;
-    widest_ = std::max(widest_, dtype);
+    // Neither of the two 16-bit floats holds the other.
+    const bool are_both_halves = is_float(widest_) && is_float(dtype) && widest_ != dtype &&
+                                 item_size(widest_) == item_size(dtype);
+    widest_ = are_both_halves ? DType::kFloat32 : std::max(widest_, dtype);
   }
 
   void request_result(DType dtype) { result_ = dtype; }

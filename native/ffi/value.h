@@ -25,18 +25,19 @@ enum class DType : std::uint8_t {
   kUInt32,
   kUInt64,
   kFloat16,
+  kBFloat16,
   kFloat32,
   kFloat64,
 };
 
-inline constexpr const char* kDTypeNames[] = {"bool",   "int8",    "int16",   "int32",
-                                              "int64",  "uint8",   "uint16",  "uint32",
-                                              "uint64", "float16", "float32", "float64"};
+inline constexpr const char* kDTypeNames[] = {"bool",     "int8",    "int16",  "int32",  "int64",
+                                              "uint8",    "uint16",  "uint32", "uint64", "float16",
+                                              "bfloat16", "float32", "float64"};
 
 constexpr bool is_float(DType dtype) { return dtype >= DType::kFloat16; }
 
 constexpr Index item_size(DType dtype) {
-  constexpr Index kSizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8};
+  constexpr Index kSizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
   return kSizes[static_cast<int>(dtype)];
 }
 

@@ -5,6 +5,9 @@
 namespace opsmith::python {
 namespace {
 
+// Known once an array or a dtype of that type has been seen.
+int bfloat16_number = NPY_NOTYPE;
+
 template <class From, class To>
 void* cast_small(const void* memory, Index count, Storage& storage) {
   To* cast = storage.take<To>(count);
@@ -39,9 +42,14 @@ PyObject* copy_natively(PyArrayObject* array, DType dtype) {
 
 }  // namespace
 
-void reject_dtype(PyArray_Descr* descriptor, Subject subject) {
+DType other_dtype(PyArray_Descr* descriptor, Subject subject) {
+  if (std::string_view(descriptor->typeobj->tp_name) == "ml_dtypes.bfloat16") {
+    bfloat16_number = descriptor->type_num;
+    return DType::kBFloat16;
+  }
   raise(PyExc_TypeError,
-        "%s: %s has dtype %S, but only bool, integers, float16, float32 and float64 are supported",
+        "%s: %s has dtype %S, but only bool, integers, float16, bfloat16, float32 and float64 are "
+        "supported",
         subject.function, subject.parameter, descriptor);
 }
 
@@ -61,10 +69,16 @@ DType named_dtype(PyObject* object, Subject subject) {
 }
 
 PyArray_Descr* descriptor_of(DType dtype) {
-  constexpr int kNumbers[] = {NPY_BOOL,   NPY_INT8,    NPY_INT16,   NPY_INT32,
-                              NPY_INT64,  NPY_UINT8,   NPY_UINT16,  NPY_UINT32,
-                              NPY_UINT64, NPY_FLOAT16, NPY_FLOAT32, NPY_FLOAT64};
-  return PyArray_DescrFromType(kNumbers[static_cast<int>(dtype)]);
+  constexpr int kNumbers[] = {NPY_BOOL,   NPY_INT8,    NPY_INT16,  NPY_INT32,  NPY_INT64,
+                              NPY_UINT8,  NPY_UINT16,  NPY_UINT32, NPY_UINT64, NPY_FLOAT16,
+                              NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64};
+  if (dtype != DType::kBFloat16) return PyArray_DescrFromType(kNumbers[static_cast<int>(dtype)]);
+  if (bfloat16_number == NPY_NOTYPE) {
+    // It has come from native code.
+    const Owned module(checked(PyImport_ImportModule("ml_dtypes")));
+    named_dtype(Owned(checked(PyObject_GetAttrString(module.get(), "bfloat16"))).get(), {"", ""});
+  }
+  return PyArray_DescrFromType(bfloat16_number);
 }
 
 PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Storage& storage) {

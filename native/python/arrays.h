@@ -6,7 +6,8 @@
 
 namespace opsmith::python {
 
-[[noreturn]] void reject_dtype(PyArray_Descr* descriptor, Subject subject);
+// For a dtype that NumPy itself lacks: ml_dtypes' bfloat16, or an error.
+DType other_dtype(PyArray_Descr* descriptor, Subject subject);
 
 inline DType dtype_of(PyArray_Descr* descriptor, Subject subject) {
   static_assert(sizeof(long) == 8);
@@ -16,8 +17,7 @@ inline DType dtype_of(PyArray_Descr* descriptor, Subject subject) {
                                      DType::kFloat64};
   const unsigned number = descriptor->type_num;
   if (number <= NPY_DOUBLE) return kByTypeNumber[number];
-  if (number != NPY_HALF) reject_dtype(descriptor, subject);
-  return DType::kFloat16;
+  return number == NPY_HALF ? DType::kFloat16 : other_dtype(descriptor, subject);
 }
 
 // What `np.dtype(object)` names.

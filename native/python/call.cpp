@@ -263,7 +263,9 @@ class Call final : public InterpreterHost {
     PyArray_Descr* wanted = descriptor_of(dtype);
     const Owned release(reinterpret_cast<PyObject*>(wanted));
     PyArray_Descr* given = PyArray_DESCR(out_);
-    if (given->kind != wanted->kind || PyArray_ITEMSIZE(out_) != item_size(dtype)) {
+    const bool is_other_void = given->kind == 'V' && given->type_num != wanted->type_num;
+    if (given->kind != wanted->kind || PyArray_ITEMSIZE(out_) != item_size(dtype) ||
+        is_other_void) {
       PyErr_Format(PyExc_TypeError, "%s: out has dtype %S, but the result has dtype %S", label,
                    given, wanted);
       return false;

@@ -70,10 +70,11 @@ inline Shape with_last_axis(const Tensor& data, Index size) {
 
 // What marks a chosen index in a result of this dtype.
 inline std::uint64_t bits_of_one(DType dtype) {
-  return dtype == DType::kFloat16   ? 0x3c00
-         : dtype == DType::kFloat32 ? 0x3f80'0000
-         : dtype == DType::kFloat64 ? 0x3ff0'0000'0000'0000
-                                    : 1;
+  return dtype == DType::kFloat16    ? 0x3c00
+         : dtype == DType::kBFloat16 ? 0x3f80
+         : dtype == DType::kFloat32  ? 0x3f80'0000
+         : dtype == DType::kFloat64  ? 0x3ff0'0000'0000'0000
+                                     : 1;
 }
 
 }  // namespace opsmith

@@ -111,8 +111,10 @@ void pooling(const Floats& data, const Option& kernel, const Option& stride, con
     using T = decltype(zero);
     const Index batch = data.shape[0], channels = spatial.channels(data.shape);
     T* y = spatial.allocate_result<T>(out, batch, channels, result);
-    const bool half = out.host.delivered_as(data.dtype) == DType::kFloat16;
-    const T lowest = half ? -65504 : std::numeric_limits<T>::lowest();
+    const DType stored = out.host.delivered_as(data.dtype);
+    const T lowest = stored == DType::kFloat16    ? -65504
+                     : stored == DType::kBFloat16 ? -0x1.fep127
+                                                  : std::numeric_limits<T>::lowest();
     if (batch == 0 || channels == 0 || window_count(window) == 0) return;
     const PoolingShape shape = shape_of(spatial, data.shape, window, reduction);
     run_pooling<T>(out, {shape, data.data<T>(), y, lowest}, choose_pooling(shape));

@@ -22,11 +22,16 @@ struct Request {
   DType index_dtype;
 };
 
+int fraction_bits_of(DType dtype) {
+  constexpr int kByFloat[] = {10, 7, 23, 52};
+  return kByFloat[static_cast<int>(dtype) - static_cast<int>(DType::kFloat16)];
+}
+
 template <class Key>
 KeyCode<Key> key_code(DType dtype, bool ascends) {
   const Key sign = std::uint64_t{1} << (8 * item_size(dtype) - 1), flip = ascends ? 0 : -1;
   if (is_float(dtype)) {
-    const int fraction_bits = dtype == DType::kFloat16 ? 10 : dtype == DType::kFloat32 ? 23 : 52;
+    const int fraction_bits = fraction_bits_of(dtype);
     const Key infinity = (static_cast<std::make_unsigned_t<Key>>(sign) - 1) >> fraction_bits
                                                                                    << fraction_bits;
     return {sign, infinity, flip};
@@ -38,8 +43,10 @@ KeyCode<Key> key_code(DType dtype, bool ascends) {
 }
 
 void check_index_dtype(DType dtype, Index count) {
-  if (dtype == DType::kBool) fail(ErrorKind::kType, "dtype must hold numbers, got bool");
-  constexpr int kExactBits[] = {1, 7, 15, 31, 63, 8, 16, 32, 63, 11, 24, 53};
+  if (dtype == DType::kBool || dtype == DType::kBFloat16) {
+    fail(ErrorKind::kType, "dtype must hold numbers that can count, got ", dtype);
+  }
+  constexpr int kExactBits[] = {1, 7, 15, 31, 63, 8, 16, 32, 63, 11, 8, 24, 53};
   const Index largest =
       (std::uint64_t{1} << kExactBits[static_cast<int>(dtype)]) - (is_float(dtype) ? 0 : 1);
   require(count - 1 <= largest, "dtype ", dtype, " counts exactly only to ", largest,

@@ -12,8 +12,9 @@ import numpy as np
 from opsmith._core.aliases import Array
 from opsmith._core.described import Described
 from opsmith._core.dispatch import KINDS
+from opsmith._core.dtypes import is_bfloat16, kind_of
+from opsmith._core.tensors import from_tensor, is_tensor, writable_view
 
-_DLPACK_HOST_DEVICES = (1, 3)  # The CPU, and CUDA's pinned host memory.
 MAX_RANK = 64
 _MAX_LIST_LENGTH = 1024
 # NumPy parses parts of a dtype's name as Python.
@@ -33,8 +34,13 @@ def to_array(value: Any, operator: str, name: str) -> Array:
             f"{operator}: autograd is tracing {name}, and no gradient would flow; "
             "call the operators of opsmith.autograd.npx instead"
         )
-    if _is_foreign_tensor(value):
-        return _from_dlpack(value, operator, name)
+    if (jax := sys.modules.get("jax.core")) and holds(value, lambda x: isinstance(x, jax.Tracer)):
+        raise TypeError(
+            f"{operator}: JAX is tracing {name}, which has no values yet; "
+            "inside jax.jit, make the call through jax.pure_callback"
+        )
+    if is_tensor(value):
+        return from_tensor(value, operator, name)
     try:
         return np.asarray(value)
     except ValueError as error:
@@ -96,8 +102,8 @@ def to_state(value: Any, operator: str, name: str) -> Any:
             f"{operator}: {name} is updated in place, so it must be a NumPy array, "
             f"got {type(value).__name__}"
         )
-    array = to_input(value, operator, name)
-    if array.dtype.kind != "f":
+    array = (writable_view if is_tensor(value) else to_input)(value, operator, name)
+    if kind_of(array.dtype) != "f":
         raise TypeError(
             f"{operator}: {name} is updated in place, so it must hold floats, got {array.dtype}"
         )
@@ -108,19 +114,23 @@ def to_state(value: Any, operator: str, name: str) -> Any:
 
 def to_float_dtype(value: Any, operator: str, name: str) -> np.dtype[Any]:
     """Return the dtype that `value` names."""
-    message = f"{operator}: {name} must be float16, float32 or float64, got {value!r}"
+    message = f"{operator}: {name} must be float16, bfloat16, float32 or float64, got {value!r}"
     try:
         dtype: np.dtype[Any] = np.dtype(value)
     except DTYPE_ERRORS as error:
         raise TypeError(message) from error
-    if dtype.char not in "efd":
+    if dtype.char not in "efd" and not is_bfloat16(dtype):
         raise TypeError(message)
     return dtype
 
 
 def to_builtin(value: Any, operator: str, name: str) -> object:
     """Return an option as a built-in number or tuple of integers; anything else as it came."""
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf" and value.ndim < 2:
+    if (
+        isinstance(value, np.ndarray | np.generic)
+        and kind_of(value.dtype) in "biuf"
+        and value.ndim < 2
+    ):
         # Data in an option's place may be far too long for a list.
         value = np.asarray(value)[:MAX_RANK].tolist() if value.ndim else value.tolist()
     if isinstance(value, list | tuple | range):
@@ -165,30 +175,6 @@ def holds(value: object, matches: Callable[[object], bool], depth: int = 0) -> b
     if depth == MAX_RANK or set(map(type, value)) <= {int, float}:
         return False
     return any(holds(entry, matches, depth + 1) for entry in value)
-
-
-def _is_foreign_tensor(value: object) -> bool:
-    return not isinstance(value, np.ndarray | type) and hasattr(value, "__dlpack__")
-
-
-def _from_dlpack(tensor: Any, operator: str, name: str) -> Array:
-    if getattr(tensor, "requires_grad", False):
-        raise TypeError(
-            f"{operator}: {name} requires grad, and no gradient would flow; "
-            f"pass {name}.detach() instead"
-        )
-    # PyTorch may hold a negation as a flag, which DLPack does not carry.
-    if hasattr(tensor, "resolve_neg"):
-        tensor = tensor.resolve_neg()
-    try:
-        if tensor.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
-            return np.from_dlpack(tensor)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise TypeError(
-            f"{operator}: NumPy cannot read {name}; pass a dense CPU tensor of a NumPy dtype "
-            f"({error})"
-        ) from error
-    raise TypeError(f"{operator}: {name} is on a device; copy it to the CPU first")
 
 
 def _check_writable(array: Array, operator: str, name: str) -> None:

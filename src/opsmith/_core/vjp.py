@@ -11,6 +11,7 @@ from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.convert import is_integer, refuse_other_kinds, to_array
 from opsmith._core.declaration import Gradient, Operator, record_of
 from opsmith._core.dispatch import is_cpu
+from opsmith._core.dtypes import kind_of
 
 Pullback: TypeAlias = Callable[[Operand], tuple[Array | None, ...]]
 
@@ -87,7 +88,7 @@ def differentiate(
 
     def pullback(grad: Operand) -> tuple[Array | None, ...]:
         array = grad if type(grad) is np.ndarray else to_array(grad, operator, "grad")
-        if array.dtype.kind not in "biuf":
+        if kind_of(array.dtype) not in "biuf":
             raise TypeError(f"{operator}: grad must hold real numbers, got {array.dtype}")
         if array.shape != shape:
             raise ValueError(
@@ -123,7 +124,7 @@ def _wanted(
     differentiable: tuple[str, ...],
 ) -> frozenset[str]:
     if chosen is None:
-        if floats := [name for name, dtype in dtypes.items() if dtype.kind == "f"]:
+        if floats := [name for name, dtype in dtypes.items() if kind_of(dtype) == "f"]:
             return frozenset(floats)
         chosen = differentiable[:1]
     for name in chosen:
@@ -134,7 +135,7 @@ def _wanted(
         # A bias of None simply has none, but the operator's main input cannot be absent.
         if name not in dtypes and name == differentiable[0]:
             raise TypeError(f"{operator}: {name} must be an array, got None")
-        if name in dtypes and dtypes[name].kind != "f":
+        if name in dtypes and kind_of(dtypes[name]) != "f":
             raise TypeError(
                 f"{operator}: {name} must hold floats to have a gradient, got {dtypes[name]}"
             )

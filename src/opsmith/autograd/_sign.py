@@ -10,6 +10,7 @@ from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.convert import is_integer, to_input
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith._core.described import Described
+from opsmith._core.dtypes import is_bfloat16, kind_of
 
 
 def _sign_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
@@ -26,7 +27,8 @@ def _sign_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
 
 def _within_range(clip: float, data: Array) -> float:
     """A finite clip must not round to infinity in the data's dtype."""
-    return clip if clip == np.inf else min(clip, float(np.finfo(data.dtype).max))
+    largest = float.fromhex("0x1.fep127") if is_bfloat16(data.dtype) else np.finfo(data.dtype).max
+    return clip if clip == np.inf else min(clip, float(largest))
 
 
 @operator(gradient=Gradient(_sign_rule, ("data",)))
@@ -43,7 +45,7 @@ def sign(data: Operand, clip: float | None = 1.0) -> Array:
     array([-1.,  1.,  1.])
     """
     array = to_input(data, "sign", "data")
-    if array.dtype.kind not in "if":
+    if kind_of(array.dtype) not in "if":
         raise TypeError(f"sign: data must hold floats or signed integers, got {array.dtype}")
     if not (isinstance(clip, int | float | np.floating | None) or is_integer(clip)):
         raise TypeError(f"sign: clip must be a number or None, got {clip!r}")

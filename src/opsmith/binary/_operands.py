@@ -10,6 +10,7 @@ from opsmith._core.aliases import Array
 from opsmith._core.convert import check_fit, to_input, to_out
 from opsmith._core.declaration import NoGradient
 from opsmith._core.described import Described
+from opsmith._core.dtypes import kind_of
 from opsmith.binary._bits import PackedBits
 
 ON_SIGNS = NoGradient("a sign's is zero; train with `opsmith.autograd.sign` and the `npx` layers")
@@ -21,7 +22,7 @@ def check_signed(dtype: np.dtype[Any], operator: str, name: str) -> None:
             f"{operator}: {name} has dtype {dtype}, whose values are all >= 0; pass signed numbers "
             f"or bools, or for bits that are already packed, PackedBits.from_bytes({name})"
         )
-    if dtype.kind not in "bif" or dtype.itemsize > 8:
+    if kind_of(dtype) not in "bif" or dtype.itemsize > 8:
         raise TypeError(
             f"{operator}: {name} must hold bools, signed integers or floats of up to 64 bits, "
             f"got {dtype}"
@@ -101,7 +102,7 @@ def per_channel(value: object, operator: str, name: str, weight: Any = None) -> 
     if value is None:
         return None
     array = to_input(value, operator, name)
-    if array.dtype.kind not in "biuf":
+    if kind_of(array.dtype) not in "biuf":
         raise TypeError(f"{operator}: {name} must hold real numbers, got {array.dtype}")
     shape = array.shape
     if not shape and weight is not None:

@@ -9,6 +9,7 @@ from opsmith._core import dispatch
 from opsmith._core.aliases import Arguments
 from opsmith._core.convert import check_fit, may_overlap_itself, to_out
 from opsmith._core.declaration import Operator
+from opsmith._core.dtypes import is_bfloat16
 from opsmith._core.stored import map_storage, storage_of
 from opsmith.devices._arrays import has_device_library, is_device_array
 from opsmith.devices._placement import errors_of, home_of, move, resolve, to_operand
@@ -54,6 +55,9 @@ def _run(record: Operator, arguments: Arguments) -> Any:
             _check_out(operator, out, home, _each(described)[0])
 
         if worker := resolve(device, *arrays):
+            for name, operand in operands.items():
+                if is_bfloat16(storage_of(operand).dtype):
+                    raise TypeError(f"{name} is bfloat16, which runs only on the CPU")
             found = record.on_device(worker, described, arguments | operands)
         else:
             found = record.body(**arguments | {n: _moved(a, None) for n, a in operands.items()})

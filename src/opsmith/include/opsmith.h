@@ -27,7 +27,7 @@ typedef DLTensor OpsmithTensor;
 typedef struct DLManagedTensorVersioned OpsmithOwnedTensor;
 #else
 typedef struct OpsmithDType {
-  uint8_t code; /* 0: int, 1: unsigned, 2: float, 6: bool. */
+  uint8_t code; /* 0: int, 1: unsigned, 2: float, 4: bfloat, 6: bool. */
   uint8_t bits;
   uint16_t lanes; /* 1. */
 } OpsmithDType;

@@ -129,7 +129,7 @@ class Array {
 
  private:
   static std::string name(OpsmithDType dtype) {
-    if (dtype.code > 2) return "bool";
+    if (dtype.code > 2) return dtype.code == 4 ? "bfloat16" : "bool";
     return (dtype.code == 0   ? "int"
             : dtype.code == 1 ? "uint"
                               : "float") +

@@ -14,6 +14,7 @@ from opsmith._core.chunking import elementwise
 from opsmith._core.convert import MAX_RANK, to_array, to_input
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith._core.described import Described
+from opsmith._core.dtypes import kind_of
 from opsmith.ffi import get_function
 
 __all__ = ["dropout"]
@@ -111,7 +112,7 @@ def drop(array: Array, p: float, axes: Any, key: int | None, out: Array | None) 
     shape = mask_shape(array.shape, axes)
     if key is None or shape == array.shape:
         return drop(array, p, None, key, out)
-    is_single = array.dtype.kind == "f" and array.itemsize < 8
+    is_single = kind_of(array.dtype) == "f" and array.itemsize < 8
     factors = _training(np.ones(shape, np.float32 if is_single else np.float64), p, key, None)
     result = _inference(array, p, out)
     with np.errstate(all="ignore"):  # As quiet as the kernel is about 0 * inf.

@@ -11,6 +11,7 @@ from opsmith._core.aliases import Arguments, Array, DTypeLike, Operand
 from opsmith._core.chunking import Layout, all_but, axis_of, per_row
 from opsmith._core.convert import DTYPE_ERRORS
 from opsmith._core.declaration import Forward, Gradient, NoGradient, Op, Wanted, operator
+from opsmith._core.dtypes import kind_of
 from opsmith.ffi import get_function
 
 __all__ = ["embedding", "one_hot", "pick"]
@@ -103,7 +104,7 @@ def _cast_values(on_value: object, off_value: object, dtype: DTypeLike | None) -
         values = np.empty(2, "float32" if dtype is None else dtype)
     except DTYPE_ERRORS as error:
         raise TypeError(f"one_hot: dtype must name a dtype, got {dtype!r}") from error
-    if values.ndim != 1 or values.dtype.kind not in "biuf" or values.itemsize > 8:
+    if values.ndim != 1 or kind_of(values.dtype) not in "biuf" or values.itemsize > 8:
         raise TypeError(f"one_hot: dtype must be bool, an integer or a float, got {dtype!r}")
     for at, (name, value) in enumerate([("on_value", on_value), ("off_value", off_value)]):
         number = value

@@ -11,6 +11,7 @@ from opsmith._core.aliases import Arguments, Array, DTypeLike, Operand
 from opsmith._core.chunking import Layout, axis_of, per_row
 from opsmith._core.convert import to_float_dtype
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
+from opsmith._core.dtypes import kind_of
 from opsmith.ffi import get_function
 
 __all__ = ["log_softmax", "masked_log_softmax", "masked_softmax", "softmax"]
@@ -24,10 +25,10 @@ _gradient = get_function("npx.softmax.gradient")
 
 def _rule(logarithm: bool, op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     data, dtype = arguments["data"], arguments.get("dtype")
-    if data.dtype.kind == "f" and (dtype is not None or data.itemsize < 4):
+    if kind_of(data.dtype) == "f" and (dtype is not None or data.itemsize < 4):
         # The gradient comes from the result, so that is kept as it was before it is narrowed.
         narrow = data.dtype if dtype is None else to_float_dtype(dtype, op.__name__, "dtype")
-        wide = np.result_type(data.dtype, narrow, np.float32)
+        wide = np.float64 if 8 in (data.itemsize, narrow.itemsize) else np.float32
         options = {name: value for name, value in arguments.items() if name != "dtype"}
         kept = op(**options | {"data": data.astype(wide, copy=False)})
         result = kept.astype(narrow.type, copy=False)

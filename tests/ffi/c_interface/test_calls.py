@@ -192,3 +192,14 @@ def test_pytorchs_own_dlpack_tensor(call, torch):
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )(capsule, b"dltensor")
     assert_same(call("npx.relu", Tensor.from_address(address)), torch.relu(x).numpy())
+
+
+def test_bfloat16(call):
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    x = normal(50, 40).astype(bfloat16)
+    out = np.zeros_like(x)
+    tensors = [describe(array.view("uint16")) for array in (x, out)]
+    for tensor in tensors:
+        tensor.code = 4
+    call("npx.sigmoid", *tensors)
+    assert_same(out, npx.sigmoid(x))

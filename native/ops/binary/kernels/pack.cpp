@@ -33,6 +33,8 @@ OPSMITH_INLINE void with_signs(DType dtype, Body body) {
       return body(Signs<std::int64_t, 0x7ff0'0000'0000'0000>{});
     case DType::kFloat16:
       return body(Signs<std::int16_t, 0x7c00>{});
+    case DType::kBFloat16:
+      return body(Signs<std::int16_t, 0x7f80>{});
     case DType::kInt64:
       return body(Signs<std::int64_t>{});
     case DType::kInt32:
