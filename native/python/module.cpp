@@ -14,8 +14,27 @@
 namespace opsmith::python {
 namespace {
 
-PyObject* call_packed(PyObject* capsule, PyObject* const* arguments, Py_ssize_t count) {
-  const auto& function = *static_cast<const Function*>(PyCapsule_GetPointer(capsule, nullptr));
+// A packed function is a built-in method of one of these. Python pickles such a method as its
+// owner and `getattr`, so the owner pickles as `opsmith.ffi._registry.ByName`.
+struct Owner {
+  PyObject ob_base;
+  const Function* function;
+};
+
+PyTypeObject* make_owner_type() {
+  const auto reduce = [](PyObject*, PyObject*) -> PyObject* {
+    const Owned module(PyImport_ImportModule("opsmith.ffi._registry"));
+    return module ? Py_BuildValue("N()", PyObject_GetAttrString(module.get(), "ByName")) : nullptr;
+  };
+  static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
+  PyType_Slot slots[] = {{Py_tp_methods, methods}, {}};
+  PyType_Spec spec{"opsmith._native.Registry", sizeof(Owner), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  return reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)));
+}
+
+PyObject* call_packed(PyObject* owner, PyObject* const* arguments, Py_ssize_t count) {
+  const Function& function = *reinterpret_cast<Owner*>(owner)->function;
   if (count != function.arity) {
     return PyErr_Format(PyExc_TypeError, "%s takes %d arguments, got %zd", function.name.c_str(),
                         function.arity, count);
@@ -33,8 +52,10 @@ PyObject* make_callable(const Function& function) {
       new PyMethodDef{function.name.c_str(),
                       reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_packed)),
                       METH_FASTCALL, strdup(doc.c_str())};
-  const Owned capsule(checked(PyCapsule_New(const_cast<Function*>(&function), nullptr, nullptr)));
-  return checked(PyCFunction_New(definition, capsule.get()));
+  static PyTypeObject* const kOwnerType = make_owner_type();
+  const Owned owner(checked(kOwnerType->tp_alloc(kOwnerType, 0)));
+  reinterpret_cast<Owner*>(owner.get())->function = &function;
+  return checked(PyCFunction_New(definition, owner.get()));
 }
 
 PyObject* parameter_names(const Function& function) {

@@ -10,7 +10,7 @@ import weakref
 import numpy as np
 import pytest
 
-from opsmith import ffi, npx
+from opsmith import binary, ffi, npx, vjp
 from opsmith._core.shortcut import shortcut
 
 X = np.array([[0.0, np.log(3)]])
@@ -127,3 +127,36 @@ def test_ignored_bias_does_not_widen_the_result(no_bias):
     x = np.ones((1, 1), np.float32)
     y = npx.fully_connected(x, x, np.array([5.0]), no_bias=no_bias)
     assert (y.dtype, y.tolist()) == (np.float32, [[1]])
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_a_packed_function_pickles_by_its_name(protocol):
+    packed = ffi.get_function("npx.batch_norm.training")
+    stored = pickle.dumps(packed, protocol)
+    assert pickle.loads(stored) is copy.deepcopy(packed) is packed
+    with pytest.raises(ValueError, match=r"no function is called 'npx\.batch_norm\.draining'"):
+        pickle.loads(stored.replace(b"training", b"draining"))
+
+
+@pytest.mark.parametrize(
+    ("op", "theirs", "ours"),
+    [
+        (npx.convolution, "padding", "pad"),
+        (npx.convolution, "groups", "num_group"),
+        (npx.convolution, "dilation", "dilate"),
+        (npx.group_norm, "groups", "num_groups"),
+        (npx.softmax, "dim", "axis"),
+        (npx.dropout, "dim", "axes"),
+        (npx.pick, "keepdim", "keepdims"),
+        (npx.sort, "dim", "axis"),
+        (npx.softmax, "temprature", "temperature"),
+        (binary.convolution, "padding", "pad"),
+    ],
+)
+def test_an_unknown_keyword_gets_ours(op, theirs, ours):
+    words = f"{op.__name__}.* unexpected keyword argument '{theirs}'. Did you mean '{ours}'"
+    with pytest.raises(TypeError, match=words):
+        op(X, **{theirs: 1})
+    if op is not binary.convolution:
+        with pytest.raises(TypeError, match=words):
+            vjp(op, X, **{theirs: 1})

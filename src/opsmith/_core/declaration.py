@@ -4,13 +4,14 @@ Dask, devices, `vjp`, autograd, the API reference and the generic tests read the
 keeps a list of its own.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from opsmith._core.aliases import Arguments, Array, Decorated
 from opsmith._core.chunking import ChunkRule
 from opsmith._core.described import Described
 from opsmith._core.dispatch import find_form
+from opsmith._core.keywords import suggest
 from opsmith._core.shortcut import shortcut
 from opsmith._core.signature import Signature, signature_of
 from opsmith._core.stored import map_storage
@@ -57,8 +58,20 @@ class Operator(NamedTuple):
     def bind(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
         """Return every argument by name."""
         if (arguments := self.signature.bind(args, kwargs)) is None:
+            self.refuse_unknown(kwargs)
             self.body(*args, **kwargs)  # It cannot start, and raises Python's own TypeError.
         return arguments or {}
+
+    def refuse_unknown(self, keywords: Iterable[str]) -> None:
+        """Raise Python's error for a keyword that is not ours, with the one that is."""
+        for keyword in keywords:
+            if keyword not in self.signature.names and (
+                ours := suggest(keyword, self.signature.names)
+            ):
+                raise TypeError(
+                    f"{self.name}() got an unexpected keyword argument {keyword!r}. "
+                    f"Did you mean {ours!r}?"
+                )
 
     def describe(self, arguments: Arguments) -> Any:
         """Run the checks, and return the results as `Described`.
@@ -136,6 +149,7 @@ def share_record(function: Callable[..., Any], wrapper: Callable[..., Any]) -> N
 
 def _dispatch(record: Operator, args: tuple[Any, ...], kwargs: Arguments) -> Any:
     if (arguments := record.signature.bind(args, kwargs)) is None:
+        record.refuse_unknown(kwargs)
         return NotImplemented
     form = find_form(record, map(arguments.get, record.operands), arguments.get("device"))
     return form(arguments) if form else NotImplemented

@@ -27,6 +27,15 @@ def get_function(name: str) -> Callable[..., Any]:
     return find("get_function", name)
 
 
+class ByName:
+    """Has each packed function as an attribute. Their pickles name this class, so it must stay."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return get_function(name)
+
+
 def find(caller: str, name: str) -> Callable[..., Any]:
     check_text(caller, "name", name)
     if name not in _native.functions and name not in (known := list_functions()):
