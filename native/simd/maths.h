@@ -81,13 +81,14 @@ struct Reduced {
   }
 };
 
-// exp(x) for x <= 0, within 5 ulp and with gradual underflow.
-template <class V>
+// exp(x) * 2^kLift for x <= 0, within 5 ulp. The lift keeps a factor from underflowing, and so
+// from being flushed, while its product still is a normal number.
+template <int kLift = 0, class V>
 OPSMITH_INLINE V exp_of_negative(V x) {
   using T = Lane<V>;
   // The power is kept a normal number and the polynomial scaled down to make up for it.
   constexpr int kExtra = FloatFormat<T>::kMantissaBits + 2;
-  constexpr double kScale = 1.0 / (std::int64_t{1} << kExtra);
+  constexpr double kScale = 1.0 / (std::int64_t{1} << (kExtra - kLift));
   const Reduced<V, kExtra> reduced(x);
   const V r = reduced.remainder;
   V slope;

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference
-from helpers import assert_close, assert_same, linux_only, normal, run_python
+from helpers import assert_close, assert_same, check, linux_only, normal, run_python
 from samples import ELEMENTWISE
 
 from opsmith import npx, vjp
@@ -39,6 +39,13 @@ def test_activations_and_their_gradients(name, dtype, view):
     op, options = CURVES[name]
     y, pullback = vjp(op, normal_numbers(dtype).reshape(-1, 1000)[view], **options)
     assert count_subnormals(y) == count_subnormals(pullback(np.full_like(y, 0.3))[0]) == 0
+
+
+@every_target
+@pytest.mark.parametrize("name", CURVES)
+def test_normal_results_are_not_flushed(name):
+    op, options = CURVES[name]
+    check(op, -np.linspace(9, 100, 20_000, dtype="float32"), **options)
 
 
 @every_target

@@ -84,6 +84,7 @@ class TestValues:
     def test_tanh_is_odd_bounded_and_within_three_ulp(self, dtype):
         x = np.append(np.linspace(0, 22, 20_001), np.geomspace(1e-44, 1, 2001)).astype(dtype)
         y, want = npx.activation(x, "tanh"), np.tanh(x.astype(np.longdouble))
+        want[want < np.finfo(dtype).tiny] = 0
         assert (np.abs(y - want) <= 3 * np.spacing(want.astype(dtype))).all()
         assert y.max() == 1
         assert npx.activation(-x, "tanh").tobytes() == (-y).tobytes()

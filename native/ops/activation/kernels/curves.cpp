@@ -102,8 +102,10 @@ struct MishCurve {
   static V rest(V x, V e) { return x < 0 ? splat<T>(2) : 2 * e * e; }
 
   static V value(V x) {
-    const V e = decay(x);
-    return larger(splat<T>(-1e30), x) * (top(x, e) / (top(x, e) + rest(x, e)));
+    const V lifted = exp_of_negative<10>(negative_magnitude(x)), e = lifted * T{0x1p-10};
+    const V above = x < 0 ? lifted * (e + 2) : top(x, e);
+    const V below = x < 0 ? splat<T>(0x1p11) : rest(x, e);
+    return larger(splat<T>(-1e30), x) * above / (above + below);
   }
   static V pull(V x, V dy) {
     const V e = decay(x), inverse = 1 / (top(x, e) + rest(x, e));

@@ -53,12 +53,13 @@ struct GeluTanh {
   using V = Vec<T>;
   static constexpr T kLinear = 1.5957691216057308, kCubic = 0.044715 * 1.5957691216057308;
 
+  template <int kLift = 0>
   static V odds(V size) {
-    return exp_of_negative(size * fma(size * size, splat(-kCubic), splat(-kLinear)));
+    return exp_of_negative<kLift>(size * fma(size * size, splat(-kCubic), splat(-kLinear)));
   }
   V value(V x) const {
-    const V size = bounded_magnitude(x), e = odds(size);
-    return larger(V{}, x) - size * e / (1 + e);
+    const V size = bounded_magnitude(x), e = odds<6>(size);
+    return larger(V{}, x) - size * e / (64 + e);
   }
   V derivative(V x) const {
     const V size = bounded_magnitude(x), e = odds(size), inverse = 1 / (1 + e);
