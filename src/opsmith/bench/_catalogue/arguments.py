@@ -89,6 +89,14 @@ class Positional:
 
 
 @dataclass(frozen=True)
+class OnlyIf:
+    """A last positional argument that only some cases pass."""
+
+    applies: Callable[[Case], bool]
+    value: Any
+
+
+@dataclass(frozen=True)
 class Function:
     """The library's own function of this name."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._cases import Case
 from . import OPERATORS
-from .arguments import Bytes, Derived, Function, Operand, Positional
+from .arguments import Bytes, Derived, Function, OnlyIf, Operand, Positional
 
 
 def call_spec(case: Case) -> dict[str, Any]:
@@ -30,7 +30,8 @@ class _Call:
 
     def describe(self) -> dict[str, Any]:
         operator = OPERATORS[self.case.operator]
-        args = [self._template(value) for value in operator.args]
+        passed = (a for a in operator.args if not isinstance(a, OnlyIf) or a.applies(self.case))
+        args = [self._template(value) for value in passed]
         keywords = {**operator.kwargs, **self.case.options}
         kwargs = {
             name: self._template(value)
@@ -57,6 +58,8 @@ class _Call:
                 return {"input": self._add(value)}
             case Bytes(operand):
                 return {"bytes": self._add(operand)}
+            case OnlyIf(_, inner):
+                return self._template(inner)
             case Derived(derive):
                 return self._template(derive(self.case))
             case Positional(option, default):

@@ -12,6 +12,7 @@ class Option:
     wanted: str
     accepts: Callable[[Any], bool]
     variants: tuple[Any, ...] = ()  # Other values, which the operator's suite runs at one size.
+    choices: tuple[str, ...] = ()  # Every value that it takes, if those are names.
 
 
 def _is_whole(value: Any, least: float) -> bool:
@@ -41,7 +42,9 @@ def flag(default: bool | None = None) -> Option:
 
 def one_of(default: str | None, *values: str) -> Option:
     known = values if default is None else (default, *values)
-    return Option(default, f"one of {', '.join(known)}", lambda value: value in known)
+    return Option(
+        default, f"one of {', '.join(known)}", lambda value: value in known, choices=known
+    )
 
 
 def sizes() -> Option:

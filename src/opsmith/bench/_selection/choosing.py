@@ -11,7 +11,7 @@ from .._catalogue.entry import Operator
 from .._catalogue.families import UnfitCaseError, require
 from .._errors import UsageError
 from . import case_builder as build
-from .names import SUITE_NAMES, check_dtype, check_mode, operator_name
+from .names import SUITE_NAMES, check_dtype, check_mode, implied_options, operator_name
 from .request import Request
 from .shapes import is_random, parse_shapes
 from .suite_file import is_suite_file, read_suite_file
@@ -67,10 +67,17 @@ def select(
 def coverage_cases(names: Sequence[str] = ()) -> list[Case]:
     """Return one small case for each of these operators, or of the operators of these suites."""
     operators: dict[str, Operator] = {}
+    options: dict[str, dict[str, str]] = {}
     for name in names or ["all"]:
         for each in (each for request in _requests(name) for each in request.names):
             operators |= {operator.name: operator for operator in _named_operators(each)}
-    cases = [_small_case(operator) for operator in operators.values() if operator.has_reference]
+            if implied := implied_options(each):
+                options[operator_name(each)] = implied
+    cases = [
+        build.with_options(_small_case(operator), options.get(name, {}))
+        for name, operator in operators.items()
+        if operator.has_reference
+    ]
     if not cases:
         raise UsageError(f"{', '.join(operators)}: {_NO_REFERENCE}")
     return cases
@@ -87,7 +94,7 @@ def make_case(
     **options: Any,
 ) -> Case:
     """Return exactly this case, a small one if no size is given, or raise UsageError."""
-    operator = OPERATORS[operator_name(name)]
+    operator, options = OPERATORS[operator_name(name)], implied_options(name) | options
     check_mode(mode)
     if dtype is not None:
         check_dtype(dtype)
@@ -151,6 +158,8 @@ def _own_cases(operator: Operator, name: str) -> list[Case]:
     chosen = [case for case in CASES if case.operator == operator.name and not case.is_yardstick]
     if name in SUITE_NAMES and name != "all":
         chosen = [case for case in chosen if case.suite == name]
+    implied = implied_options(name).items()
+    chosen = [case for case in chosen if implied <= case.options.items()] or chosen
     return chosen or list(build.sweep_cases(operator))
 
 
@@ -187,7 +196,7 @@ class _Chooser:
                 self._skip(operator.name, _NO_REFERENCE)
                 continue
             for case in self._shaped_cases(operator, name, request):
-                case = _with_options(case, request.options)
+                case = _with_options(case, {**implied_options(name), **request.options})
                 axes = request.axes if "axis" in operator.options else ()
                 for each in [build.with_options(case, {"axis": axis}) for axis in axes] or [case]:
                     self._add_dtypes(each, request, is_suite)

@@ -9,16 +9,24 @@ import numpy as np
 
 from .wire import Array
 
+SLOPES = {"leaky": 0.25, "rrelu": (0.125 + 0.334) / 2, "elu": 0.25, "selu": 1.6732632423543772}
+_SELU_SCALE = 1.0507009873554805
 _RNG = np.random.default_rng(0)
 # NumPy has no erf, and a worker may have no SciPy.
 _erfc = np.frompyfunc(math.erfc, 1, 1)
 
 
-def leaky_relu(data: Array, act_type: str) -> Array:
+def leaky_relu(data: Array, gamma: Array | None = None, *, act_type: str) -> Array:
     result: Array
-    if act_type == "leaky":
-        result = np.maximum(data, 0.25 * data)
-    elif act_type == "gelu":
+    if gamma is not None:
+        result = np.where(data > 0, data, data * gamma.reshape(-1, *[1] * (data.ndim - 2)))
+    elif act_type in ("leaky", "rrelu"):
+        result = np.maximum(data, SLOPES[act_type] * data)
+    elif act_type in ("elu", "selu"):
+        result = np.where(data > 0, data, SLOPES[act_type] * np.expm1(np.minimum(data, 0)))
+        if act_type == "selu":
+            result *= _SELU_SCALE
+    elif act_type in ("gelu", "gelu_erf"):
         result = 0.5 * data * np.asarray(_erfc(-math.sqrt(0.5) * data), data.dtype)
     else:
         inner = math.sqrt(2 / math.pi) * data * (1 + 0.044715 * data * data)

@@ -45,10 +45,19 @@ def _sigmoid(data: Array) -> Array:
     return result
 
 
+def _softrelu(data: Array) -> Array:
+    result: Array = np.maximum(data, 0) + np.log1p(np.exp(-np.abs(data)))
+    return result
+
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda data: np.maximum(data, 0),
     "sigmoid": _sigmoid,
     "tanh": np.tanh,
+    "softrelu": _softrelu,
+    "softsign": lambda data: data / (1 + np.abs(data)),
+    "log_sigmoid": lambda data: -_softrelu(-data),
+    "mish": lambda data: data * np.tanh(_softrelu(data)),
 }
 
 

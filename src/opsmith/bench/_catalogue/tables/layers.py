@@ -5,8 +5,8 @@ from functools import partial
 
 from ..._cases import Case
 from ..._worker.wire import Array
-from ..arguments import Draw, Operand, axis_length
-from ..domains import X, Y, indices
+from ..arguments import Draw, OnlyIf, Operand, axis_length
+from ..domains import X, Y, indices, uniform
 from ..dtypes import FLOATS
 from ..entry import each
 from ..families import Family, require, side
@@ -53,6 +53,7 @@ _STACKS = Family(
 _KEPT = Operand(_keeps_most).typed("bool")
 _PER_FEATURE = X.shaped(lambda case: (axis_length(case),))
 _PER_CHANNEL = X.shaped(lambda case: case.shapes[0][1:2])
+_SLOPES = uniform(0.1, 0.4).shaped(lambda case: case.shapes[0][:2][-1:])
 _EPS = {"eps": number(1e-5, 0, 1)}
 _LEAKY = ("leaky", "gelu", "gelu_tanh")
 
@@ -64,9 +65,9 @@ OPERATORS = [
     *_npx("erf", X, judge=elementwise, reference=math.erf, limit=1024**2),
     *_npx(
         "leaky_relu",
-        X,
+        *(X, OnlyIf(lambda case: case.options["act_type"] == "prelu", _SLOPES)),
         judge=within(0.1),
-        options={"act_type": one_of(*_LEAKY)},
+        options={"act_type": one_of(*_LEAKY, "gelu_erf", "prelu", "rrelu", "elu", "selu")},
         presets=lambda data: [{"act_type": name} for name in _LEAKY],
     ),
     *_npx("layer_norm", X, _PER_FEATURE, _PER_FEATURE, options={"axis": axis(-1), **_EPS}),

@@ -137,7 +137,7 @@ OPERATORS = [
         "activation",
         X,
         judge=elementwise,
-        options={"act_type": one_of(*_ACTIVATIONS)},
+        options={"act_type": one_of(*_ACTIVATIONS, "softrelu", "softsign", "log_sigmoid", "mish")},
         presets=lambda data: [{"act_type": name} for name in _ACTIVATIONS],
     ),
     *_npx(

@@ -73,6 +73,10 @@ class MxnetAdapter(Adapter):
                 raise NotImplementedError("is not timed with layout")
             if options.get("act_type") == "gelu_tanh":
                 raise NotImplementedError("has only the exact gelu")
+            if options.get("act_type") == "gelu_erf":
+                options["act_type"] = "gelu"
+            if self._is_legacy and options.get("act_type") in ("log_sigmoid", "mish"):
+                raise NotImplementedError(f"has no {options['act_type']}")
             # No argument says so: it is a state of the thread.
             self._mxnet.autograd.set_training(options.get("training", False))
             return Call(function, *arrays, **explicit(*arrays, **options))

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax, random
 
 from ...call import Binder, Call
+from ...numpy_layers import SLOPES
 from ..spelling import as_tuple, per_axis, picking, random_namespace, rescaled
 
 
@@ -131,12 +132,22 @@ _ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "relu": jax.nn.relu,
     "sigmoid": jax.nn.sigmoid,
     "tanh": jnp.tanh,
+    "softrelu": jax.nn.softplus,
+    "softsign": jax.nn.soft_sign,
+    "log_sigmoid": jax.nn.log_sigmoid,
+    "mish": jax.nn.mish,
 }
 
 
-def _leaky_relu(data: Any, act_type: str) -> Call:
-    if act_type == "leaky":
-        return Call(jax.nn.leaky_relu, data, 0.25)
+def _prelu(data: Any, gamma: Any) -> Any:
+    return jax.nn.leaky_relu(data, gamma.reshape(-1, *[1] * (data.ndim - 2)))
+
+
+def _leaky_relu(data: Any, *gamma: Any, act_type: str) -> Call:
+    if act_type in ("prelu", "selu"):
+        return Call(_prelu if gamma else jax.nn.selu, data, *gamma)
+    if act_type in SLOPES:
+        return Call(jax.nn.elu if act_type == "elu" else jax.nn.leaky_relu, data, SLOPES[act_type])
     return Call(jax.nn.gelu, data, approximate=act_type == "gelu_tanh")
 
 

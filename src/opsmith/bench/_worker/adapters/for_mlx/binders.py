@@ -10,6 +10,7 @@ import mlx.core as mx
 from mlx import nn
 
 from ...call import Binder, Call
+from ..base import find_in
 from ..spelling import as_tuple, picking, random_namespace, renamed, rescaled
 
 _OTHER_NAMES = {"ascontiguousarray": "contiguous", "ravel": "flatten", "rint": "round"}
@@ -124,7 +125,7 @@ _ACTIVATIONS: dict[str, Binder] = {
 }
 
 NPX: dict[str, Binder] = {
-    "activation": lambda data, act_type: _ACTIVATIONS[act_type](data),
+    "activation": lambda data, act_type: find_in(_ACTIVATIONS, act_type)(data),
     "batch_norm": renamed(_batch_norm),
     "convolution": _convolution,
     "deconvolution": _deconvolution,

@@ -9,6 +9,7 @@ import numpy as np
 from onnx import helper
 
 from ...wire import Array
+from ..base import find_in
 from ..spelling import as_tuple, per_axis, picking
 
 
@@ -177,8 +178,13 @@ def _pooling(
     return Node("AveragePool", data, count_include_pad=1, **attributes)
 
 
+_ACTIVATIONS = {
+    **{name: onnx_name(name) for name in ("relu", "sigmoid", "tanh", "softsign")},
+    "softrelu": "Softplus",
+}
+
 NPX: dict[str, Callable[..., Node]] = {
-    "activation": lambda data, act_type: Node(act_type.capitalize(), data),
+    "activation": lambda data, act_type: Node(find_in(_ACTIVATIONS, act_type), data),
     "batch_norm": _batch_norm,
     "convolution": _convolution,
     "deconvolution": _deconvolution,

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...call import Binder, Call
+from ...numpy_layers import SLOPES
 from ..spelling import picking
 
 
@@ -70,10 +71,18 @@ def _pooling(
     return Call(getattr(namespace, f"{pool_type}_pool{len(kernel)}d"), data, kernel, stride, pad)
 
 
-def _leaky_relu(data: Tensor, act_type: str) -> Call:
-    if act_type == "leaky":
-        return Call(functional.leaky_relu, data, 0.25)
-    return Call(functional.gelu, data, approximate="none" if act_type == "gelu" else "tanh")
+def _activation(data: Tensor, act_type: str) -> Call:
+    name = {"softrelu": "softplus", "log_sigmoid": "logsigmoid"}.get(act_type, act_type)
+    return Call(getattr(torch, name, None) or getattr(functional, name), data)
+
+
+def _leaky_relu(data: Tensor, *gamma: Tensor, act_type: str) -> Call:
+    if act_type in ("prelu", "selu"):
+        return Call(getattr(functional, act_type), data, *gamma)
+    if act_type in SLOPES:
+        function = functional.elu if act_type == "elu" else functional.leaky_relu
+        return Call(function, data, SLOPES[act_type])
+    return Call(functional.gelu, data, approximate="tanh" if act_type == "gelu_tanh" else "none")
 
 
 def _layer_norm(data: Tensor, gamma: Tensor, beta: Tensor, axis: int, eps: float) -> Call:
@@ -107,7 +116,7 @@ BINDERS: dict[str, Binder] = {
     "one_hot": lambda data, depth, dtype: Call(functional.one_hot, data, depth),
     "relu": partial(Call, torch.relu),
     "sigmoid": partial(Call, torch.sigmoid),
-    "activation": lambda data, act_type: Call(getattr(torch, act_type), data),
+    "activation": _activation,
     "batch_norm": _batch_norm,
     "convolution": _in_any_layout(_convolution),
     "deconvolution": _in_any_layout(_deconvolution),
