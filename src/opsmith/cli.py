@@ -7,19 +7,37 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import opsmith
 from opsmith.bench._commands import EXIT_USAGE, bench, compare, coverage, info, report
 from opsmith.bench._errors import UsageError
 from opsmith.bench._selection.names import SPELLINGS, SUITE_NAMES
+from opsmith.bench._studies import STUDIES
 
 __all__ = ["main"]
 
 _LIST_FLAGS = ("--backend", "--shape", "--axis", "--dtype")
 _TEXT_FLAGS = ("--info", "--out")
+
+
+class _Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """List an argument by its metavar alone. Newer Typers add its Python type."""
+        sections: dict[str, list[tuple[str, str]]] = {"argument": [], "option": []}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                kind = parameter.param_type_name
+                metavar = parameter.metavar if kind == "argument" else None
+                sections[kind].append((metavar or record[0], record[1]))
+        for kind, records in sections.items():
+            if records:
+                with formatter.section(f"{kind.title()}s"):
+                    formatter.write_dl(records)
+
 
 _app = typer.Typer(
     add_completion=False,
@@ -28,11 +46,11 @@ _app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_app.command("info")(info.command)
-_app.command("bench")(bench.command)
-_app.command("coverage")(coverage.command)
-_app.command("report")(report.command)
-_app.command("compare")(compare.command)
+_app.command("info", cls=_Command)(info.command)
+_app.command("bench", cls=_Command)(bench.command)
+_app.command("coverage", cls=_Command)(coverage.command)
+_app.command("report", cls=_Command)(report.command)
+_app.command("compare", cls=_Command)(compare.command)
 
 _cache_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 _app.add_typer(_cache_app, name="cache", help="Manage the cache of compiled kernels.")
@@ -101,7 +119,7 @@ def _continues_list(flag: str, word: str) -> bool:
         return False
     if flag in ("--axis", "--shape"):
         return bool(re.match(r"-?\d|random:", word))
-    return word not in SUITE_NAMES and word not in SPELLINGS
+    return word not in (*SUITE_NAMES, *STUDIES) and word not in SPELLINGS
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -286,3 +287,10 @@ def test_another_index_page_is_left_alone(opsmith_command, tmp_path):
 )
 def test_a_list_of_values_ends_where_a_name_begins(words, expected):
     assert _repeat_list_flags(words.split()) == expected.split()
+
+
+@pytest.mark.parametrize("command", ["bench", "coverage", "report", "compare", "info", "cache"])
+def test_help_shows_no_python_types(opsmith_command, command):
+    text = opsmith_command(f"{command} --help").out
+    assert "Options:" in text
+    assert not re.search(r"<(list|str|path|int|float)", text)

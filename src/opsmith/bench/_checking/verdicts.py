@@ -48,7 +48,7 @@ class Reference:
                     found = ", ".join(f"{answer.dtype} {answer.shape}" for answer in answers)
                     return Verdict(f"outputs of another form than NumPy's: {found or 'none'}")
             # NumPy's own releases differ in the width of results; `npx` promises one.
-            verdict = _judge_form(self._models, answers, may_widen=self._operator.is_numpy)
+            verdict = judge_form(self._models, answers, may_widen=self._operator.is_numpy)
             fault = verdict.fault or self._judge_values(answers)
         return Verdict(fault) if fault else verdict
 
@@ -71,7 +71,7 @@ def compare(
     """Judge a function of which nothing is known but NumPy's answer, to inputs of this dtype."""
     expected = [np.asarray(array) for array in expected]
     answers = [np.asarray(array) for array in answers]
-    verdict = _judge_form(expected, answers, may_widen=True)
+    verdict = judge_form(expected, answers, may_widen=True)
     if verdict.fault:
         return verdict
     faults = []
@@ -87,7 +87,7 @@ def compare(
     return Verdict(fault) if fault else verdict
 
 
-def _judge_form(models: Sequence[Array], answers: Sequence[Array], may_widen: bool) -> Verdict:
+def judge_form(models: Sequence[Array], answers: Sequence[Array], may_widen: bool) -> Verdict:
     if len(answers) != len(models):
         return Verdict(f"{len(answers)} outputs, expected {len(models)}")
     pairs = list(zip(models, answers, strict=True))

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -33,13 +33,14 @@ class _Mode(StrEnum):
 
 
 def command(
+    context: typer.Context,
     names: Annotated[
         list[str] | None,
         typer.Argument(
             metavar="SUITE|OPERATOR|FILE",
             help=f"Suites ({', '.join(SUITE_NAMES)}), operators (add, linalg.svd, softmax; see "
             "`all --list`) or TOML suite files; or, alone, a study "
-            f"({', '.join(STUDIES)}). Default: a quick selection.",
+            f"({', '.join(STUDIES)}); operators may follow cliffs. Default: a quick selection.",
         ),
     ] = None,
     backend: Annotated[
@@ -66,7 +67,10 @@ def command(
         typer.Option(metavar="NAME...", help=f"{', '.join(DTYPES)}. Default: float32."),
     ] = None,
     mode: Annotated[
-        _Mode, typer.Option(help="backward times the call and its gradient.")
+        _Mode,
+        typer.Option(
+            help="backward times the call and its gradient. Without it, cliffs runs both."
+        ),
     ] = _Mode.FORWARD,
     device: Annotated[
         str, typer.Option(metavar="cpu|opencl|cuda|gpu", help="Where to run.")
@@ -120,11 +124,16 @@ def command(
         raise UsageError("--resume needs --out DIR, the folder of the run to go on with")
     device = resolve_device(device)
     study = find_study(names or ())
-    choice = Choice(shape or (), axis or (), dtype or (), max_elements, mode.value, device)
-    selection = study.select(choice) if study else select(names or (), **vars(choice))
+    varied: dict[str, Any] = {"shapes": shape or (), "axes": axis or (), "dtypes": dtype or ()}
+    varied |= {"max_elements": max_elements, "device": device}
+    if getattr(context.get_parameter_source("mode"), "name", "") != "DEFAULT":
+        varied["mode"] = mode.value
     if study:
+        operators = [name for name in names or () if name != study.name]
+        selection = study.select(Choice(**varied, operators=operators))
         backends = study.choose_backends(backend or (), device)
     else:
+        selection = select(names or (), **varied)
         categories = {case.category for case in selection.cases}
         backends = choose_backends(backend or (), device, categories)
     shown = selection.skipped if list_only else selection.skipped[:_MOST_SKIPS_SHOWN]

@@ -40,6 +40,9 @@ class Workload:
     variants: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # Some backends' calls.
     # What opsmith's answer is held to besides, once the judge has passed it. It returns a fault.
     promise: Callable[[Sequence[Array]], str | None] | None = None
+    # What some backends run in its place, with their own inputs and judge; or None for nothing.
+    stand_ins: Mapping[str, "Workload | None"] = field(default_factory=dict)
+    mode: str | None = None  # In place of the case's.
 
 
 @dataclass
@@ -77,17 +80,17 @@ def measure(
     if case.is_yardstick:
         workers = [worker for worker in workers if worker.backend.name == "numpy"]
     try:
-        workload, judge, settings = _set_up(case, settings, source)
+        tasks, settings = _set_up(case, workers, settings, source)
     except BackendError as error:
         return CaseResult(case, _failed_on_each(workers, error))
 
-    trials = [_Trial(worker, settings, patience or Patience()) for worker in workers]
-    for trial in trials:
+    trials = [_Trial(worker, settings, patience or Patience()) for worker in tasks]
+    for trial, (workload, judge) in zip(trials, tasks.values(), strict=True):
         trial.begin(case, workload, judge)
         trial.calibrate()
     due = rounds_due(_result_of(case, trials)) if rounds_due else count_rounds(settings)
     _take_rounds(case, trials, settings, due)
-    for trial in trials:
+    for trial, (_, judge) in zip(trials, tasks.values(), strict=True):
         trial.finish(judge)
     return _result_of(case, trials)
 
@@ -112,7 +115,9 @@ def revisit(
         earlier = result.measurements.get(worker.backend.name)
         if earlier and lacks_rounds(earlier, settings, due):
             trials.append(_Trial(worker, settings, patience))
-            trials[-1].reload(case, workload, earlier)
+            trials[-1].reload(
+                case, workload.stand_ins.get(worker.backend.name) or workload, earlier
+            )
     _take_rounds(case, trials, settings, due)
     return CaseResult(case, result.measurements | _result_of(case, trials).measurements)
 
@@ -146,29 +151,34 @@ def _result_of(case: Case, trials: Sequence["_Trial"]) -> CaseResult:
 def check(case: Case, workers: Sequence[Worker], settings: Settings) -> dict[str, Measurement]:
     """Judge one call on each worker, as `measure` does, and time nothing."""
     try:
-        workload, judge, settings = _set_up(case, settings, catalogue_workload)
+        tasks, settings = _set_up(case, workers, settings, catalogue_workload)
     except BackendError as error:
         return _failed_on_each(workers, error)
-    trials = [_Trial(worker, settings, Patience()) for worker in workers]
-    for trial in trials:
+    trials = [_Trial(worker, settings, Patience()) for worker in tasks]
+    for trial, (workload, judge) in zip(trials, tasks.values(), strict=True):
         trial.begin(case, workload, judge, is_timed=False)
     return {trial.backend: trial.measurement for trial in trials}
 
 
 def _set_up(
-    case: Case, settings: Settings, source: WorkloadSource
-) -> tuple[Workload, Judge, Settings]:
+    case: Case, workers: Sequence[Worker], settings: Settings, source: WorkloadSource
+) -> tuple[dict[Worker, tuple[Workload, Judge]], Settings]:
     try:
         workload = source(case, settings.seed)
         start = time.perf_counter()
         with _leaving_threads_idle():
             judge = workload.make_judge()
+            tasks = {
+                worker: (own, judge if own is workload else own.make_judge())
+                for worker in workers
+                if (own := workload.stand_ins.get(worker.backend.name, workload))
+            }
     except Exception as error:  # Such as a lack of memory. It must not cost the other cases.
         detail = f"no reference: {type(error).__name__}: {error}"
         raise BackendError(Status.ERROR, detail) from error
     # What is slow for NumPy may be slow for anyone, and is no hang.
     timeout_s = settings.timeout_s + _SLOWDOWN_ALLOWED * (time.perf_counter() - start)
-    return workload, judge, replace(settings, timeout_s=timeout_s)
+    return tasks, replace(settings, timeout_s=timeout_s)
 
 
 def _failed_on_each(workers: Sequence[Worker], error: BackendError) -> dict[str, Measurement]:
@@ -300,7 +310,7 @@ class _Trial:
             self._time_limit(0) + _SLOWDOWN_ALLOWED * (self.measurement.setup_s or 0.0),
             workload.inputs,
             call=workload.variants.get(backend.name.partition("#")[0], workload.call),
-            mode=case.mode,
+            mode=workload.mode or case.mode,
             include_transfer=transfers,
         )
         return float(loaded.fields["setup_s"])

@@ -1,5 +1,6 @@
 """The parent's end of a worker: start it, ask it, and survive its crashes and hangs."""
 
+import fcntl
 import json
 import os
 import signal
@@ -19,6 +20,7 @@ _LAUNCHER = Path(__file__).parents[1] / "_worker" / "launch.py"
 _START_TIMEOUT_S = 120.0
 _EXIT_GRACE_S = 1.0
 _LOG_TAIL_BYTES = 400
+_PIPE_BYTES = 1 << 20  # The most that Linux gives by default.
 _THREAD_VARIABLES = (
     "BLIS_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -72,6 +74,13 @@ class Worker:
             self._process.close()
 
 
+def _enlarge(pipe: Any) -> None:
+    """An array that fits the pipe crosses it without waking each end again and again."""
+    if (command := getattr(fcntl, "F_SETPIPE_SZ", None)) is not None:
+        with suppress(OSError):
+            fcntl.fcntl(pipe, command, _PIPE_BYTES)
+
+
 class _Process:
     def __init__(self, backend: Backend, threads: int, device: str) -> None:
         self.is_closed = False
@@ -104,6 +113,8 @@ class _Process:
             raise BackendError(Status.ERROR, str(error)) from error
         finally:
             os.close(lifeline)
+        for pipe in (self._child.stdin, self._child.stdout):
+            _enlarge(pipe)
 
     def exchange(self, request: Message | None, timeout_s: float) -> Message:
         """Send the request, if any, and return the next reply, or raise BackendError."""

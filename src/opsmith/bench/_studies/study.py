@@ -32,8 +32,9 @@ class Choice:
     axes: Sequence[int] = ()
     dtypes: Sequence[str] = ()
     max_elements: int | None = None
-    mode: str = "forward"
+    mode: str | None = None
     device: str = "cpu"
+    operators: Sequence[str] = ()  # Named beside the study.
 
     @property
     def parsed_shapes(self) -> list[Shapes]:
@@ -46,10 +47,12 @@ class Study(ABC):
     files: tuple[str, ...] = ()  # Those that it saves beside the usual ones.
     warmup: int
     budget_s: float  # For a measurement's samples, unless `--runs` is given.
+    has_gradients = False
+    takes_operators = False  # Whether names beside its own pick among its cases.
 
     def select(self, choice: Choice) -> Selection:
         """Return the cases, or raise UsageError if none is left."""
-        if choice.mode != "forward":
+        if choice.mode == "backward" and not self.has_gradients:
             raise UsageError(f"{self.name}: no backward mode")
         for dtype in choice.dtypes:
             check_dtype(dtype)

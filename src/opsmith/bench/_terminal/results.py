@@ -39,7 +39,10 @@ class _Column(NamedTuple):
 
 
 def print_cases(console: Console, cases: Sequence[Case]) -> None:
-    rows = [(case.suite, case.operator, case.dtype) for case in cases]
+    has_both_modes = len({case.mode for case in cases}) > 1
+    rows = [
+        (case.suite, case.operator, case.dtype, *[case.mode] * has_both_modes) for case in cases
+    ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (
         " ".join([*map(str.ljust, row, widths), case.shape_text, case.options_text]).rstrip()

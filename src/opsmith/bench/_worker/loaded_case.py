@@ -12,6 +12,7 @@ import numpy as np
 from . import pace, timing
 from .adapters.base import Adapter
 from .call import Call
+from .layouts import lay_out
 from .templates import flatten, leaves
 from .wire import Array, Message
 
@@ -30,6 +31,8 @@ class LoadedCase:
         mode: str = "forward",
         include_transfer: bool = False,
     ) -> None:
+        if "layouts" in call:
+            inputs = lay_out(inputs, call["layouts"])
         start = time.perf_counter()
         self._adapter = adapter
         self._host_inputs = inputs

@@ -11,7 +11,7 @@ from .values import precision
 
 _DIRECTIONS = 3
 _STEP = 2.0**-30  # Far below float32's spacing, so that it crosses no kink but an exact tie.
-_TOLERANCES = {16: 2e-2, 32: 2e-4, 64: 1e-6}
+GRADIENT_TOLERANCES = {16: 2e-2, 32: 2e-4, 64: 1e-6}
 _ROUNDING = 8 * float(np.finfo(np.float64).eps) / _STEP
 
 
@@ -44,7 +44,7 @@ class GradientJudge:
             direction = self._direction(operand, number)
             found = float(np.sum(gradient * direction))
             underflow = 2 * float(info.smallest_subnormal) * _norm(direction)
-            tolerance = _TOLERANCES[info.bits] * slope.scale + slope.doubt + underflow
+            tolerance = GRADIENT_TOLERANCES[info.bits] * slope.scale + slope.doubt + underflow
             if not abs(found - slope.value) <= tolerance:
                 return (
                     f"the gradient gives a slope of {found:.7g} in a random direction, "

@@ -28,6 +28,11 @@ def _bind_batch_norm(function: Any, /, *arrays: Array, **options: Any) -> Call:
     return Call(function, *arrays, **options)
 
 
+def _bind_pullback(forward: Call, cotangent: Array, indices: Sequence[int]) -> Call:
+    _, pullback = opsmith.vjp(forward.function, *forward.args, argnums=indices, **forward.kwargs)
+    return Call(pullback, cotangent).then(lambda found: [found[index] for index in indices])
+
+
 class OpsmithAdapter(Adapter):
     def __init__(self, threads: int, device: str) -> None:
         super().__init__(threads, device)
@@ -40,6 +45,9 @@ class OpsmithAdapter(Adapter):
     def prepare(
         self, call: Mapping[str, Any], inputs: Sequence[Array], mode: str
     ) -> tuple[Call, list[Any]]:
+        if mode == "backward" and call.get("pullback_only"):
+            forward, arrays = super().prepare(call, inputs, "forward")
+            return _bind_pullback(forward, arrays[-1], call["differentiate"]), arrays
         bound, arrays = super().prepare(call, inputs, mode)
         return routes.reroute(bound, call["route"]) if "route" in call else bound, arrays
 
@@ -94,7 +102,8 @@ class OpsmithAdapter(Adapter):
     def to_numpy(self, value: Any) -> Array:
         if isinstance(value, opsmith.binary.PackedBits):
             return value.to_bytes()
-        return np.asarray(opsmith.to_device(value, "cpu") if self.has_own_arrays else value)
+        array = np.asarray(opsmith.to_device(value, "cpu") if self.has_own_arrays else value)
+        return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
     def choose_wait(self, result: Any) -> Wait | None:
         if self.device == "cpu":

@@ -24,16 +24,19 @@ def binders(adapter: Adapter) -> dict[str, Binder]:
         is_packed = weight.dtype == np.uint8
         return Call(binary.dense, x, bits(weight, x.shape[-1]) if is_packed else weight)
 
+    def convolution(x: Any, weight: Any, pad: int) -> Call:
+        filters = bits(weight, x.shape[1], 1) if weight.dtype == np.uint8 else weight
+        return Call(binary.convolution, x, filters, pad=pad)
+
     return {
-        "binary.binarize": partial(Call, _binarize_both),
+        "binary.binarize": lambda *x: Call(_binarize_both if x[1:] else binary.binarize, *x),
+        "binary.pack": partial(Call, binary.pack),
         "binary.pack_weights": partial(Call, binary.pack),
         "binary.pack_vector": partial(Call, binary.pack),
         "binary.xnor": lambda a, b, nbits: Call(binary.xnor, bits(a, nbits), bits(b, nbits)),
         "binary.popcount": lambda a, nbits: Call(binary.popcount, bits(a, nbits), signed=True),
         "binary.dense": dense,
-        "binary.convolution": lambda x, weight, pad: Call(
-            binary.convolution, x, bits(weight, x.shape[1], 1), pad=pad
-        ),
+        "binary.convolution": convolution,
         "binary.unpack": lambda codes: Call(binary.unpack, bits(codes, 8 * codes.shape[-1])),
         "binary.hamming": partial(Call, binary.hamming),
         "binary.search": partial(Call, binary.search),

@@ -1,0 +1,80 @@
+"""The limit that makes a case a cliff, and the table of ratios."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.text import Text
+
+from ..._records.measurements import CaseResult
+from ..._terminal.results import format_time, plain_table, printable, three_figures
+from .workloads import AWKWARD, CLEAN, COPY
+
+_LIMIT = 2.0
+_EXEMPT = "subnormal"
+_MARK = "!"
+
+
+class Row(NamedTuple):
+    result: CaseResult
+    clean_s: float
+    ratio: float
+    limit: float | None
+
+    @property
+    def is_cliff(self) -> bool:
+        return self.limit is not None and round(self.ratio, 2) > round(self.limit, 2)
+
+
+def find_rows(results: list[CaseResult]) -> list[Row]:
+    """Return the cases that were timed on both sides: the cliffs first, and the worst first."""
+    rows = []
+    for result in results:
+        awkward_s, clean_s = result.median_s(AWKWARD), result.median_s(CLEAN)
+        if awkward_s and clean_s:
+            limit = max(_LIMIT, 1 + (result.median_s(COPY) or 0) / clean_s)
+            is_exempt = result.case.options["input"] == _EXEMPT
+            rows.append(Row(result, clean_s, awkward_s / clean_s, None if is_exempt else limit))
+    return sorted(rows, key=lambda row: (row.is_cliff, row.ratio), reverse=True)
+
+
+def print_cliffs(console: Console, results: list[CaseResult]) -> list[CaseResult]:
+    """Print the cases that have a ratio, and return the others."""
+    rows = find_rows(results)
+    if rows:
+        table = plain_table("cliffs", ["awkward", "clean", "ratio", "limit"])
+        for row in rows:
+            ratio = f"{three_figures(row.ratio)}x"
+            options = row.result.case.options
+            table.add_row(
+                _label(row.result),
+                printable(f"{options['operand']} {options['input']}"),
+                format_time(row.clean_s),
+                Text(f"{_MARK} {ratio}", "bold red") if row.is_cliff else ratio,
+                f"{three_figures(row.limit)}x" if row.limit else "-",
+            )
+        console.print()
+        console.print(table)
+        _print_summary(console, rows)
+    shown = {row.result.case.key for row in rows}
+    return [result for result in results if result.case.key not in shown]
+
+
+def _label(result: CaseResult) -> str:
+    case = result.case
+    words = [case.operator, *(case.options.get(name) for name in ("act_type", "pool_type"))]
+    words += ["training" if case.options.get("training") else None]
+    words += ["gradient" if case.mode == "backward" else None, case.shape_text]
+    return printable(" ".join(filter(None, words)))
+
+
+def _print_summary(console: Console, rows: list[Row]) -> None:
+    console.print(
+        f"A ratio is the time over that on contiguous noise. {_MARK} marks one over its limit: "
+        f"{_LIMIT:g}x, or if that is more, the clean time plus one np.ascontiguousarray of the "
+        "operand, to the clean dtype. Subnormal operands have no limit."
+    )
+    counts = Counter(row.result.case.operator for row in rows if row.is_cliff)
+    where = ", ".join(f"{operator} {count}" for operator, count in counts.most_common())
+    total = f"{counts.total()} of {len(rows):,} cases are over the limit"
+    console.print(printable(f"{total}: {where}." if counts else f"{total}."))
