@@ -10,6 +10,7 @@
 #include "c/values.h"
 #include "ffi/overlap.h"
 #include "ffi/promotion.h"
+#include "ops/copy/contiguous.h"
 #include "runtime/defaults.h"
 
 namespace opsmith::c {
@@ -177,18 +178,23 @@ class Call final : public Host {
     return *(inputs_[at].view = std::make_unique<View>(given.as.tensor, name(at)));
   }
 
-  Tensor pack_array(Kind kind, Input& input) const {
+  Tensor pack_array(Kind kind, Input& input) {
     const Tensor& given = input.view->tensor();
     const DType dtype = promotion_.passed_as(kind, given.dtype);
-    const bool is_ready =
-        kind == Kind::kStrided ? input.view->is_aligned() : input.view->is_clean();
+    const bool is_ready = keeps_strides(kind) ? input.view->is_aligned() : input.view->is_clean();
     if (is_ready && dtype == given.dtype && kind != Kind::kState) return given;
     input.copy = make_tensor(given.shape, dtype, "for a contiguous copy");
     const Tensor copied{input.copy->dl_tensor.data, given.shape, nullptr, dtype};
-    copy(given, copied);
+    fill(copied, *input.view);
     if (kind != Kind::kStrided) return copied;
     input.view = std::make_unique<View>(&input.copy->dl_tensor, "a copy");
     return input.view->tensor();
+  }
+
+  // `target` is clean.
+  void fill(const Tensor& target, const View& source) {
+    if (!source.is_aligned()) return copy(source.tensor(), target);
+    copy_contiguous(source.tensor(), target.dtype, target.memory, {*this});
   }
 
   void check_writable(int at, const View& target) const {
@@ -223,12 +229,13 @@ class Call final : public Host {
       const DType wanted = delivered_as(computed.tensor().dtype);
       if (wanted == computed.tensor().dtype) continue;
       OwnedTensor cast = make_tensor(computed.tensor().shape, wanted, "for a result");
-      copy(computed.tensor(), {cast->dl_tensor.data, computed.tensor().shape, nullptr, wanted});
+      fill({cast->dl_tensor.data, computed.tensor().shape, nullptr, wanted}, computed);
       results_[i] = std::move(cast);
     }
     if (fills_out && results_[0]) {
-      copy(View(&results_[0]->dl_tensor, "the result").tensor(),
-           inputs_[out_position_].view->tensor());
+      const View computed(&results_[0]->dl_tensor, "the result");
+      const View& out = *inputs_[out_position_].view;
+      out.is_clean() ? fill(out.tensor(), computed) : copy(computed.tensor(), out.tensor());
       results_[0] = nullptr;
     }
     for (int i = 0; i < count_; ++i) {

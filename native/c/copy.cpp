@@ -37,12 +37,18 @@ struct Half {
   }
 };
 
-// The upper half of a float. A double is rounded twice, as ml_dtypes does it.
+// The upper half of a float.
 struct BrainFloat {
   std::uint16_t bits;
 
   BrainFloat() = default;
   explicit BrainFloat(double value) {
+    // As in ops/copy, the double's lost digits leave a mark, so that it is rounded only once.
+    constexpr std::uint64_t kDropped = (std::uint64_t{1} << 40) - 1;
+    std::uint64_t wide;
+    std::memcpy(&wide, &value, sizeof wide);
+    wide = (wide | ((wide & kDropped) + kDropped)) & ~kDropped;
+    std::memcpy(&value, &wide, sizeof wide);
     const float single = static_cast<float>(value);
     std::uint32_t all;
     std::memcpy(&all, &single, sizeof all);

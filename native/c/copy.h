@@ -1,4 +1,5 @@
-// Casts and changes of layout for callers that have no NumPy to do them.
+// Casts and changes of layout that ops/copy cannot make: from unaligned arrays, or into strided
+// ones.
 #pragma once
 
 #include "ffi/value.h"

@@ -17,6 +17,7 @@ enum class Kind : std::uint8_t {
   kBias,        // Like kFloats, but left out if the next argument, `no_bias`, is true.
   kState,       // Like kFloats, but a private copy that is written back if the call succeeds.
   kNumbers,     // Like kFloats, but integers and bools keep their dtype.
+  kMatrix,      // Counts for the common dtype, but keeps its own dtype and its strides.
   kIndices,     // Cast to int64, uint64 or float64, whichever loses nothing.
   kStrided,     // Any dtype and any strides.
   kContiguous,  // Any dtype.
@@ -27,6 +28,8 @@ enum class Kind : std::uint8_t {
   kOut,         // The array that receives the first result, or none.
   kInPlaceOut,  // Like kOut, and the function still works if it is the first argument's memory.
 };
+
+constexpr bool keeps_strides(Kind kind) { return kind == Kind::kStrided || kind == Kind::kMatrix; }
 
 constexpr Kind element_of(Kind list) {
   return list == Kind::kFloatsList ? Kind::kFloats : Kind::kContiguous;
@@ -42,6 +45,7 @@ using Floats = Array<Kind::kFloats>;
 using Bias = std::optional<Array<Kind::kBias>>;
 using State = Array<Kind::kState>;
 using Numbers = Array<Kind::kNumbers>;
+using Matrix = Array<Kind::kMatrix>;
 using Indices = Array<Kind::kIndices>;
 using Strided = Array<Kind::kStrided>;
 using Contiguous = Array<Kind::kContiguous>;

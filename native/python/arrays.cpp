@@ -1,5 +1,6 @@
 #include "python/arrays.h"
 
+#include "ops/copy/contiguous.h"
 #include "python/call.h"
 
 namespace opsmith::python {
@@ -26,18 +27,19 @@ void* cast_small(const void* memory, DType from, Index count, Storage& storage) 
 }
 
 // Null, with no exception, if NumPy is to make the copy.
-PyObject* copy_natively(PyArrayObject* array, DType dtype) {
+PyObject* copy_natively(PyArrayObject* array, DType dtype, Subject subject, PyArrayObject* room) {
   constexpr Index kWorthIt = 1024;
-  const int type = dtype == DType::kFloat32   ? NPY_FLOAT
-                   : dtype == DType::kFloat64 ? NPY_DOUBLE
-                                              : -1;
-  if (PyArray_TYPE(array) != type || !PyArray_CheckExact(array) || !PyArray_ISBEHAVED_RO(array) ||
-      shape_of(array).product() < kWorthIt) {
+  const DType from = dtype_of(PyArray_DESCR(array), subject);
+  const bool only_moves = from == dtype;
+  if (!can_cast(from, dtype) || !PyArray_CheckExact(array) || !PyArray_ISBEHAVED_RO(array) ||
+      (only_moves && (dtype < DType::kFloat32 || shape_of(array).product() < kWorthIt))) {
     return nullptr;
   }
-  static const Function* const contiguous = find_function("runtime.contiguous");
-  PyObject* const arguments[] = {as_object(array), Py_None};
-  return call(*contiguous, arguments);
+  static const Function* const cast = find_function("runtime.cast");
+  const Owned descriptor(reinterpret_cast<PyObject*>(descriptor_of(dtype)));
+  PyObject* const arguments[] = {as_object(array), descriptor.get(),
+                                 room ? as_object(room) : Py_None};
+  return call(*cast, arguments);
 }
 
 }  // namespace
@@ -81,8 +83,9 @@ PyArray_Descr* descriptor_of(DType dtype) {
   return PyArray_DescrFromType(bfloat16_number);
 }
 
-PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Storage& storage) {
-  PyObject* copy = copy_natively(array, dtype);
+PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Storage& storage,
+                       PyArrayObject* room) {
+  PyObject* copy = copy_natively(array, dtype, subject, room);
   if (!copy && !PyErr_Occurred()) {
     copy = PyArray_FromArray(
         array, descriptor_of(dtype),

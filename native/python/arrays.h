@@ -34,8 +34,9 @@ inline void view(PyArrayObject* array, DType dtype, Tensor& tensor) {
   tensor = {PyArray_DATA(array), shape_of(array), PyArray_STRIDES(array), dtype};
 }
 
-// A clean copy, held by the storage.
-PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Storage& storage);
+// A clean copy, held by the storage. It may be made in `room`, if there is one.
+PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Storage& storage,
+                       PyArrayObject* room = nullptr);
 
 // Views a clean copy, which is made on the stack if it is small.
 void view_cast(PyArrayObject* array, DType from, DType to, Subject subject, Storage& storage,

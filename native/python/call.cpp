@@ -1,5 +1,6 @@
 #include "python/call.h"
 
+#include <algorithm>
 #include <forward_list>
 #include <string>
 
@@ -69,7 +70,7 @@ class Call final : public InterpreterHost {
     Tensor* packed;
     PyArrayObject* array;    // Null for one that is only described.
     PyArrayObject* updated;  // The private copy of a kState input.
-    Index shape[kMaxRank];
+    Index shape[kMaxRank], byte_strides[kMaxRank];
   };
 
   struct List {
@@ -221,10 +222,11 @@ class Call final : public InterpreterHost {
       view(input.updated, dtype, packed);
     } else if (dtype != input.dtype) {
       view_cast(input.array, input.dtype, dtype, about, storage, packed);
-    } else if (kind == Kind::kStrided ? PyArray_ISBEHAVED_RO(input.array) : is_clean(input.array)) {
+    } else if (is_clean(input.array)) {
       view(input.array, dtype, packed);
+      if (kind == Kind::kMatrix) packed.byte_strides = nullptr;  // It saves studying them.
     } else {
-      view(copy_as(input.array, dtype, about, storage), dtype, packed);
+      pack_unclean(input, storage);
     }
     // Another thread may reshape the array, and so free its sizes, once the GIL is released.
     Dims& shape = packed.shape;
@@ -233,6 +235,16 @@ class Call final : public InterpreterHost {
       asm("");  // A call of memcpy costs more than these few moves.
     }
     shape.values = input.shape;
+  }
+
+  [[gnu::noinline]] void pack_unclean(Input& input, Storage& storage) {
+    PyArrayObject* array = input.array;
+    if (!keeps_strides(input.kind) || !PyArray_ISBEHAVED_RO(array)) {
+      array = copy_as(array, input.dtype, subject(input.position), storage);
+    }
+    view(array, input.dtype, *input.packed);
+    std::copy_n(PyArray_STRIDES(array), PyArray_NDIM(array), input.byte_strides);
+    input.packed->byte_strides = input.byte_strides;
   }
 
   // Two arrays that are both written cannot both be right if they share memory.
@@ -285,8 +297,9 @@ class Call final : public InterpreterHost {
     for (int i = 0; i < result_count_; ++i) {
       Result& result = results_[i];
       if (result.wanted == result.computed) continue;
-      result.array =
-          copy_as(result.array, result.wanted, {function_.label.c_str(), "the result"}, storage_);
+      const bool is_last_step = out_ && result_count_ == 1 && !has_state_;
+      result.array = copy_as(result.array, result.wanted, {function_.label.c_str(), "the result"},
+                             storage_, is_last_step && is_clean(out_) ? out_ : nullptr);
     }
     Owned tuple(result_count_ > 1 ? checked(PyTuple_New(result_count_)) : nullptr);
 

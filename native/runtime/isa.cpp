@@ -3,6 +3,10 @@
 #include "ffi/registry.h"
 #include "runtime/isa_choice.h"
 
+#ifdef OPSMITH_X86_KERNELS
+#include <cpuid.h>
+#endif
+
 namespace opsmith {
 
 std::atomic<Isa> active_isa{Isa::kBaseline};
@@ -13,10 +17,12 @@ std::string_view name_of(Isa isa) { return choices(isa)[static_cast<int>(isa)]; 
 
 bool supports_isa(Isa isa) {
 #ifdef OPSMITH_X86_KERNELS
+  unsigned eax, ebx, ecx, edx;
+  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
   // These built-ins also check that the operating system saves the wide registers.
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
-                    __builtin_cpu_supports("popcnt");
+                    __builtin_cpu_supports("popcnt") && f16c;
 #ifdef OPSMITH_EMULATE_AVX512
   const bool avx512 = avx2;
 #else

@@ -27,7 +27,7 @@ from machine_code import find_routes, has_symbols, read_symbols
 BASELINE = {"INTEL8086", "INTEL186", "INTEL286", "INTEL386", "INTEL486", "X64", "CMOV", "CPUID"}
 BASELINE |= {"FPU", "FPU287", "FPU387", "SSE", "SSE2", "MULTIBYTENOP", "PAUSE", "TSC", "CET_IBT"}
 # What `supports_isa` asks the CPU for, and the older extensions that AVX implies.
-AVX2 = BASELINE | {"AVX", "AVX2", "FMA", "BMI1", "BMI2", "POPCNT"}
+AVX2 = BASELINE | {"AVX", "AVX2", "FMA", "F16C", "BMI1", "BMI2", "POPCNT"}
 AVX2 |= {"SSE3", "SSSE3", "SSE4_1", "SSE4_2"}
 # The kernels ask `use_vector_popcount` before they use the last.
 AVX512 = AVX2 | {"AVX512F", "AVX512DQ", "AVX512BW", "AVX512VL", "AVX512_VPOPCNTDQ"}

@@ -1,6 +1,7 @@
 // Runs a plan: cuts the problem into units for the threads that there are, and hands it to a
 // kernel.
 #include "ops/convolution/methods.h"
+#include "ops/matrix/blocking.h"
 #include "ops/matrix/product.h"
 #include "ops/spatial/checks.h"
 
@@ -60,8 +61,10 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> pla
   const Box outputs = all_windows(p.batch, g);
   switch (plan.method) {
     case Method::kDense: {
-      const ProductShape sizes{1, p.batch, p.filters, p.channels * tap_count(g), false, true};
-      return run_product<T>(out, {sizes, p.x, p.weight, p.epilogue, p.y}, choose_product<T>(sizes));
+      const Index depth = p.channels * tap_count(g);
+      return run_product<T>(
+          out, {dense_factor(p.x, p.batch, depth), dense_factor(p.weight, p.filters, depth), depth,
+                p.epilogue, p.y});
     }
     case Method::kPixelDepthwise:
       return solve(out, PixelDepthwise<T>{p}, p.batch * pixels, cost, 32);

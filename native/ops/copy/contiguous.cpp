@@ -1,4 +1,4 @@
-// The copy that a large strided input needs. NumPy's own is scalar, and uses one thread.
+// The copy that a strided input or another dtype needs. NumPy's own is scalar, and uses one thread.
 #include "ops/copy/contiguous.h"
 
 #include "ops/copy/kernels/contiguous.h"
@@ -12,11 +12,13 @@ constexpr Index kTileElements = 8192;
 constexpr Index kTransposedBytes = 256;
 
 template <class T>
-void copy_elements(const Tensor& data, void* target, const Out& out) {
+void copy_elements(const Tensor& data, DType dtype, void* target, const Out& out) {
   using Axis = typename ContiguousCopy<T>::Axis;
   if (data.size() == 0) return;
   Rows merged;
-  list_rows(data, -1, merged);
+  const Index size = data.size(), item_bytes = sizeof(T);
+  const Tensor flat{data.memory, {&size, 1}, &item_bytes, data.dtype};
+  list_rows(data.byte_strides ? data : flat, -1, merged);
   Axis axes[kMaxRank];
   int rank = 0;
   for (Index stride = 1; rank < merged.rank; stride *= merged.sizes[rank++]) {
@@ -37,9 +39,10 @@ void copy_elements(const Tensor& data, void* target, const Out& out) {
       round_up(even_block(rows.size, max(kTileElements / tile_columns, 1)), transposes ? 16 : 1);
   const Index tiles = ceil_div(rows.size, tile_rows) * ceil_div(columns.size, tile_columns);
   solve(out,
-        ContiguousCopy<T>{data.data<T>(), static_cast<T*>(target), axes + 2, rank - 2, rows,
-                          columns, tile_rows, tile_columns},
-        data.size() / (rows.size * columns.size) * tiles, 0.2 * sizeof(T) * data.size());
+        ContiguousCopy<T>{data.data<T>(), static_cast<char*>(target), data.dtype, dtype,
+                          item_size(dtype), axes + 2, rank - 2, rows, columns, tile_rows,
+                          tile_columns},
+        size / (rows.size * columns.size) * tiles, 0.1 * (item_bytes + item_size(dtype)) * size);
 }
 
 void contiguous(const Strided& data, Out out) {
@@ -49,18 +52,26 @@ void contiguous(const Strided& data, Out out) {
   copy_contiguous(data, out.allocate(data.shape, data.dtype), out);
 }
 
+void cast(const Strided& data, AnyDType dtype, Out out) {
+  if (!can_cast(data.dtype, dtype.value)) {
+    fail(ErrorKind::kType, "data of ", data.dtype, " cannot be cast to the dtype ", dtype.value);
+  }
+  copy_contiguous(data, dtype.value, out.allocate(data.shape, dtype.value), out);
+}
+
+const Registration kCast = register_function<cast>("runtime.cast", "data", "dtype", "out");
 const Registration kContiguous = register_function<contiguous>("runtime.contiguous", "data", "out");
 
 }  // namespace
 
-void copy_contiguous(const Tensor& data, void* target, const Out& out) {
+void copy_contiguous(const Tensor& data, DType dtype, void* target, const Out& out) {
   // Floats are only moved, so they keep any bits.
   const Index bytes = item_size(data.dtype);
   const auto copy = bytes == 8   ? copy_elements<double>
                     : bytes == 4 ? copy_elements<float>
                     : bytes == 2 ? copy_elements<std::uint16_t>
                                  : copy_elements<std::uint8_t>;
-  copy(data, target, out);
+  copy(data, dtype, target, out);
 }
 
 }  // namespace opsmith

@@ -1,9 +1,24 @@
-#include "ops/matrix/product.h"
+#include "ops/dense/operand.h"
 
 namespace opsmith {
 namespace {
 
-void batch_dot(const Floats& a, const Floats& b, bool transpose_a, bool transpose_b, Out out) {
+// Innermost first, and joined where the steps of both allow.
+void list_batch_axes(Dims batch, const MatrixOperand& a, const MatrixOperand& b, BatchAxis* axes) {
+  BatchAxis* last = nullptr;
+  for (int i = batch.count - 1; i >= 0; --i) {
+    if (batch[i] == 1) continue;
+    const BatchAxis axis{batch[i], a.step(i), b.step(i)};
+    if (last && axis.a_step == last->a_step * last->size &&
+        axis.b_step == last->b_step * last->size) {
+      last->size *= axis.size;
+    } else {
+      *(last = axes++) = axis;
+    }
+  }
+}
+
+void batch_dot(const Matrix& a, const Matrix& b, bool transpose_a, bool transpose_b, Out out) {
   const int rank = a.rank();
   require(rank >= 2, "a must have at least 2 axes, got shape ", a.shape);
   const Dims batch = a.shape.slice(0, rank - 2);
@@ -18,13 +33,23 @@ void batch_dot(const Floats& a, const Floats& b, bool transpose_a, bool transpos
 
   Shape shape;
   shape.add(batch).add(rows).add(columns);
-  if (depth == 0) return void(allocate_zeros(out, shape, a.dtype));
-  with_float_type(a.dtype, [&](auto zero) {
+  const DType dtype = common_dtype(a, b);
+  if (depth == 0) return void(allocate_zeros(out, shape, dtype));
+  with_float_type(dtype, [&](auto zero) {
     using T = decltype(zero);
     T* const c = allocate<T>(out, shape);
     if (Dims(shape).product() == 0) return;
-    const ProductShape sizes{batch.product(), rows, columns, depth, transpose_a, transpose_b};
-    run_product<T>(out, {sizes, a.data<T>(), b.data<T>(), {}, c}, choose_product<T>(sizes));
+    const MatrixOperand left(a, rank - 2, rank - 1, a.shape[rank - 2], a.shape[rank - 1], out);
+    const MatrixOperand right(b, rank - 2, rank - 1, b.shape[rank - 2], b.shape[rank - 1], out);
+    BatchAxis axes[kMaxRank];
+    list_batch_axes(batch, left, right, axes);
+    run_product<T>(out, {left.factor(transpose_a),
+                         right.factor(!transpose_b),
+                         depth,
+                         {},
+                         c,
+                         batch.product(),
+                         axes});
   });
 }
 

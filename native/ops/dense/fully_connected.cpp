@@ -1,10 +1,10 @@
+#include "ops/dense/operand.h"
 #include "ops/matrix/epilogue.h"
-#include "ops/matrix/product.h"
 
 namespace opsmith {
 namespace {
 
-void fully_connected(const Floats& x, const Floats& weight, const Bias& bias,
+void fully_connected(const Matrix& x, const Matrix& weight, const Bias& bias,
                      std::optional<bool> no_bias, std::optional<Index> num_hidden, bool flatten,
                      Out out) {
   require(x.rank() >= 1, "x must have at least 1 axis, got shape ", x.shape);
@@ -19,13 +19,14 @@ void fully_connected(const Floats& x, const Floats& weight, const Bias& bias,
           " features, but x of shape ", x.shape, " has ", depth,
           flatten ? " with flatten=True" : " on its last axis");
 
-  with_float_type(x.dtype, [&](auto zero) {
+  with_float_type(bias ? bias->dtype : common_dtype(x, weight), [&](auto zero) {
     using T = decltype(zero);
     T* y = allocate<T>(out, Shape().add(batch).add(outputs));
-    const ProductShape sizes{1, batch.product(), outputs, depth, false, true};
-    if (sizes.rows == 0 || outputs == 0) return;
-    run_product<T>(out, {sizes, x.data<T>(), weight.data<T>(), epilogue_of<T>(bias), y},
-                   choose_product<T>(sizes));
+    const Index rows = batch.product();
+    if (rows == 0 || outputs == 0) return;
+    const MatrixOperand a(x, 0, batch.count, rows, depth, out),
+        b(weight, 0, 1, outputs, depth, out);
+    run_product<T>(out, {a.factor(), b.factor(), depth, epilogue_of<T>(bias), y});
   });
 }
 

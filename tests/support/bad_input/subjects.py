@@ -300,6 +300,7 @@ PACKED_EXTRAS = {
     },
     "npx.softmax": {"mask": None, "logarithm": False},
     "runtime.allow_vector_popcount": {"allowed": True},
+    "runtime.cast": {"data": X.T, "dtype": "float16"},
     "runtime.cgroup_quota": {"membership": "/proc/self/cgroup", "mount": "/sys/fs/cgroup"},
     "runtime.contiguous": {"data": X.T},
     "runtime.force_method": {"choice": "sort", "method": None},

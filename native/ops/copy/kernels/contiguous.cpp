@@ -1,19 +1,21 @@
 #include "ops/copy/kernels/contiguous.h"
 
 #include "ops/common/kernels/copy.h"
+#include "ops/copy/kernels/cast.h"
 
 namespace opsmith {
 namespace {
 
 template <class T>
-void copy_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index columns, T* target) {
+void copy_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index columns, T* target,
+               Index target_stride) {
   const Index step = p.columns.source_stride;
   if constexpr (std::is_floating_point_v<T>) {
     if (step != 1 && p.rows.source_stride == 1 && rows > 1) {
-      return transpose(source, step, columns, rows, target, p.rows.target_stride);
+      return transpose(source, step, columns, rows, target, target_stride);
     }
   }
-  for (; rows > 0; --rows, source += p.rows.source_stride, target += p.rows.target_stride) {
+  for (; rows > 0; --rows, source += p.rows.source_stride, target += target_stride) {
     if constexpr (std::is_floating_point_v<T>) {
       if (step == 1) {
         map(source, target, columns, Unchanged{});
@@ -22,6 +24,23 @@ void copy_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index co
     }
     for (Index i = 0; i < columns; ++i) target[i] = source[i * step];
   }
+}
+
+template <class T>
+void cast_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index columns, char* target,
+               char* scratch) {
+  const CastRows cast = caster(p.from, p.to);
+  const Index step = p.columns.source_stride, target_stride = p.rows.target_stride;
+  if (step == 1) return cast(source, p.rows.source_stride, rows, columns, target, target_stride);
+  if (sizeof(T) < 4 && p.to == DType::kFloat32 && p.rows.source_stride == 1 && rows > 1) {
+    // Only floats are transposed a vector at a time.
+    float* const cast_first = reinterpret_cast<float*>(scratch);
+    cast(source, step, columns, rows, cast_first, rows);
+    return transpose(cast_first, rows, columns, rows, reinterpret_cast<float*>(target),
+                     target_stride);
+  }
+  copy_tile(p, source, rows, columns, reinterpret_cast<T*>(scratch), columns);
+  cast(scratch, columns, rows, columns, target, target_stride);
 }
 
 template <class T>
@@ -37,8 +56,15 @@ void copy_tiles(const ContiguousCopy<T>& p, const Share& share) {
       from += plane % p.planes[i].size * p.planes[i].source_stride;
       to += plane % p.planes[i].size * p.planes[i].target_stride;
     }
-    copy_tile(p, p.source + from, min(p.tile_rows, p.rows.size - row),
-              min(p.tile_columns, p.columns.size - column), p.target + to);
+    const Index rows = min(p.tile_rows, p.rows.size - row);
+    const Index columns = min(p.tile_columns, p.columns.size - column);
+    char* const target = p.target + to * p.target_item_bytes;
+    if (p.from == p.to) {
+      copy_tile(p, p.source + from, rows, columns, reinterpret_cast<T*>(target),
+                p.rows.target_stride);
+    } else {
+      cast_tile(p, p.source + from, rows, columns, target, share.scratch);
+    }
   }
 }
 

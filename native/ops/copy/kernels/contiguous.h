@@ -1,10 +1,12 @@
 #pragma once
 
+#include "ffi/value.h"
 #include "ops/common/kernels/problem.h"
 
 namespace opsmith {
 
 // A C-contiguous copy of a strided array, seen as planes of rows. A unit is a tile of one plane.
+// T only has the size of the source's elements.
 template <class T>
 struct ContiguousCopy {
   struct Axis {
@@ -12,7 +14,9 @@ struct ContiguousCopy {
   };
 
   const T* source;
-  T* target;
+  char* target;
+  DType from, to;
+  Index target_item_bytes;
   const Axis* planes;  // Innermost first.
   int plane_rank;
   Axis rows, columns;

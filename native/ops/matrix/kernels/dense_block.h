@@ -16,9 +16,10 @@ struct Rows {
 
 // y = epilogue(x weight^T) for at most kDenseBlock rows, where `read(range)` gives at most
 // kDenseDepth columns of x. It is computed as weight x^T, so that the weights are read in place.
-template <class T, class Read>
-void multiply_dense_block(Index rows, Read read, const T* weight, Epilogue<T> epilogue,
-                          Index outputs, Index depth, T* y, Index y_stride, Arena arena) {
+// They are contiguous, or else `weight(gemm, output, k)` runs a Gemm with its A starting there.
+template <class T, class Read, class Weight>
+void multiply_dense_block(Index rows, Read read, Weight weight, Epilogue<T> epilogue, Index outputs,
+                          Index depth, T* y, Index y_stride, Arena arena) {
   constexpr Index kMaxOutputs = 2040;
   const Index stride = padded_stride<T>(rows), step = even_block(depth, kDenseDepth);
   T* packed = arena.take<T>(step * stride);
@@ -29,8 +30,17 @@ void multiply_dense_block(Index rows, Read read, const T* weight, Epilogue<T> ep
       const Range columns{k, min(k + step, depth)};
       const Rows<T> x = read(columns);
       transpose(x.first, x.stride, rows, size(columns), packed, stride, true);
-      multiply<T>({count, round_up(rows, kLanes<T>), size(columns), weight + first * depth + k,
-                   depth, packed, stride, product, stride, k > 0});
+      Gemm<T> gemm{count,         round_up(rows, kLanes<T>),
+                   size(columns), nullptr,
+                   depth,         packed,
+                   stride,        product,
+                   stride,        k > 0};
+      if constexpr (std::is_pointer_v<Weight>) {
+        gemm.a = weight + first * depth + k;
+        multiply(gemm);
+      } else {
+        weight(gemm, first, k);
+      }
       if (cancelled()) return;
     }
     // A few rows of y at a time, each written from end to end.

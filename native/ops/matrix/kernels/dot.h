@@ -1,15 +1,9 @@
 #pragma once
 
-#include "simd/shuffle.h"
+#include "simd/formats.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
-
-// Memory to fetch while the products are computed: `step` more bytes with each vector of a row.
-struct Ahead {
-  const char* next;
-  Index step;
-};
 
 // Leaves the sum of the lanes of vector i in lane i of the array, added up as sum_of_lanes does.
 template <int kCount, int kWidth, class V>
@@ -29,13 +23,14 @@ template <class T>
 constexpr Index kDotBlock = 256 * kLanes<T>;
 
 // The dot products of k values from each of kA rows of `a` with each of kB rows of `b`. A product's
-// value does not depend on the tile that it is computed in.
+// value does not depend on the tile that it is computed in. `a` may be stored in any format.
+// `fetch()` is called with each vector of a row.
 template <int kA, int kB, class T>
 class DotProducts {
  public:
-  template <class Fetch = std::nullptr_t>
-  OPSMITH_INLINE DotProducts(const T* a, Index a_stride, const T* b, Index b_stride, Index k,
-                             Fetch ahead = nullptr) {
+  template <class Stored, class Fetch = std::nullptr_t>
+  OPSMITH_INLINE DotProducts(const Stored* a, Index a_stride, const T* b, Index b_stride, Index k,
+                             Fetch&& fetch = nullptr) {
     V sums[kA * kB] = {};
     const auto step = [&](Index at, Index lanes) {
       V right[kB];
@@ -43,21 +38,14 @@ class DotProducts {
       for (int j = 0; j < kB; ++j) right[j] = load_up_to(b + j * b_stride + at, lanes);
       OPSMITH_UNROLL
       for (int i = 0; i < kA; ++i) {
-        const V left = load_up_to(a + i * a_stride + at, lanes);
+        const V left = load_converted<T>(a + i * a_stride + at, lanes);
         OPSMITH_UNROLL
         for (int j = 0; j < kB; ++j) sums[i * kB + j] = fma(left, right[j], sums[i * kB + j]);
       }
     };
     Index at = 0;
     for (; at + kW <= k; at += kW) {
-      if constexpr (std::is_same_v<Fetch, Ahead>) {
-        // As much as these rows of `a` take in a step, if they are the only ones.
-        OPSMITH_UNROLL
-        for (int line = 0; line < kA * kVectorBytes / 64; ++line) {
-          if (line == 0 || 64 * line < ahead.step) prefetch(ahead.next + 64 * line);
-        }
-        ahead.next += ahead.step;
-      }
+      if constexpr (!std::is_null_pointer_v<Fetch>) fetch();
       step(at, kW);
     }
     if (at < k) step(at, k - at);

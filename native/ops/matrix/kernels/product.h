@@ -1,34 +1,61 @@
+// The methods of a plain matrix product, and how each is cut into units.
 #pragma once
 
-#include "ops/common/kernels/problem.h"
-#include "ops/matrix/kernels/epilogue.h"
+#include "ops/matrix/kernels/dense.h"
+#include "ops/matrix/kernels/factor.h"
 
 namespace opsmith {
 
-// For each of a batch, c = a b with c of (rows, columns). An operand may be stored transposed.
-struct ProductShape {
-  Index batch, rows, columns, depth;
-  bool transpose_a, transpose_b;
+// By dot products, when one factor has too few rows to pay for packing. The other runs along the
+// depth, and a unit is a run of kRowsTogether of its rows, in one matrix.
+template <class T>
+struct ThinProduct {
+  static constexpr Index kRowsTogether = 4;
+  // So many values of each factor fit the scratch, if they cannot be read in place.
+  static constexpr Index kMostPacked = 1 << 19;
+
+  const Product<T>& product;
+  bool b_is_large;
 };
 
+// The same when the large factor runs across the depth. Units are (matrix, block of its rows).
 template <class T>
-struct Product : ProductShape {
-  const T *a, *b;
-  Epilogue<T> epilogue;  // Each column is a filter.
-  T* c;
+struct StreamedProduct {
+  static constexpr Index kMostSmallRows = 32, kWidest = 2048, kRowsTogether = 64;
+
+  const Product<T>& product;
+  bool b_is_large;
+  Index blocks;
 };
 
-// Over packed blocks of b. Units are (batch, block of columns, block of rows).
+// A single product, over packed blocks of a. b runs along the depth.
 template <class T>
-struct MatrixProduct : Product<T> {
+struct RowsProduct {
+  const Product<T>& product;
+  Blocking blocking;
+};
+
+// Over packed blocks of b. Units are (matrix, block of columns, block of rows).
+template <class T>
+struct ColumnsProduct {
   // Blocks of columns start at multiples of this, which is whole tiles on every ISA.
   static constexpr Index kColumnsTogether = 64;
   static constexpr Index kPackedDepth = 1024 / sizeof(T);
 
-  // Whether b is instead read in place, a few of its rows at a time. It is then not transposed, as
-  // a layer's weight is, and so there is no epilogue.
-  bool streams;
+  const Product<T>& product;
   Index column_blocks, row_blocks;
+};
+
+// A tiny product in each lane. These items are the matrices along the innermost axis of the batch,
+// or else the rows of a. A unit is kItemsTogether of them.
+template <class T>
+struct LaneProduct {
+  static constexpr Index kItemsTogether = 1024;
+  static constexpr Index kMostValues = 256;  // Of an item, in a, in b and in c.
+
+  const Product<T>& product;
+  bool by_rows;
+  Index items;
 };
 
 }  // namespace opsmith

@@ -1,0 +1,175 @@
+// The large factor streams through once, against the whole of the small one.
+#include "ops/matrix/kernels/dot.h"
+#include "ops/matrix/kernels/product.h"
+#include "ops/matrix/kernels/reading.h"
+
+namespace opsmith {
+namespace {
+
+// Memory to fetch while products are computed: up to 4 lines with each vector of a row.
+struct Ahead {
+  const char* next;
+  Index step, lines, apart;
+
+  OPSMITH_INLINE void operator()() {
+    if (apart == 64) {
+      prefetch(next);
+      if (lines > 1) {
+        prefetch(next + 64);
+        if (lines > 2) prefetch(next + 128), prefetch(next + 192);
+      }
+    } else {
+      // Rows that lie a power of two apart would push each other out of the L1 cache.
+      prefetch_far(next);
+      if (lines > 1) {
+        prefetch_far(next + apart);
+        if (lines > 2) prefetch_far(next + 2 * apart), prefetch_far(next + 3 * apart);
+      }
+    }
+    next += step;
+  }
+};
+
+template <class T, class Loaded>
+class Strips {
+ public:
+  OPSMITH_INLINE Strips(const ThinProduct<T>& p, const Factor& large, const Factor& small, T* c,
+                        Index strips, Arena arena)
+      : b_is_large_(p.b_is_large),
+        large_(large),
+        small_rows_(small.count),
+        depth_(p.product.depth),
+        columns_(p.product.b.count),
+        small_{reinterpret_cast<const T*>(small.memory), small.step},
+        epilogue_(p.product.epilogue),
+        c_(c),
+        tiles_(small_rows_ <= kTile ? 1 : ceil_div(small_rows_, kTile)) {
+    // A vector that straddles two cache lines takes twice as long to load.
+    const bool is_worth_aligning = strips >= 8 && small_rows_ * depth_ <= 1 << 16;
+    if (is_worth_aligning || small.dtype != kDTypeOf<T> || !runs_along_depth(small)) {
+      const Index stride = round_up(depth_, kLanes<T>);
+      T* const packed = arena.take<T>(small_rows_ * stride);
+      pack_along(small, {0, small_rows_}, {0, depth_}, packed, stride);
+      small_ = {packed, stride};
+    }
+    room_ = arena.take<T>(0);
+  }
+
+  void run(Range strips) const {
+    const Index end = min(strips.end * kTogether, large_.count);
+    Index large = strips.begin * kTogether;
+    for (; large + kTogether <= end; large += kTogether) strip<kTogether>(large);
+    for (; large < end; ++large) strip<1>(large);
+  }
+
+ private:
+  static constexpr int kTogether = ThinProduct<T>::kRowsTogether, kTile = kRegisters == 32 ? 4 : 3;
+
+  template <int kLarge>
+  void strip(Index large) const {
+    Rows<Loaded> rows{reinterpret_cast<const Loaded*>(large_.memory) + large * large_.step,
+                      large_.step};
+    if constexpr (std::is_same_v<Loaded, T>) {
+      rows = read_along(large_, {large, large + kLarge}, {0, depth_}, room_);
+    }
+    Index small = 0;
+    for (; small + kTile <= small_rows_; small += kTile) tile<kLarge, kTile>(rows, large, small);
+    if (small_rows_ - small == 3) tile<kLarge, 3>(rows, large, small);
+    if (small_rows_ - small == 2) tile<kLarge, 2>(rows, large, small);
+    if (small_rows_ - small == 1) tile<kLarge, 1>(rows, large, small);
+  }
+
+  // Only a strip's first tile reads new memory. So that the bus is not idle during the others,
+  // each tile fetches its part of a later strip.
+  OPSMITH_INLINE Ahead ahead_of(Index large, Index tile) const {
+    constexpr Index kCachedBytes = 24 << 20;
+    const Index item = large_.item_bytes, row_bytes = depth_ * item, apart = large_.step * item;
+    const char* const strip = large_.memory + large * apart;
+    // The hardware foresees long rows by itself, unless wide vectors outrun it. From main memory
+    // they do not, and its several streams beat our one.
+    const bool is_outrun = kVectorBytes == 64 && large_.count * row_bytes <= kCachedBytes;
+    if (tiles_ == 1 && row_bytes > 1024 && !is_outrun && sizeof(Loaded) == sizeof(T)) {
+      return {reinterpret_cast<const char*>(small_.first), 0, 1, 64};
+    }
+    if (apart != row_bytes) {
+      const Index lines = tiles_ == 1 ? 4 : tiles_ < 4 ? 2 : 1;
+      const Index rows_ahead = row_bytes < 512 ? 16 : row_bytes < 1024 ? 8 : 4;
+      return {strip + (rows_ahead + tile * lines) * apart, kLanes<T> * item, lines, apart};
+    }
+    const Index strip_step = kTogether * kLanes<T> * item;
+    const Index step =
+        tiles_ == 1 ? strip_step
+                    : (static_cast<unsigned>(strip_step) - 1) / static_cast<unsigned>(tiles_) + 1;
+    return {strip + max(kTogether * row_bytes, 4096) + tile * (depth_ / kLanes<T>)*step, step,
+            ceil_div(step, 64), 64};
+  }
+
+  template <int kLarge, int kSmall>
+  [[gnu::noinline, gnu::flatten]] void tile(Rows<Loaded> a, Index large, Index small) const {
+    constexpr Index kDepthPerPoll = 1 << 20;
+    const T* const b = small_.first + small * small_.stride;
+    Ahead ahead = ahead_of(large, small / kTile);
+    double totals[kLarge][kSmall] = {};
+    for (Index k = 0;;) {
+      const DotProducts<kLarge, kSmall, T> products(a.first + k, a.stride, b + k, small_.stride,
+                                                    min(kDotBlock<T>, depth_ - k), ahead);
+      if (depth_ <= kDotBlock<T>) {
+        if (large_.step != depth_) ahead();  // A row's end may reach into one more line.
+        return write<kLarge, kSmall>(large, small, products);
+      }
+      for (int i = 0; i < kLarge; ++i) {
+        for (int j = 0; j < kSmall; ++j) totals[i][j] += products(i, j);
+      }
+      k += kDotBlock<T>;
+      if (k >= depth_ || (k % kDepthPerPoll == 0 && cancelled())) break;
+    }
+    write<kLarge, kSmall>(large, small, [&](int i, int j) { return totals[i][j]; });
+  }
+
+  template <int kLarge, int kSmall, class Totals>
+  void write(Index large, Index small, const Totals& totals) const {
+    const Index large_step = b_is_large_ ? 1 : columns_, small_step = b_is_large_ ? columns_ : 1;
+    T* c = c_ + large * large_step + small * small_step;
+    for (int j = 0; j < kSmall; ++j, c += small_step) {
+      OPSMITH_UNROLL
+      for (int i = 0; i < kLarge; ++i) {
+        finish_one<T>(epilogue_, b_is_large_ ? large + i : small + j, totals(i, j),
+                      c + i * large_step);
+      }
+    }
+  }
+
+  const bool b_is_large_;
+  const Factor& large_;
+  const Index small_rows_, depth_, columns_;
+  Rows<T> small_;
+  const Epilogue<T> epilogue_;
+  T *const c_, *room_;
+  const Index tiles_;
+};
+
+template <class T>
+void thin_product(const ThinProduct<T>& p, const Share& share) {
+  const Product<T>& all = p.product;
+  const Factor &large = p.b_is_large ? all.b : all.a, &small = p.b_is_large ? all.a : all.b;
+  with_loaded_type<T>(large.dtype, [&](auto loaded) {
+    using Matrix = Strips<T, decltype(loaded)>;
+    const Arena arena(share.scratch);
+    if (all.batch == 1) return Matrix(p, large, small, all.c, size(share), arena).run(share);
+    const Index strips = ceil_div(large.count, p.kRowsTogether);
+    Index matrix = share.begin / strips;
+    for (Index unit = share.begin, count; unit < share.end; unit += count, ++matrix) {
+      const Index first = unit - matrix * strips;
+      count = min(strips - first, share.end - unit);
+      const Operands<T> m(all, matrix);
+      Matrix(p, p.b_is_large ? m.b : m.a, p.b_is_large ? m.a : m.b, m.c, count, arena)
+          .run({first, first + count});
+    }
+  });
+}
+
+}  // namespace
+
+OPSMITH_KERNEL(ThinProduct, thin_product);
+
+}  // namespace opsmith
