@@ -84,6 +84,13 @@ def test_one_wrong_value_is_caught(name, awkward, mode):
         assert judge(answers).fault
 
 
+def test_nan_in_training_leaves_the_inputs_alone():
+    cases = (case for case in cases_of("batch_norm") if case.options.get("training"))
+    workload = STUDY.workload(next(case for case in cases if case.options["input"] == "nan"), 0)
+    assert workload.make_judge()(answers_to(workload, "forward")).fault is None
+    assert all(np.isfinite(each).all() for each in workload.inputs[1:])
+
+
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_a_layout_keeps_the_values_and_nothing_else(name):
     if name == "bfloat16":

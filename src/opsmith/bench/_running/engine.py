@@ -43,6 +43,7 @@ class Workload:
     # What some backends run in its place, with their own inputs and judge; or None for nothing.
     stand_ins: Mapping[str, "Workload | None"] = field(default_factory=dict)
     mode: str | None = None  # In place of the case's.
+    is_yardstick: bool = False  # It recurs in many cases, so only its first answer is checked.
 
 
 @dataclass
@@ -90,8 +91,9 @@ def measure(
         trial.calibrate()
     due = rounds_due(_result_of(case, trials)) if rounds_due else count_rounds(settings)
     _take_rounds(case, trials, settings, due)
-    for trial, (_, judge) in zip(trials, tasks.values(), strict=True):
-        trial.finish(judge)
+    for trial, (workload, judge) in zip(trials, tasks.values(), strict=True):
+        if not workload.is_yardstick:
+            trial.finish(judge)
     return _result_of(case, trials)
 
 
@@ -219,9 +221,10 @@ class _Trial:
             self._promise = workload.promise
         with self._recording_failure():
             self.measurement.setup_s = self._load(case, workload)
-            before = self._checksums()
+            before = None if workload.is_yardstick else self._checksums()
             self.measurement.first_call_s = self._check(judge, is_timed=is_timed)
-            if self._checksums() != before:  # A sort in place is right again, and far too fast.
+            # A sort in place is right again, and far too fast.
+            if before is not None and self._checksums() != before:
                 raise BackendError(Status.WRONG, "the call changed its input")
 
     def calibrate(self) -> None:

@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import tempfile
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 from .._records.measurements import Status
 from .._worker.wire import Array, Message, receive, send
 from .backends import Backend
+from .watchdog import Watchdog
 
 _LAUNCHER = Path(__file__).parents[1] / "_worker" / "launch.py"
 _START_TIMEOUT_S = 120.0
@@ -115,14 +115,13 @@ class _Process:
             os.close(lifeline)
         for pipe in (self._child.stdin, self._child.stdout):
             _enlarge(pipe)
+        self._watchdog = Watchdog(self._expire)
 
     def exchange(self, request: Message | None, timeout_s: float) -> Message:
         """Send the request, if any, and return the next reply, or raise BackendError."""
         assert self._child.stdin is not None
         assert self._child.stdout is not None
-        watchdog = threading.Timer(timeout_s, self._expire)
-        watchdog.daemon = True
-        watchdog.start()
+        self._watchdog.arm(timeout_s)
         try:
             if request is not None:
                 self._log.seek(0)  # Earlier prints would be taken for a crash's last words.
@@ -141,7 +140,7 @@ class _Process:
             self.close()  # After Ctrl-C, an unread reply would answer the next request.
             raise
         finally:
-            watchdog.cancel()
+            self._watchdog.disarm()
         if "failure" in reply.fields:
             raise BackendError(Status(reply.fields["failure"]), reply.fields["detail"])
         return reply
@@ -150,6 +149,7 @@ class _Process:
         if self.is_closed:
             return
         self.is_closed = True
+        self._watchdog.close()
         self._kill()
         with suppress(BrokenPipeError), self._log, self._lifeline, self._child:
             pass  # Leaving these closes the pipes and the log, and reaps the child.

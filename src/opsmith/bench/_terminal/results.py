@@ -62,9 +62,10 @@ def print_results(
     console: Console,
     results: RunRecord,
     summarise: Callable[[Console, list[CaseResult]], list[CaseResult]] | None = None,
+    statistic: str = "median",
 ) -> None:
-    """`summarise` prints some cases in a study's own way, and returns the others."""
-    _print_heading(console, results)
+    """`summarise` prints some cases in a study's own way, by `statistic`, and returns the rest."""
+    _print_heading(console, results, statistic)
     groups: dict[tuple[str, bool], list[CaseResult]] = defaultdict(list)
     for result in summarise(console, results.cases) if summarise else results.cases:
         case = result.case
@@ -116,7 +117,7 @@ def three_figures(value: float) -> str:
     return f"{value:.{decimals}f}"
 
 
-def _print_heading(console: Console, results: RunRecord) -> None:
+def _print_heading(console: Console, results: RunRecord, statistic: str) -> None:
     settings = results.settings
     threads, runs = settings.threads, settings.runs
     versions = (f"{name} {facts['version']}" for name, facts in results.backends.items())
@@ -124,7 +125,7 @@ def _print_heading(console: Console, results: RunRecord) -> None:
     console.print(
         f"{printable(str(results.environment.get('cpu', 'Unknown CPU')))}, "
         f"{threads} thread{'s' * (threads > 1)}, "
-        f"median of {'up to ' * bool(settings.budget_s)}{runs} sample{'s' * (runs > 1)}"
+        f"{statistic} of {'up to ' * bool(settings.budget_s)}{runs} sample{'s' * (runs > 1)}"
         f"{', transfers included' * settings.include_transfer}"
     )
     for line in results.info.splitlines():

@@ -35,7 +35,7 @@ class CliffsStudy(Study):
     takes_operators = True
 
     def hasten(self, settings: Settings) -> Settings:
-        settings = replace(super().hasten(settings), sample_s=0.0001)
+        settings = replace(super().hasten(settings), sample_s=0.0003)
         if settings.budget_s is None:
             return settings
         patience_s = _PATIENCE_SHARE * settings.patience_s
@@ -54,7 +54,7 @@ class CliffsStudy(Study):
         return cliff_workload(case, seed)
 
     def print_results(self, console: Console, results: RunRecord) -> None:
-        print_results(console, results, summarise=print_cliffs)
+        print_results(console, results, summarise=print_cliffs, statistic="fastest")
 
     def _select(self, choice: Choice) -> Selection:
         if choice.shapes or choice.axes or choice.dtypes or choice.device != "cpu":

@@ -30,12 +30,17 @@ def find_rows(results: list[CaseResult]) -> list[Row]:
     """Return the cases that were timed on both sides: the cliffs first, and the worst first."""
     rows = []
     for result in results:
-        awkward_s, clean_s = result.median_s(AWKWARD), result.median_s(CLEAN)
+        awkward_s, clean_s = _fastest_s(result, AWKWARD), _fastest_s(result, CLEAN)
         if awkward_s and clean_s:
-            limit = max(_LIMIT, 1 + (result.median_s(COPY) or 0) / clean_s)
+            limit = max(_LIMIT, 1 + _fastest_s(result, COPY) / clean_s)
             is_exempt = result.case.options["input"] == _EXEMPT
             rows.append(Row(result, clean_s, awkward_s / clean_s, None if is_exempt else limit))
     return sorted(rows, key=lambda row: (row.is_cliff, row.ratio), reverse=True)
+
+
+def _fastest_s(result: CaseResult, column: str) -> float:
+    """Among thousands of medians of five, a busy neighbour would double dozens. 0 if untimed."""
+    return min(result.measurements[column].samples_s) if result.median_s(column) else 0.0
 
 
 def print_cliffs(console: Console, results: list[CaseResult]) -> list[CaseResult]:
@@ -70,9 +75,9 @@ def _label(result: CaseResult) -> str:
 
 def _print_summary(console: Console, rows: list[Row]) -> None:
     console.print(
-        f"A ratio is the time over that on contiguous noise. {_MARK} marks one over its limit: "
-        f"{_LIMIT:g}x, or if that is more, the clean time plus one np.ascontiguousarray of the "
-        "operand, to the clean dtype. Subnormal operands have no limit."
+        f"A ratio is the fastest sample over that on contiguous noise. {_MARK} marks one over its "
+        f"limit: {_LIMIT:g}x, or if that is more, the clean time plus one np.ascontiguousarray "
+        "of the operand, to the clean dtype. Subnormal operands have no limit."
     )
     counts = Counter(row.result.case.operator for row in rows if row.is_cliff)
     where = ", ".join(f"{operator} {count}" for operator, count in counts.most_common())

@@ -43,6 +43,7 @@ def cliff_workload(case: Case, seed: int) -> Workload:
 
 
 def _clean_workload(case: Case, seed: int) -> Workload:
+    call: dict[str, Any]
     if case.operator in BINARY:
         inputs = _binary_inputs(case, np.random.default_rng(seed))
         args = [{"input": at} for at in range(len(inputs))]
@@ -51,7 +52,7 @@ def _clean_workload(case: Case, seed: int) -> Workload:
     else:
         inputs, call = _npx_inputs(case, seed), _npx_call(case)
     call = {**call, "layouts": [None] * len(inputs)}
-    return Workload(call, inputs, cache(lambda: make_judge(case, call, inputs)))
+    return Workload(call, inputs, cache(lambda: make_judge(case, call, inputs)), is_yardstick=True)
 
 
 def _binary_inputs(case: Case, rng: np.random.Generator) -> Sequence[Array]:
@@ -70,8 +71,10 @@ def _npx_inputs(case: Case, seed: int) -> Sequence[Array]:
 
 def _npx_call(case: Case) -> dict[str, Any]:
     call, differentiable = call_spec(case), declared_operators()[case.operator].differentiable
-    if case.operator == "dropout":  # The judge of its gradient must draw the same mask.
-        call["kwargs"] |= {"rng": 0, "training": True} if case.mode == "backward" else {}
+    if case.operator == "dropout" and case.mode == "backward":
+        call["kwargs"] |= {"rng": 0, "training": True}  # Its judge must draw the same mask.
+    if case.options.get("training") and case.mode == "forward":
+        call["mutates"] = [3, 4]  # A NaN reaches the running statistics at any momentum.
     wanted = [at for at, slot in enumerate(list_slots(case)) if slot.name in differentiable]
     return {**call, "differentiate": wanted, "pullback_only": True}
 
@@ -84,4 +87,4 @@ def _copy_workload(values: Array, layout: str) -> Workload:
         "args": [{"input": 0}, {"dtype": values.dtype.name}],
         "layouts": [layout],
     }
-    return Workload(call, [values], partial(exactly, [values]), mode="forward")
+    return Workload(call, [values], partial(exactly, [values]), mode="forward", is_yardstick=True)
