@@ -29,13 +29,28 @@ bool is_ready(const Factor& f) {
   return f.dtype == kFloatDType<T> && runs_along_depth(f);
 }
 
+// How many matrices lie between one line of a factor and its next, as transposed heads do. Read one
+// after another, each would use a little of every page, which matters once they outgrow the cache.
+template <class T>
+[[gnu::always_inline]] inline Index interleaved_matrices(const Product<T>& p, bool of_b) {
+  if (p.batch == 1) return 1;
+  const Factor& f = of_b ? p.b : p.a;
+  const BatchAxis axis = *p.batch_axes;
+  const bool is_inner =
+      std::abs(of_b ? axis.b_step : axis.a_step) < max(std::abs(f.step), std::abs(f.depth_step));
+  return is_inner && 1.0 * axis.size * f.count * p.depth * f.item_bytes > 1 << 20 ? axis.size : 1;
+}
+
 template <class T>
 [[gnu::always_inline]] inline void solve_dot_products(const Out& out, const Product<T>& p,
                                                       bool b_is_large) {
-  const Index large = (b_is_large ? p.b : p.a).count;
+  using Problem = ThinProduct<T>;
+  const Index large = (b_is_large ? p.b : p.a).count,
+              interleaved = interleaved_matrices(p, b_is_large);
   const double small = (b_is_large ? p.a : p.b).count;
-  solve(out, ThinProduct<T>{p, b_is_large},
-        p.batch * ceil_div(large, ThinProduct<T>::kRowsTogether),
+  const Index units = interleaved > 1 ? ceil_div(large, Problem::kRowsInTurn)
+                                      : ceil_div(large, Problem::kRowsTogether);
+  solve(out, Problem{p, b_is_large, interleaved}, p.batch * units,
         p.batch * large * (kProductCost<T> * (small + 2) * p.depth + 6 * small));
 }
 
@@ -78,7 +93,14 @@ void solve_streamed(const Out& out, const Product<T>& p, bool b_is_large) {
   const Index widest =
       small <= 2 ? Problem::kWidest : clamp(kSumsBytes / sizeof(T) / small, 512, Problem::kWidest);
   const Index blocks = blocks_for(p.batch, large, widest, 2 * Problem::kRowsTogether, cost);
-  solve(out, Problem{p, b_is_large, blocks}, p.batch * blocks, cost);
+  if (small <= 8 && interleaved_matrices(p, b_is_large) > 1) {
+    // As large as leave the threads equal shares.
+    const Index groups = round_up(ceil_div(p.batch, Problem::kLargestGroup), threads_for(cost));
+    const Index group = ceil_div(p.batch, groups);
+    return solve(out, Problem{p, b_is_large, group, blocks}, ceil_div(p.batch, group) * blocks,
+                 cost);
+  }
+  solve(out, Problem{p, b_is_large, 1, blocks}, p.batch * blocks, cost);
 }
 
 template <class T>

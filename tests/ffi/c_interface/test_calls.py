@@ -99,6 +99,15 @@ def test_ignored_bias_does_not_widen_the_result(call):
     assert_same(call("npx.fully_connected", x, x, np.array([5.0]), True, None, True), x)
 
 
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, np.flipud, layouts.strided])
+@pytest.mark.parametrize("stored", ["float16", "int8", "float32"])
+def test_matrices_of_any_dtype_and_layout(call, layout, stored):
+    x, weight = normal(2, 70), layout((normal(90, 70) * 20).astype(stored))
+    got = call("npx.fully_connected", x, weight, None, None, None, True)
+    assert_same(got, npx.fully_connected(x, weight))
+    assert_same(call("npx.batch_dot", x, weight, False, True), got)
+
+
 def test_out_that_overlaps_an_input(call):
     memory, weight = normal(5, 4), normal(4, 4)
     want = npx.fully_connected(memory[:4], weight)
@@ -151,7 +160,7 @@ def spoiled(**fields):
         ((X, X.astype("f4")), TypeError, "out has dtype float32, but the result has dtype float64"),
         ((X, spoiled(strides=[0, 0])), ValueError, "out is written to, but its elements overlap"),
         ((spoiled(device_type=2),), TypeError, "data is on a device of type 2"),
-        ((spoiled(code=4, bits=16),), TypeError, "data has the dtype of code 4, 16 bits and 1 "),
+        ((spoiled(code=4, bits=32),), TypeError, "data has the dtype of code 4, 32 bits and 1 "),
         ((spoiled(lanes=2),), TypeError, "data has the dtype .* 2 lanes"),
         ((spoiled(ndim=65),), ValueError, "data must have 0 to 64 axes, got 65"),
         ((spoiled(shape=None),), ValueError, "data has 2 axes, but a null shape"),
@@ -171,7 +180,7 @@ def test_bad_arguments(call, arguments, error, message):
     [
         (X, None, "axis must be an integer, got an array"),
         (1, "float", "dtype must name a dtype, as 'float32' does, got 'float'"),
-        (1, "int8", "dtype must be float16, float32 or float64, got 'int8'"),
+        (1, "int8", "dtype must be float16, bfloat16, float32 or float64, got 'int8'"),
         (1, 10, "dtype must be a string, got 10"),
     ],
 )

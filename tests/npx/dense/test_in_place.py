@@ -150,6 +150,19 @@ def test_rows_too_long_for_the_scratch(narrow):
         assert_product({None: npx.batch_dot(left, right, False, True)}, a, b.swapaxes(1, 2))
 
 
+@pytest.mark.usefixtures("every_target")
+@pytest.mark.parametrize("stored", ["float32", "float16", "int16"])
+def test_heads_that_outgrow_the_cache(stored):
+    """They take turns, which must not change a bit."""
+    cache = stored_as(normal(2, 11, 2101, 24), stored)
+    queries, weights = normal(2, 11, 2, 24), normal(2, 11, 2, 2101)
+    for method, left, flip in [("dot_products", queries, True), ("streamed", weights, False)]:
+        with forcing("product", method):
+            got = npx.batch_dot(left, heads(cache), False, flip)
+            assert_same(got, npx.batch_dot(left, cache, False, flip))
+        assert_product({method: got}, left, cache.swapaxes(2, 3) if flip else cache)
+
+
 @pytest.mark.usefixtures("every_isa")
 def test_an_odd_value_stays_in_its_own_tiny_product():
     a, b = normal(333, 3, 2), normal(333, 2, 3)

@@ -10,22 +10,26 @@ namespace opsmith {
 // depth, and a unit is a run of kRowsTogether of its rows, in one matrix.
 template <class T>
 struct ThinProduct {
-  static constexpr Index kRowsTogether = 4;
+  static constexpr Index kRowsTogether = 4, kRowsInTurn = 16;
   // So many values of each factor fit the scratch, if they cannot be read in place.
   static constexpr Index kMostPacked = 1 << 19;
 
   const Product<T>& product;
   bool b_is_large;
+  // If so many matrices are interleaved in memory, they take turns: a unit is then kRowsInTurn
+  // rows, and units are (group of matrices, rows, matrix).
+  Index interleaved;
 };
 
-// The same when the large factor runs across the depth. Units are (matrix, block of its rows).
+// The same when the large factor runs across the depth. Units are (group of matrices, block of
+// their rows). A group takes turns, because it is interleaved in memory.
 template <class T>
 struct StreamedProduct {
-  static constexpr Index kMostSmallRows = 32, kWidest = 2048, kRowsTogether = 64;
+  static constexpr Index kMostSmallRows = 32, kWidest = 2048, kRowsTogether = 64, kLargestGroup = 8;
 
   const Product<T>& product;
   bool b_is_large;
-  Index blocks;
+  Index group, blocks;
 };
 
 // A single product, over packed blocks of a. b runs along the depth.

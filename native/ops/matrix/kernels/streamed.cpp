@@ -59,79 +59,111 @@ template <int kCount, class T, class Loaded>
     prefetch_far(large.first + ahead + i * large.stride + sums.width - 1);
 }
 
-// The sums over a part of the depth.
-template <class Loaded, class T>
-void sum_part(Rows<T> small, const Factor& large, Range block, Range depth, SumRows<T> sums,
-              T* room) {
-  const Index steps_ahead = size(block) * sizeof(Loaded) < 512 ? 2 * kSteps : kSteps;
-  for (Index k = depth.begin, count; k < depth.end; k += count, small.first += count) {
-    count = k + kSteps <= depth.end ? kSteps : 1;
-    Rows<Loaded> steps{reinterpret_cast<const Loaded*>(address(large, block.begin, k)),
-                       large.depth_step};
-    Index ahead = steps_ahead * steps.stride;
-    if constexpr (std::is_same_v<Loaded, T>) {
-      if (large.dtype != kDTypeOf<T>) {
-        pack_across(large, block, {k, k + count}, room, sums.stride);
-        steps = {room, sums.stride};
-        ahead = 0;
+// A block of the large factor's rows, in one matrix.
+template <class T>
+class Stream {
+ public:
+  // Longer sums would drift, so they are added up from parts of the depth.
+  static constexpr Index kPart = 2048;
+
+  OPSMITH_INLINE void start(const StreamedProduct<T>& p, Index matrix, Range block, Arena& arena) {
+    const Operands<T> m(p.product, matrix);
+    large_ = p.b_is_large ? m.b : m.a;
+    small_ = p.b_is_large ? m.a : m.b;
+    c_ = m.c;
+    block_ = block;
+    stride_ = padded_stride<T>(size(block));
+    totals_ = arena.take<T>(small_.count * stride_);
+    later_part_ = arena.take<T>(small_.count * stride_);
+    large_room_ = arena.take<T>(kSteps * stride_);
+    small_room_ = arena.take<T>(small_.count * padded_stride<T>(min(p.product.depth, kPart)));
+  }
+
+  // A part's steps come in order, in whole multiples of kSteps but for the last.
+  template <class Loaded>
+  OPSMITH_INLINE void add(Range part, Range depth) {
+    if (depth.begin == part.begin)
+      scales_ = read_along(small_, {0, small_.count}, part, small_room_);
+    const SumRows<T> sums{part.begin ? later_part_ : totals_, stride_, small_.count, size(block_)};
+    const Index steps_ahead = sums.width * sizeof(Loaded) <= 512 ? 2 * kSteps : kSteps;
+    for (Index k = depth.begin, count; k < depth.end; k += count) {
+      count = k + kSteps <= depth.end ? kSteps : 1;
+      Rows<Loaded> steps{reinterpret_cast<const Loaded*>(address(large_, block_.begin, k)),
+                         large_.depth_step};
+      Index ahead = steps_ahead * steps.stride;
+      if constexpr (std::is_same_v<Loaded, T>) {
+        if (large_.dtype != kDTypeOf<T>) {
+          pack_across(large_, block_, {k, k + count}, large_room_, stride_);
+          steps = {large_room_, stride_};
+          ahead = 0;
+        }
+      }
+      const Rows<T> scales{scales_.first + (k - part.begin), scales_.stride};
+      (count == 1 ? add_steps<1, T, Loaded> : add_steps<kSteps, T, Loaded>)(scales, steps, ahead,
+                                                                            sums, k > part.begin);
+    }
+    if (part.begin == 0 || depth.end < part.end) return;
+    for (Index row = 0; row < small_.count * stride_; row += stride_) {
+      for (Index at = row; at < row + sums.width; at += kLanes<T>) {
+        store(totals_ + at, load(totals_ + at) + load(later_part_ + at));
       }
     }
-    (count == 1 ? add_steps<1, T, Loaded> : add_steps<kSteps, T, Loaded>)(small, steps, ahead, sums,
-                                                                          k > depth.begin);
-  }
-}
-
-template <class T>
-bool stream_block(const StreamedProduct<T>& p, Index matrix, Range block, Arena arena) {
-  // Longer sums would drift, so they are added up from parts.
-  constexpr Index kPart = 2048;
-  const Operands<T> m(p.product, matrix);
-  const Factor &large = p.b_is_large ? m.b : m.a, &small = p.b_is_large ? m.a : m.b;
-  const Index depth = p.product.depth, width = size(block), stride = padded_stride<T>(width);
-  T* const totals = arena.take<T>(small.count * stride);
-  T* const part = arena.take<T>(small.count * stride);
-  T* const large_room = arena.take<T>(kSteps * stride);
-  T* const small_room = arena.take<T>(small.count * padded_stride<T>(kPart));
-  for (Index k = 0; k < depth; k += kPart) {
-    const Range steps{k, min(k + kPart, depth)};
-    const Rows<T> scales = read_along(small, {0, small.count}, steps, small_room);
-    with_loaded_type<T>(large.dtype, [&](auto loaded) {
-      sum_part<decltype(loaded)>(scales, large, block, steps,
-                                 {k ? part : totals, stride, small.count, width}, large_room);
-    });
-    if (k == 0) continue;
-    for (Index row = 0; row < small.count * stride; row += stride) {
-      for (Index at = row; at < row + width; at += kLanes<T>)
-        store(totals + at, load(totals + at) + load(part + at));
-    }
-    if (cancelled()) return false;
   }
 
-  const Epilogue<T> epilogue = p.product.epilogue;
-  if (p.b_is_large) {
-    for (Index row = 0; row < small.count; ++row) {
-      finish_run<Along::kFilters>(epilogue, block.begin, totals + row * stride, width,
-                                  m.c + row * large.count + block.begin);
+  OPSMITH_INLINE void finish(Epilogue<T> epilogue, bool b_is_large) const {
+    const Index first = block_.begin, width = size(block_), rows = small_.count;
+    if (b_is_large) {
+      for (Index row = 0; row < rows; ++row) {
+        finish_run<Along::kFilters>(epilogue, first, totals_ + row * stride_, width,
+                                    c_ + row * large_.count + first);
+      }
+    } else if (rows == 1) {
+      finish_run<Along::kPixels>(epilogue, 0, totals_, width, c_ + first);
+    } else {
+      finish_transposed<Along::kFilters>(epilogue, 0, totals_, stride_, rows, width,
+                                         c_ + first * rows, rows);
     }
-  } else if (small.count == 1) {
-    finish_run<Along::kPixels>(epilogue, 0, totals, width, m.c + block.begin);
-  } else {
-    finish_transposed<Along::kFilters>(epilogue, 0, totals, stride, small.count, width,
-                                       m.c + block.begin * small.count, small.count);
   }
+
+ private:
+  Factor large_, small_;
+  Range block_;
+  Index stride_;
+  Rows<T> scales_;
+  T *c_, *totals_, *later_part_, *large_room_, *small_room_;
+};
+
+template <class Loaded, class T>
+bool stream_group(const StreamedProduct<T>& p, Index first, Range block, Arena arena) {
+  const Index depth = p.product.depth, count = min(p.group, p.product.batch - first);
+  const Index turn = count == 1 ? Stream<T>::kPart : 2 * kSteps;
+  Stream<T> streams[StreamedProduct<T>::kLargestGroup];
+  for (Index i = 0; i < count; ++i) streams[i].start(p, first + i, block, arena);
+  for (Index begin = 0; begin < depth; begin += Stream<T>::kPart) {
+    const Range part{begin, min(begin + Stream<T>::kPart, depth)};
+    for (Index k = begin; k < part.end; k += turn) {
+      for (Index i = 0; i < count; ++i)
+        streams[i].template add<Loaded>(part, {k, min(k + turn, part.end)});
+    }
+    if (begin && cancelled()) return false;
+  }
+  for (Index i = 0; i < count; ++i) streams[i].finish(p.product.epilogue, p.b_is_large);
   return true;
 }
 
 template <class T>
 void streamed_product(const StreamedProduct<T>& p, const Share& share) {
-  const Index count = (p.b_is_large ? p.product.b : p.product.a).count;
+  const Factor& large = p.b_is_large ? p.product.b : p.product.a;
   const bool is_cut = p.blocks > 1;
-  for (Index unit = share.begin; unit < share.end; ++unit) {
-    const Range block =
-        is_cut ? split(count, p.blocks, unit % p.blocks, p.kRowsTogether) : Range{0, count};
-    if (size(block) == 0) continue;
-    if (!stream_block(p, is_cut ? unit / p.blocks : unit, block, Arena(share.scratch))) return;
-  }
+  with_loaded_type<T>(large.dtype, [&](auto loaded) {
+    for (Index unit = share.begin; unit < share.end; ++unit) {
+      const Range block = is_cut ? split(large.count, p.blocks, unit % p.blocks, p.kRowsTogether)
+                                 : Range{0, large.count};
+      const Index first = (is_cut ? unit / p.blocks : unit) * p.group;
+      if (size(block) && !stream_group<decltype(loaded)>(p, first, block, Arena(share.scratch)))
+        return;
+    }
+  });
 }
 
 }  // namespace

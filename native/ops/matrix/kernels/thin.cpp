@@ -93,7 +93,7 @@ class Strips {
     }
     if (apart != row_bytes) {
       const Index lines = tiles_ == 1 ? 4 : tiles_ < 4 ? 2 : 1;
-      const Index rows_ahead = row_bytes < 512 ? 16 : row_bytes < 1024 ? 8 : 4;
+      const Index rows_ahead = row_bytes <= 1024 ? ThinProduct<T>::kRowsInTurn : kTogether;
       return {strip + (rows_ahead + tile * lines) * apart, kLanes<T> * item, lines, apart};
     }
     const Index strip_step = kTogether * kLanes<T> * item;
@@ -156,14 +156,28 @@ void thin_product(const ThinProduct<T>& p, const Share& share) {
     using Matrix = Strips<T, decltype(loaded)>;
     const Arena arena(share.scratch);
     if (all.batch == 1) return Matrix(p, large, small, all.c, size(share), arena).run(share);
+    const auto run = [&](Index matrix, Range strips) {
+      const Operands<T> m(all, matrix);
+      Matrix(p, p.b_is_large ? m.b : m.a, p.b_is_large ? m.a : m.b, m.c, size(strips), arena)
+          .run(strips);
+    };
+    if (const Index group = p.interleaved; group > 1) {
+      constexpr Index kStrips = ThinProduct<T>::kRowsInTurn / ThinProduct<T>::kRowsTogether;
+      const Index rounds = ceil_div(large.count, p.kRowsInTurn);
+      for (Index unit = share.begin; unit < share.end;) {
+        const Index round = unit / group % rounds, first = unit / group / rounds * group;
+        for (Index turn = unit % group; turn < group && unit < share.end; ++turn, ++unit) {
+          run(first + turn, {round * kStrips, (round + 1) * kStrips});
+        }
+      }
+      return;
+    }
     const Index strips = ceil_div(large.count, p.kRowsTogether);
     Index matrix = share.begin / strips;
     for (Index unit = share.begin, count; unit < share.end; unit += count, ++matrix) {
       const Index first = unit - matrix * strips;
       count = min(strips - first, share.end - unit);
-      const Operands<T> m(all, matrix);
-      Matrix(p, p.b_is_large ? m.b : m.a, p.b_is_large ? m.a : m.b, m.c, count, arena)
-          .run({first, first + count});
+      run(matrix, {first, first + count});
     }
   });
 }
