@@ -1,8 +1,13 @@
-"""Kinds of dtype. NumPy files the bfloat16 of `ml_dtypes` under no kind of number."""
+"""Kinds of dtype, and casts. NumPy files the bfloat16 of `ml_dtypes` under no kind of number."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+
+from opsmith._core.aliases import Array
+from opsmith._native import functions
+
+_WORTH_A_NATIVE_CAST = 1024
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:
@@ -12,3 +17,15 @@ def is_bfloat16(dtype: np.dtype[Any]) -> bool:
 def kind_of(dtype: np.dtype[Any]) -> str:
     """Return `dtype.kind`, with "f" for bfloat16 too."""
     return "f" if is_bfloat16(dtype) else dtype.kind
+
+
+def as_floats(array: Array, dtype: Any) -> Array:
+    """Return `array.astype(dtype, "C", copy=False)`, whose own loops are scalar."""
+    if array.dtype == dtype and array.flags.c_contiguous:
+        return array
+    wanted = np.dtype(dtype)
+    sizes = {each.itemsize for each in (array.dtype, wanted) if kind_of(each) == "f"}
+    is_native = kind_of(array.dtype) == kind_of(wanted) == "f" and max(sizes) in (4, 8)
+    if is_native and wanted.isnative and array.size >= _WORTH_A_NATIVE_CAST:
+        return cast("Array", functions["runtime.cast"](array, wanted, None))
+    return array.astype(wanted, "C")

@@ -11,7 +11,7 @@ from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.convert import is_integer, refuse_other_kinds, to_array
 from opsmith._core.declaration import Gradient, Operator, record_of
 from opsmith._core.dispatch import is_cpu
-from opsmith._core.dtypes import kind_of
+from opsmith._core.dtypes import as_floats, kind_of
 
 Pullback: TypeAlias = Callable[[Operand], tuple[Array | None, ...]]
 
@@ -95,10 +95,10 @@ def differentiate(
                 f"{operator}: grad must have the result's shape {shape}, got {array.shape}"
             )
         try:
-            gradients = backward(array.astype(dtype, "C", copy=False)) if wanted else {}
+            gradients = backward(as_floats(array, dtype)) if wanted else {}
         except MemoryError as error:  # It would name another operator, which the rule calls.
             raise MemoryError(f"{operator}: no memory for the gradient ({error})") from error
-        cast = {name: gradients[name].astype(dtypes[name].type, copy=False) for name in wanted}
+        cast = {name: _cast(gradients[name], dtypes[name].type) for name in wanted}
         return tuple(map(cast.get, listed))
 
     return result, pullback
@@ -140,3 +140,7 @@ def _wanted(
                 f"{operator}: {name} must hold floats to have a gradient, got {dtypes[name]}"
             )
     return frozenset(dtypes.keys() & chosen)
+
+
+def _cast(gradient: Array, dtype: type) -> Array:
+    return gradient if gradient.dtype == dtype else as_floats(gradient, dtype)

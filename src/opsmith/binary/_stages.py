@@ -12,6 +12,7 @@ from opsmith._core.aliases import Array, Operand
 from opsmith._core.convert import to_input
 from opsmith._core.declaration import operator
 from opsmith._core.described import Described
+from opsmith._core.dtypes import as_floats, kind_of
 from opsmith.binary._bits import PackedBits, used_bits, wrap
 from opsmith.binary._forms import device_form
 from opsmith.binary._operands import (
@@ -39,6 +40,8 @@ def binarize(x: Operand, *, device: str | None = None, out: Array | None = None)
     if isinstance(array, Described):
         return Described(array.shape, bool)
     target = check_out(out, array.shape, np.bool_, "binarize")
+    if array.itemsize == 2 and kind_of(array.dtype) == "f":
+        array = as_floats(array, np.float32)  # NumPy compares these one at a time.
     compare = np.not_equal if array.dtype.kind == "b" else np.greater_equal
     return compare(
         array, array.dtype.type(0), out=np.empty(array.shape, bool) if out is None else target

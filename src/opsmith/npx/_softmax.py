@@ -11,7 +11,7 @@ from opsmith._core.aliases import Arguments, Array, DTypeLike, Operand
 from opsmith._core.chunking import Layout, axis_of, per_row
 from opsmith._core.convert import to_float_dtype
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
-from opsmith._core.dtypes import kind_of
+from opsmith._core.dtypes import as_floats, kind_of
 from opsmith.ffi import get_function
 
 __all__ = ["log_softmax", "masked_log_softmax", "masked_softmax", "softmax"]
@@ -30,8 +30,8 @@ def _rule(logarithm: bool, op: Op, arguments: Arguments, wanted: Wanted) -> Forw
         narrow = data.dtype if dtype is None else to_float_dtype(dtype, op.__name__, "dtype")
         wide = np.float64 if 8 in (data.itemsize, narrow.itemsize) else np.float32
         options = {name: value for name, value in arguments.items() if name != "dtype"}
-        kept = op(**options | {"data": data.astype(wide, copy=False)})
-        result = kept.astype(narrow.type, copy=False)
+        kept = op(**options | {"data": as_floats(data, wide)})
+        result = as_floats(kept, narrow.type)
     else:
         result = kept = op(**arguments)
     kept.flags.writeable = False  # Or `y -= target` would spoil the gradient in silence.

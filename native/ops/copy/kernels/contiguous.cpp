@@ -16,13 +16,20 @@ void copy_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index co
     }
   }
   for (; rows > 0; --rows, source += p.rows.source_stride, target += target_stride) {
+    Index i = 0;
     if constexpr (std::is_floating_point_v<T>) {
+      constexpr Index kW = kLanes<T>;
       if (step == 1) {
         map(source, target, columns, Unchanged{});
         continue;
       }
+      // The second load reaches one element past the last that it keeps.
+      for (; step == 2 && i + kW < columns; i += kW) {
+        store(target + i, every_other<0>(load(source + 2 * i), load(source + 2 * i + kW)));
+      }
     }
-    for (Index i = 0; i < columns; ++i) target[i] = source[i * step];
+#pragma GCC unroll 4
+    for (; i < columns; ++i) target[i] = source[i * step];
   }
 }
 
