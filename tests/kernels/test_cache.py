@@ -1,6 +1,7 @@
 """The cache of compiled kernels, seen through a compiler that logs its runs."""
 
 import os
+import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -134,3 +135,30 @@ def test_clear_removes_only_entries(compiles, folder, capsys):
     (folder / "notes.so").write_text("mine")
     assert clear().startswith("Removed 1 compiled kernel ")
     assert [path.name for path in folder.iterdir()] == ["notes.so"]
+
+
+def count_compiles(compiler):
+    return compiler.with_suffix(".log").read_text().count(" -c ")
+
+
+def test_sixteen_threads_compile_once(compiler):
+    kernel = ElementwiseKernel("T x", "T y", "y = x + 16")
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(kernel, np.ones((16, 1)))) == [17] * 16
+    assert count_compiles(compiler) == 1
+
+
+def test_a_kernel_with_headers_compiles_again_only_if_they_change(compiler, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "the second #$"
+    first.mkdir()
+    second.mkdir()
+    (second / "step.h").write_text("const int kStep = 1;")
+    options = (f"-I{first}", f"-I{second}")
+    kernel = ElementwiseKernel(
+        "T x", "T y", "y = kStep", preamble="#include <step.h>", options=options
+    )
+    pickled = pickle.dumps(kernel)
+    assert [pickle.loads(pickled)(np.ones(1)) for _ in range(6)] == [1] * 6
+    assert count_compiles(compiler) == 1
+    (first / "step.h").write_text("const int kStep = 2;")
+    assert pickle.loads(pickled)(np.ones(1)) == 2

@@ -4,19 +4,37 @@ import ctypes
 import functools
 import hashlib
 import os
+import re
 import shlex
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
 
 from opsmith._core import compile_cache
 
 _COMPILERS = ("c++", "g++", "clang++")
+_FOLDER_FLAGS = ("-I", "-iquote", "-isystem", "-idirafter")
 
 # Makes the exception from the compiler's name and its log.
 Explain = Callable[[str, str], Exception]
 
-_loaded: dict[str, ctypes.CDLL] = {}
+
+class _Built(NamedTuple):
+    library: ctypes.CDLL
+    # The digest of each file that it was made from, or None for one that must stay absent.
+    # None for all if one of them changed while the compiler ran.
+    files: dict[str, bytes | None] | None
+
+    def is_current(self) -> bool:
+        return self.files is not None and all(_digest(p) == d for p, d in self.files.items())
+
+
+_loaded: dict[str, _Built] = {}
+_locks: dict[str, threading.Lock] = {}
+os.register_at_fork(after_in_child=_locks.clear)  # Their holders did not come along.
 
 
 def load_source(
@@ -26,18 +44,26 @@ def load_source(
     *,
     libraries: tuple[str, ...] = (),
     headers: str = "",
+    reads_own_files: bool = False,
 ) -> ctypes.CDLL:
     """Return the library of a source, from memory, the disk or the compiler.
 
-    `headers` is the text of those that may change while the source does not.
+    `headers` is the text of those that may change while the source does not. A source that
+    `reads_own_files` is kept only in memory, and only until one of those changes.
     """
     compiler = map(_identify, _find_compiler())
     parts = [*compiler, *flags, *libraries, _describe_cpu(), headers, source]
+    parts += [os.getcwd()] if reads_own_files else []
     key = hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
-    if key not in _loaded:
-        library = _open(compile_cache.find(key))
-        _loaded[key] = library or build(source, flags, explain, libraries, key)
-    return _loaded[key]
+    with _locks.setdefault(key, threading.Lock()):
+        if key not in _loaded or not _loaded[key].is_current():
+            stored = None if reads_own_files else _open(compile_cache.find(key))
+            _loaded[key] = (
+                _Built(stored, {})
+                if stored
+                else _build(source, flags, explain, libraries, None if reads_own_files else key)
+            )
+        return _loaded[key].library
 
 
 def _find_compiler() -> list[str]:
@@ -89,14 +115,35 @@ def _open(path: str | None) -> ctypes.CDLL | None:
         return None  # Another process removed it, or its file system runs no code.
 
 
-def build(
-    source: str,
-    flags: list[str],
-    explain: Explain,
-    libraries: tuple[str, ...] = (),
-    key: str | None = None,
-) -> ctypes.CDLL:
-    """Compile and load a source. With a key, the library is kept in the cache."""
+def _digest(path: str) -> bytes | None:
+    try:
+        with open(path, "rb") as file:
+            return hashlib.sha256(file.read()).digest()
+    except OSError:
+        return None
+
+
+def _survey(rule: str, flags: list[str], since: int) -> dict[str, bytes | None] | None:
+    """Return `_Built.files`, from the rule that the compiler wrote for make."""
+    words = re.findall(r"(?:\\[ #]|\S)+", rule.replace("\\\n", " ").partition(": ")[2])
+    paths = [re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words[1:]]
+    # A new file that the search reaches sooner would take the place of one of these.
+    folders = {os.curdir, *(flag[2:] for flag in flags if flag.startswith("-I") and flag[2:])}
+    folders |= {after for flag, after in pairwise(flags) if flag in _FOLDER_FLAGS}
+    names = {os.path.basename(path) for path in paths}
+    names |= {p.removeprefix(os.path.join(f, "")) for p in paths for f in folders}
+    rivals = (os.path.join(folder, name) for folder in folders for name in names)
+    files = {path: _digest(path) for path in {*paths, *rivals}}
+    with suppress(OSError):
+        if all(os.stat(path).st_mtime_ns <= since for path in paths):
+            return files
+    return None
+
+
+def _build(
+    source: str, flags: list[str], explain: Explain, libraries: tuple[str, ...], key: str | None
+) -> _Built:
+    """Compile and load a source. With a key it is stored; without, its files are noted."""
     # A warm start needs none of these.
     import subprocess
     import tempfile
@@ -124,11 +171,15 @@ def build(
     with tempfile.TemporaryDirectory(prefix="opsmith-") as folder:
         text, code, library = (Path(folder, f"kernel.{kind}") for kind in ("cpp", "o", "so"))
         text.write_text(source, "utf-8", "replace")
-        run(*flags, "-c", "-o", code, text)
+        rule = text.with_suffix(".d")
+        run(*flags, *(() if key else ("-MD", "-MF", rule)), "-c", "-o", code, text)
+        files = (
+            {} if key else _survey(os.fsdecode(rule.read_bytes()), flags, text.stat().st_mtime_ns)
+        )
         # Apart, so that no option links a runtime or start-up code that changes the process.
         run("-shared", "-o", library, code, *libraries)
         try:
             stored = compile_cache.store(key, library.read_bytes()) if key else None
-            return _open(stored) or ctypes.CDLL(str(library))
+            return _Built(_open(stored) or ctypes.CDLL(str(library)), files)
         except OSError as error:
             raise RuntimeError(f"the compiled kernel does not load: {error}") from error

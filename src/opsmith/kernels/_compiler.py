@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 
-from opsmith._core.compiler import build, load_source
+from opsmith._core.compiler import load_source
 from opsmith._core.runtime import get_isa
 from opsmith.kernels._cpu_source import BUILT_IN_HEADERS
 from opsmith.kernels._definition import Definition
@@ -42,10 +42,9 @@ def load(definition: Definition, source: str) -> ctypes.CDLL:
     def explain(compiler: str, log: str) -> Exception:
         return compile_error(definition, compiler, log.replace(f"{_INCLUDE}{os.sep}", ""))
 
-    if reads_own_files(definition):
-        # Their content is not in the key, so a stored library might be stale.
-        return build(source, flags, explain)
-    return load_source(source, flags, explain, headers=_read_headers())
+    return load_source(
+        source, flags, explain, headers=_read_headers(), reads_own_files=reads_own_files(definition)
+    )
 
 
 def host_options(options: tuple[str, ...]) -> list[str]:
