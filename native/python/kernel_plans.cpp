@@ -1,120 +1,176 @@
-// Calls of user kernels. Python checks and plans a call; the plan then serves every call whose
-// arguments have the same dtypes, shapes and strides, and those never leave this file.
+// Calls of user kernels. Python checks the types of a call and makes a plan; the plan then serves
+// every call whose arguments have those types, whatever their shapes, and those never leave C++.
 #include "python/kernel_plans.h"
 
-#include "ffi/overlap.h"
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
 #include "ops/user_kernel/user_kernel.h"
 #include "python/arrays.h"
 #include "python/errors.h"
 #include "python/host.h"
+#include "python/kernel_loops.h"
 
 namespace opsmith::python {
 namespace {
 
-constexpr Index kMaxOperands = 128;
+constexpr Index kMaxOperands = KernelLoops::kMostOperands;
+constexpr double kMostCost = 0x1p62;
 
-// The fields of `opsmith.kernels._cpu.Plan`.
-enum { kName, kSchedule, kLayout, kRoles, kDTypes, kOutputShape, kReturns };
-// `opsmith.kernels._cpu.Role` and `opsmith.kernels._definition.Returns`.
-enum Role : char { kScalar, kInput, kElementInput, kOutput, kElementOutput };
+// The fields of `opsmith.kernels._cpu.Plan`, and the words of one of its programs.
+enum { kName, kRules, kRoles, kDTypes, kReturns, kPrograms };
+enum { kEntry, kIsSerial, kPartialBytes };
+// `opsmith.kernels._definition.Returns`
 enum Returns { kNothing, kFirst, kTuple };
 
-Dims words_of(PyObject* bytes) {
-  return {reinterpret_cast<const Index*>(PyBytes_AS_STRING(bytes)),
-          static_cast<int>(PyBytes_GET_SIZE(bytes) / sizeof(Index))};
+constexpr int kNoCode = -1;
+
+// A byte for all that a plan knows of an argument.
+int type_code(PyObject* object) {
+  enum { kNumPyScalar = 64, kBool = 128, kInt, kFloat, kComplex };
+  if (PyArray_CheckExact(object)) {
+    const int type = PyArray_TYPE(as_array(object));
+    return PyArray_ISBEHAVED_RO(as_array(object)) && PyTypeNum_ISNUMBER(type) ? type : kNoCode;
+  }
+  if (PyFloat_CheckExact(object)) return kFloat;
+  if (PyLong_Check(object)) return PyBool_Check(object) ? kBool : kInt;
+  if (PyComplex_CheckExact(object)) return kComplex;
+  if (!PyArray_IsScalar(object, Generic)) return PyFloat_Check(object) ? kFloat : kNoCode;
+  const Owned dtype(checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(object))));
+  const int type = reinterpret_cast<PyArray_Descr*>(dtype.get())->type_num;
+  return PyTypeNum_ISNUMBER(type) ? kNumPyScalar + type : kNoCode;
 }
 
-// All that a plan depends on.
-class Key {
- public:
-  // Null, with no exception, if an argument needs Python's attention.
-  static PyObject* of(PyObject* arguments, PyObject* const* options, Index option_count) {
-    Key key;
-    for (Index i = 0; i < option_count; ++i) {
-      if (!key.add_option(options[i])) return nullptr;
-    }
-    for (Index i = 0; i < PyTuple_GET_SIZE(arguments); ++i) {
-      if (!key.add_argument(PyTuple_GET_ITEM(arguments, i))) return nullptr;
-    }
-    return checked(
-        PyBytes_FromStringAndSize(reinterpret_cast<char*>(key.words_), key.count_ * sizeof(Index)));
+// Null, with no exception, if an argument needs Python's attention.
+PyObject* key_of(PyObject* arguments) {
+  const Index count = PyTuple_GET_SIZE(arguments);
+  if (count > kMaxOperands) return nullptr;
+  char codes[kMaxOperands];
+  for (Index i = 0; i < count; ++i) {
+    const int code = type_code(PyTuple_GET_ITEM(arguments, i));
+    if (code == kNoCode) return nullptr;
+    codes[i] = static_cast<char>(code);
   }
+  return checked(PyBytes_FromStringAndSize(count ? codes : "", count));
+}
 
- private:
-  static constexpr Index kCapacity = 1024;
-  enum Tag : Index { kNone = -1, kTrue = -2, kFalse = -3, kInteger = -4, kList = -5, kNumber = -6 };
+bool read_integer(PyObject* object, Index& value) {
+  if (!PyLong_CheckExact(object) && !PyArray_IsScalar(object, Int64)) return false;
+  int overflow;
+  value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  return !overflow && !(value == -1 && PyErr_Occurred());
+}
 
-  Key() {}
-
-  bool add(Index word) {
-    if (count_ == kCapacity) return false;
-    words_[count_++] = word;
-    return true;
+// Sets a bit for each axis.
+bool read_axes(PyObject* axis, int rank, std::uint64_t& axes) {
+  const auto add = [&](PyObject* object) {
+    Index number;
+    if (!read_integer(object, number) || number < -rank || number >= rank) return false;
+    const std::uint64_t bit = std::uint64_t{1} << (number < 0 ? number + rank : number);
+    return ((axes ^= bit) & bit) != 0;
+  };
+  axes = axis == Py_None ? ~std::uint64_t{0} : 0;
+  if (!PyTuple_CheckExact(axis)) return axis == Py_None || add(axis);
+  for (Index i = 0; i < PyTuple_GET_SIZE(axis); ++i) {
+    if (!add(PyTuple_GET_ITEM(axis, i))) return false;
   }
+  return true;
+}
 
-  bool add_integer(PyObject* object) {
-    if (!PyLong_CheckExact(object)) return false;
-    int overflow;
-    const Index value = PyLong_AsLongLongAndOverflow(object, &overflow);
-    return !overflow && add(value);
+Range byte_span(PyArrayObject* array) {
+  const Index first = reinterpret_cast<Index>(PyArray_DATA(array));
+  Range span{first, first + PyArray_ITEMSIZE(array)};
+  for (int i = 0; i < PyArray_NDIM(array); ++i) {
+    if (PyArray_DIM(array, i) == 0) return {first, first};
+    const Index reach = (PyArray_DIM(array, i) - 1) * PyArray_STRIDE(array, i);
+    (reach < 0 ? span.begin : span.end) += reach;
   }
+  return span;
+}
 
-  bool add_option(PyObject* option) {
-    if (option == Py_None) return add(kNone);
-    if (PyBool_Check(option)) return add(option == Py_True ? kTrue : kFalse);
-    if (!PyTuple_CheckExact(option)) return add(kInteger) && add_integer(option);
-    bool fits = add(kList) && add(PyTuple_GET_SIZE(option));
-    for (Index i = 0; fits && i < PyTuple_GET_SIZE(option); ++i) {
-      fits = add_integer(PyTuple_GET_ITEM(option, i));
+// True if each axis steps over all that the axes with shorter strides reach.
+bool has_distinct_elements(PyArrayObject* array) {
+  if (PyArray_IS_C_CONTIGUOUS(array) || PyArray_IS_F_CONTIGUOUS(array)) return true;
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+    const Index step = std::abs(PyArray_STRIDE(array, axis));
+    Index reach = PyArray_ITEMSIZE(array);
+    for (int other = 0; other < PyArray_NDIM(array); ++other) {
+      const Index other_step = std::abs(PyArray_STRIDE(array, other));
+      if (other == axis || other_step > step) continue;
+      reach += (PyArray_DIM(array, other) - 1) * other_step;
     }
-    return fits;
+    if (PyArray_DIM(array, axis) > 1 && step < reach) return false;
   }
-
-  bool add_argument(PyObject* object) {
-    if (!PyArray_CheckExact(object)) {
-      const bool is_number =
-          PyFloat_Check(object) || PyLong_Check(object) || PyArray_IsScalar(object, Floating) ||
-          PyArray_IsScalar(object, Bool) ||
-          (PyArray_IsScalar(object, Integer) && !PyArray_IsScalar(object, Timedelta));
-      return is_number && add(kNumber);
-    }
-    PyArrayObject* array = as_array(object);
-    const int rank = PyArray_NDIM(array);
-    if (!PyArray_ISBEHAVED_RO(array) || PyArray_TYPE(array) < 0) return false;
-    bool fits = add(PyArray_TYPE(array) << 8 | rank);
-    for (int i = 0; i < rank; ++i) {
-      fits = add(PyArray_DIM(array, i)) && add(PyArray_STRIDE(array, i));
-    }
-    return fits;
-  }
-
-  Index words_[kCapacity];
-  Index count_ = 0;
-};
+  return true;
+}
 
 class KernelCall final : public InterpreterHost {
  public:
   KernelCall(PyObject* plan, PyObject* arguments)
       : plan_(plan),
         arguments_(arguments),
-        roles_(PyBytes_AS_STRING(field(kRoles))),
         count_(PyBytes_GET_SIZE(field(kRoles))),
-        given_(PyTuple_GET_SIZE(arguments)) {}
+        given_(PyTuple_GET_SIZE(arguments)),
+        loops_(rules_, operands_, count_) {
+    std::memcpy(&rules_, PyBytes_AS_STRING(field(kRules)), sizeof rules_);
+    for (Index i = 0; i < count_; ++i) {
+      KernelOperand& each = operands_[i];
+      each = {};
+      each.role = PyBytes_AS_STRING(field(kRoles))[i];
+      each.itemsize = PyDataType_ELSIZE(dtype(i));
+      each.is_new = i >= given_;
+      if (each.is_new || has(i, kIsScalar)) continue;
+      each.rank = PyArray_NDIM(array(i));
+      each.shape = PyArray_DIMS(array(i));
+      each.strides = PyArray_STRIDES(array(i));
+      each.is_packed = PyArray_IS_C_CONTIGUOUS(array(i));
+    }
+  }
 
   ~KernelCall() {
     while (allocated_count_) Py_DECREF(allocated_[--allocated_count_]);
   }
 
-  // Whether the passed outputs can be written where they are.
-  bool outputs_are_safe() const {
+  // The options are `size`, or for a reduction `axis` and `keepdims`.
+  bool plan_loops(PyObject* const* options) {
+    Index size = KernelLoops::kNoSize;
+    std::uint64_t axes = 0;
+    if (rules_.is_reduction) {
+      if (!loops_.broadcast(size) || !read_axes(options[0], loops_.rank(), axes)) return false;
+      if (!PyBool_Check(options[1])) return false;
+    } else {
+      if (options[0] != Py_None && !(read_integer(options[0], size) && size >= 0)) return false;
+      if (!loops_.broadcast(size)) return false;
+    }
+    if (!loops_.arrange(axes, rules_.is_reduction && options[1] == Py_True)) return false;
+    loops_.divide();
+    return true;
+  }
+
+  PyObject* variant() const {
+    const std::string_view text = loops_.variant();
+    return checked(PyBytes_FromStringAndSize(text.data(), text.size()));
+  }
+
+  bool find_program() {
+    if (loops_.is_empty()) return true;
+    PyObject* program = PyDict_GetItem(field(kPrograms), Owned(variant()).get());
+    if (program) std::memcpy(program_, PyBytes_AS_STRING(program), sizeof program_);
+    return program;
+  }
+
+  // Whether every array can be used where it is.
+  bool needs_no_copies() const {
     for (Index i = 0; i < given_; ++i) {
-      if (roles_[i] < kOutput) continue;
-      if (!PyArray_ISWRITEABLE(array(i))) return false;
+      if (has(i, kIsWalked) && !operands_[i].is_packed) return false;
+      if (!has(i, kIsOutput)) continue;
+      if (!PyArray_ISWRITEABLE(array(i)) || !has_distinct_elements(array(i))) return false;
+      const Range written = byte_span(array(i));
       for (Index other = 0; other < i; ++other) {
-        if (roles_[other] != kScalar && !is_in_place(other, i) &&
-            may_overlap(span(other), span(i))) {
-          return false;
-        }
+        if (has(other, kIsScalar) || is_in_place(other, i)) continue;
+        const Range span = byte_span(array(other));
+        if (std::max(span.begin, written.begin) < std::min(span.end, written.end)) return false;
       }
     }
     return true;
@@ -123,26 +179,30 @@ class KernelCall final : public InterpreterHost {
   // False, with an exception set, if a scalar does not fit its type.
   bool pack_arguments() {
     for (Index i = 0; i < given_; ++i) {
-      void* address = roles_[i] == kScalar ? &scalars_[i] : PyArray_DATA(array(i));
-      if (roles_[i] == kScalar && !pack_scalar(i)) return false;
+      void* address = has(i, kIsScalar) ? scalars_[i] : PyArray_DATA(array(i));
+      if (has(i, kIsScalar) && !pack_scalar(i)) return false;
       addresses_[i] = reinterpret_cast<Index>(address);
     }
     return true;
   }
 
   PyObject* run() {
-    const Dims shape = words_of(field(kOutputShape));
-    for (Index i = given_; i < count_; ++i) {
-      Py_INCREF(dtype(i));
-      PyObject* output = checked(PyArray_NewFromDescr(&PyArray_Type, dtype(i), shape.count,
-                                                      shape.values, nullptr, nullptr, 0, nullptr));
-      allocated_[allocated_count_++] = output;
-      addresses_[i] = reinterpret_cast<Index>(PyArray_DATA(as_array(output)));
+    allocate_outputs();
+    if (loops_.is_empty()) return results();
+    const auto bounded = [](double count) {
+      return static_cast<Index>(std::min(count, kMostCost));
+    };
+    Index schedule[7] = {program_[kEntry], program_[kIsSerial],
+                         bounded(static_cast<double>(loops_.partials) * program_[kPartialBytes])};
+    int words = 3;
+    for (int phase = 0; phase < loops_.phase_count; ++phase) {
+      schedule[words++] = loops_.phases[phase].units;
+      schedule[words++] = bounded(loops_.phases[phase].cycles + 1);
     }
     Value values[4], nothing;
     values[0].type = values[1].type = values[2].type = Value::Type::kDims;
-    values[0].dims = words_of(field(kSchedule));
-    values[1].dims = words_of(field(kLayout));
+    values[0].dims = {schedule, words};
+    values[1].dims = loops_.layout();
     values[2].dims = {addresses_, static_cast<int>(count_)};
     values[3].type = Value::Type::kNone;
     if (const auto error = user_kernel_runner().call(values, std::size(values), *this, nothing)) {
@@ -158,6 +218,7 @@ class KernelCall final : public InterpreterHost {
  private:
   PyObject* field(int index) const { return PyTuple_GET_ITEM(plan_, index); }
   PyArrayObject* array(Index i) const { return as_array(operand(i)); }
+  bool has(Index i, KernelRole role) const { return operands_[i].role & role; }
 
   PyObject* operand(Index i) const {
     return i < given_ ? PyTuple_GET_ITEM(arguments_, i) : allocated_[i - given_];
@@ -170,26 +231,37 @@ class KernelCall final : public InterpreterHost {
   bool pack_scalar(Index i) {
     // NumPy would wrap its own scalars into an unsigned type.
     const Owned value(dtype(i)->kind == 'u' ? PyNumber_Long(operand(i)) : Py_NewRef(operand(i)));
-    return value && PyArray_Pack(dtype(i), &scalars_[i], value.get()) >= 0;
+    return value && PyArray_Pack(dtype(i), scalars_[i], value.get()) >= 0;
   }
 
-  Tensor span(Index i) const {
-    Tensor tensor;
-    view(array(i), dtype_of(dtype(i), {"", ""}), tensor);
-    return tensor;
+  void allocate_outputs() {
+    const Dims shape = loops_.output_shape();
+    for (Index i = given_; i < count_; ++i) {
+      Index room[KernelLoops::kMostAxes];
+      const Index* strides = loops_.output_strides(operands_[i].itemsize, room);
+      Py_INCREF(dtype(i));
+      PyObject* output = checked(PyArray_NewFromDescr(&PyArray_Type, dtype(i), shape.count,
+                                                      shape.values, strides, nullptr, 0, nullptr));
+      allocated_[allocated_count_++] = output;
+      addresses_[i] = reinterpret_cast<Index>(PyArray_DATA(as_array(output)));
+    }
   }
 
   // An element is read before it is written, so an output may be the very same view as an input.
   bool is_in_place(Index input, Index output) const {
-    if (roles_[input] != kElementInput || roles_[output] != kElementOutput) return false;
-    const Tensor a = span(input), b = span(output);
-    return a.memory == b.memory && a.dtype == b.dtype && a.shape == b.shape &&
-           Dims{a.byte_strides, a.rank()} == Dims{b.byte_strides, b.rank()};
+    if (has(input, kIsOutput) || !has(input, kIsByElement) || !has(output, kIsByElement)) {
+      return false;
+    }
+    const KernelOperand &a = operands_[input], &b = operands_[output];
+    return PyArray_DATA(array(input)) == PyArray_DATA(array(output)) &&
+           dtype(input)->type_num == dtype(output)->type_num &&
+           Dims{a.shape, a.rank} == Dims{b.shape, b.rank} &&
+           Dims{a.strides, a.rank} == Dims{b.strides, b.rank};
   }
 
   PyObject* results() const {
     Index first = 0;
-    while (first < count_ && roles_[first] < kOutput) ++first;
+    while (first < count_ && !has(first, kIsOutput)) ++first;
     const long returns = PyLong_AsLong(field(kReturns));
     if (returns == kNothing) Py_RETURN_NONE;
     if (returns == kFirst) return Py_NewRef(operand(first));
@@ -200,29 +272,46 @@ class KernelCall final : public InterpreterHost {
   }
 
   PyObject *const plan_, *const arguments_;
-  const char* const roles_;
   const Index count_, given_;
-  Index addresses_[kMaxOperands], scalars_[kMaxOperands], allocated_count_ = 0;
+  KernelRules rules_;
+  KernelOperand operands_[kMaxOperands];
+  KernelLoops loops_;
+  Index program_[3] = {}, addresses_[kMaxOperands], allocated_count_ = 0;
+  alignas(16) char scalars_[kMaxOperands][16];
   PyObject* allocated_[kMaxOperands];
 };
 
-PyObject* kernel_key(PyObject* const* given, Index count) {
-  PyObject* key = Key::of(given[0], given + 1, count - 1);
+[[noreturn]] void refuse_changed_arrays() {
+  raise(PyExc_RuntimeError, "%s", "an array changed its shape while the call was being prepared");
+}
+
+PyObject* kernel_key(PyObject* const* given, Index) {
+  PyObject* key = key_of(given[0]);
   return key ? key : Py_NewRef(Py_None);
+}
+
+PyObject* kernel_variant(PyObject* const* given, Index) {
+  KernelCall call(given[0], given[1]);
+  if (!call.plan_loops(given + 2)) refuse_changed_arrays();
+  return call.variant();
 }
 
 PyObject* run_kernel(PyObject* const* given, Index) {
   KernelCall call(given[0], given[1]);
+  if (!call.plan_loops(given + 2) || !call.find_program()) refuse_changed_arrays();
   return call.pack_arguments() ? call.run() : nullptr;
 }
 
-PyObject* repeat_kernel(PyObject* const* given, Index count) {
-  const Owned key(Key::of(given[1], given + 2, count - 2));
+PyObject* repeat_kernel(PyObject* const* given, Index) {
+  const Owned key(key_of(given[1]));
   // Held, because another thread may drop the plan once the GIL is released.
   const Owned plan(key ? Py_XNewRef(PyDict_GetItem(given[0], key.get())) : nullptr);
   if (!plan) Py_RETURN_NOTIMPLEMENTED;
   KernelCall call(plan.get(), given[1]);
-  if (call.outputs_are_safe() && call.pack_arguments()) return call.run();
+  if (call.plan_loops(given + 2) && call.needs_no_copies() && call.find_program() &&
+      call.pack_arguments()) {
+    return call.run();
+  }
   PyErr_Clear();
   Py_RETURN_NOTIMPLEMENTED;
 }
@@ -231,6 +320,7 @@ PyObject* repeat_kernel(PyObject* const* given, Index count) {
 
 void add_kernel_functions(PyObject* module) {
   static PyMethodDef methods[] = {method<kernel_key>("kernel_key"),
+                                  method<kernel_variant>("kernel_variant"),
                                   method<run_kernel>("run_kernel"),
                                   method<repeat_kernel>("repeat_kernel"),
                                   {}};

@@ -4,7 +4,7 @@
 
 namespace opsmith::python {
 
-// Adds `kernel_key`, `run_kernel` and `repeat_kernel`, which `_native.pyi` describes.
+// Adds the functions of user kernels, which `_native.pyi` describes.
 void add_kernel_functions(PyObject* module);
 
 }  // namespace opsmith::python

@@ -30,11 +30,16 @@ class Shortcut:
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 # These trust their arguments. A plan is an `opsmith.kernels._cpu.Plan`.
-def kernel_key(arguments: tuple[object, ...], /, *options: object) -> bytes | None:
-    """Return all that a call's plan depends on, or None if that cannot be told."""
+def kernel_key(arguments: tuple[object, ...], /) -> bytes | None:
+    """Return the types on which a call's plan depends, or None if they cannot be told."""
 
-def run_kernel(plan: tuple[Any, ...], arguments: tuple[object, ...], /) -> Any:
-    """Run the arguments for which the plan was made."""
+def kernel_variant(
+    plan: tuple[Any, ...], arguments: tuple[object, ...], /, *options: object
+) -> bytes:
+    """Return the key of the program that a call needs."""
+
+def run_kernel(plan: tuple[Any, ...], arguments: tuple[object, ...], /, *options: object) -> Any:
+    """Run a checked call, whose program the plan has."""
 
 def repeat_kernel(
     plans: dict[bytes, Any], arguments: tuple[object, ...], /, *options: object

@@ -75,7 +75,7 @@ COPY = elementwise("T x", "T y", "y = x", "copy")
         (TypeError, "leave them out", lambda: COPY(LAZY, X.copy())),
         (TypeError, "leave them out", lambda: COPY(X, LAZY)),
         (TypeError, "takes 1 arguments", lambda: COPY(LAZY, LAZY, LAZY)),
-        (TypeError, "complex", lambda: COPY(LAZY * 1j)),
+        (TypeError, "complex number", lambda: BOTH(1j, LAZY, LAZY)),
         (TypeError, "arrays are not cast", lambda: BOTH(1, LAZY, X / 2)),
         (TypeError, "x.compute", lambda: COPY.source(LAZY)),
         (ValueError, r"x \(3, 4, 5\), y \(4,\)", lambda: BOTH(1, LAZY, X[0, :, 0])),

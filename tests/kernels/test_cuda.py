@@ -79,3 +79,9 @@ def test_reduction():
 def test_a_compile_error_is_a_runtime_error():
     with pytest.raises(RuntimeError, match=r"(?s)^kernel: cuda:0 failed.*nowhere"):
         ElementwiseKernel("T x", "T y", "y = nowhere")(normal(2), device="cuda")
+
+
+def test_cupy_gets_a_neutral_identity():
+    kernel = ReductionKernel("T x", "T y", "x", "a + b", "y = a", "10")
+    assert kernel(np.ones(1000), device="cuda") == 1010
+    assert "identity='0'" in kernel.source(np.ones(1000), device="cuda")

@@ -231,3 +231,35 @@ def test_a_header_may_name_i_and_atomics(tmp_path):
     # Only a single thread hands out tickets in order.
     for result in (y, ticket):
         np.testing.assert_array_equal(result.ravel(), np.arange(y.size))
+
+
+def test_scalars_give_the_type_that_no_array_does(device):
+    kernel = ElementwiseKernel("T a, T b, float32 x", "T y", "y = (a + b) * x")
+    x = np.float32([1, 2])
+    for _ in range(2):
+        assert_same(DOUBLE(np.float32(2), device=device), np.array(4, "float32"))
+        assert_same(kernel(1, 0.1, x, device=device), np.array([1.1, 2.2]))
+        assert_same(kernel(1, True, x, device=device), np.array([2, 4]))
+        assert_same(kernel(np.float32(1), 0.5, x, device=device), np.float32([1.5, 3]))
+
+
+def test_a_scalar_for_a_raw_parameter_is_a_plain_value(device):
+    kernel = ElementwiseKernel("raw T step, raw T x", "T y", "y = x[i] + step")
+    for _ in range(2):
+        assert_same(kernel(2, normal(5), size=4, device=device), normal(5)[:4] + 2)
+
+
+def test_the_array_behind_a_non_raw_parameter(device):
+    code = """
+        typedef decltype(table)::index_t index_t;
+        const index_t corner[] = {_raw_y.shape()[0] - 1, 0};
+        decltype(x) first = _raw_x[corner];
+        y = 1000 * _raw_y.size() + 100 * first + 10 * _raw_x[past - 1 - i] + __ldg(&table[0]);
+        _raw_y[i] += decltype(table)::ndim;
+    """
+    kernel = ElementwiseKernel("T x, T w, raw T table, int32 past", "T y", code, reduce_dims=False)
+    x, w = np.array([[1], [2]]), np.zeros(3, int)
+    want = 6200 + 10 * np.broadcast_to(x[::-1], (2, 3)) + 5 + 1
+    assert_same(kernel(x, w, [5], 6, device=device), want)
+    with pytest.raises(IndexError, match=r"index 6 .* raw _raw_x of shape \(2, 3\)"):
+        kernel(x, w, [5], 7, device=device)

@@ -10,6 +10,7 @@ from layouts import read_only
 from opsmith.kernels import ElementwiseKernel, ReductionKernel, elementwise
 
 ADD = ElementwiseKernel("T x, T y", "T z", "z = x + y", "add")
+CAST = ElementwiseKernel("T x", "U y", "y = x", "cast")
 FILL = ElementwiseKernel("int8 v, raw T x", "raw T y", "y[i] = v", "fill")
 SUM = ReductionKernel("T x", "T y", "x", "a + b", "y = a", "0", "total")
 X = normal(2, 3)
@@ -62,14 +63,14 @@ def test_bad_definitions(error, message, make):
         (TypeError, "y has dtype float64, but x makes T float32", ADD, (X, np.ones(3)), {}),
         (TypeError, "x has dtype float32, but z makes T int64", ADD, (X, X, X.astype(int)), {}),
         (TypeError, "v has dtype float32, but it is declared int8", FILL, (X, X), {}),
-        (TypeError, "no array gives the type of 'T z'", ADD, (1, 2), {}),
+        (TypeError, "no argument gives the type of 'U y'", CAST, (1,), {}),
         (TypeError, "must hold bools, integers or floats", ADD, (X, "text"), {}),
         (TypeError, "must hold bools, integers or floats", ADD, (X, None), {}),
         (TypeError, "masked", ADD, (X, np.ma.array(X)), {}),
-        (TypeError, "complex numbers run only on CUDA", ADD, (X * 1j, 1j), {}),
+        (TypeError, "y has dtype complex64, but x makes T", ADD, (X, X * 1j), {}),
         (TypeError, "got the complex number", ADD, (X, 1j), {}),
         (TypeError, "z must be a NumPy array", ADD, (X, X, X.tolist()), {}),
-        (TypeError, "x is raw, so it must be an array", FILL, (1, 2.0), {"size": 1}),
+        (ValueError, "needs size=", FILL, (1, 2.0), {}),
         (TypeError, "size must be an integer", FILL, (1, X), {"size": 1.0}),
         (ValueError, r"do not broadcast: x \(2, 3\), y \(2,\)", ADD, (X, X[:, 0]), {}),
         (

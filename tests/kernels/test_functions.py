@@ -106,3 +106,52 @@ def test_atomics(device, dtype):
     x = (np.arange(50_000) % 11 - 3).astype(dtype)
     y = ElementwiseKernel("T x", "raw T y", code)(x, np.zeros(7, dtype), device=device)
     assert y.tolist() == [x.sum(), -50_000, -3, 7, 9, 1, 4]
+
+
+def test_bessel_functions(device):
+    special = pytest.importorskip("scipy.special")
+    x = np.concatenate([np.geomspace(1e-12, 700, 300), [0, 19.99, 20, 24.99, 25]])
+    wanted = {
+        "j0(-x)": special.jv(0, x),
+        "j1(-x)": -special.jv(1, x),
+        "jn(5, x)": special.jv(5, x),
+        "jn(40, x)": special.jv(40, x),
+        "y0(x)": special.yv(0, x),
+        "y1(x)": special.yv(1, x),
+        "yn(5, x)": special.yv(5, x),
+        "cyl_bessel_i0(-x)": special.i0(x),
+        "cyl_bessel_i1(-x)": -special.i1(x),
+        "jn(-1, x) + y0(-1 - x)": x * np.nan,
+    }
+    outputs = ", ".join(f"T r{number}" for number in range(len(wanted)))
+    code = "".join(f"r{number} = {text};" for number, text in enumerate(wanted))
+    results = ElementwiseKernel("T x", outputs, code)(x, device=device)
+    for (text, want), got in zip(wanted.items(), results, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-13, atol=1e-14, err_msg=text)
+
+
+def test_the_rarer_names(device):
+    wanted = {
+        'isnan(nan("")) + isnan(nanf(""))': 2,
+        "_floor_divide(-7, 2) + 10 * _floor_divide(-8, 2) + _floor_divide(5, int(x - 2))": -44,
+        "_floor_divide(-7, x) + _floor_divide(INT_MIN, int(1 - x))": -4 - 2**31,
+        "rhypot(x + 1, 4) + norm3d(1, x, 2) + rnorm3df(0, x, 0)": 3.7,
+        "norm4d(x, 2, 2, 2) + rnorm4d(x, 2, 2, 2) + norm(2, v) + rnorm(1, v + 1)": 9.5,
+        "scalbn(x, 3) + scalblnf(x, -1) + j0f(0) + cyl_bessel_i0f(0)": 19,
+        "(r = remquo(-23.0, x, &q), 10 * q + r)": -39,
+        "(sincospi(x / 4, &r, &s), 10 * r + s)": 10,
+        "fdividef(1, x) + __fdiv_rn(3, x) + __frcp_rn(x) + __fsqrt_rn(9) + __frsqrt_rn(4)": 6,
+        "__dadd_rn(__dmul_rn(x, 3), __ddiv_rn(__dsub_rn(5, x), 2)) + __fma_rn(x, x, 1)": 12.5,
+        "__drcp_rn(x) + __dsqrt_rn(9) + __tanhf(0) + __double2float_rn(x)": 5.5,
+        "__int2float_rn(16777217) + 0.0 + __uint2float_rn(3)": 16777219,
+        "__mul24(0x1ffffff, 3) + 0.0 + __umul24(0x1000002, 5) + __mul64hi(-1, 1)": 6,
+        "__hadd(INT_MAX, 2) + 0.0 - __rhadd(INT_MAX, 2) + __uhadd(1, 2) + __urhadd(1, 2)": 2,
+        "__sad(-3, 4, 1) + __usad(3, 4, 1) + umin(-1, 1) + llmax(-1, 2) + ullmin(-1, 3)": 16,
+        "__byte_perm(0x33221100, 0x77665544, 0x0743)": 0x00774433,
+        "y1 + norm3d(0, 0, x)": 9,
+    }
+    code = "const T v[] = {3, 4}; T r, s; int q;"
+    code += "".join(f"out[{number}] = {text};" for number, text in enumerate(wanted))
+    kernel = ElementwiseKernel("T x", "raw T out", code, preamble="const int y1 = 7;")
+    got = kernel(np.array([2.0]), np.zeros(len(wanted)), device=device)
+    assert dict(zip(wanted, got.tolist(), strict=True)) == pytest.approx(wanted, rel=1e-15)

@@ -166,10 +166,20 @@ def test_identities_that_are_python_values(device):
     assert_same(least(x[:, :0], axis=1, device=device), np.full(3, np.inf, "float32"))
 
 
-@pytest.mark.parametrize(("length", "identity"), [(3, "0"), (16, None), (43, "0")])
+@pytest.mark.parametrize(
+    ("length", "identity"), [(3, "0"), (8, "0"), (13, None), (16, None), (43, "0")]
+)
 def test_many_short_rows(length, identity):
     x = np.random.default_rng(0).integers(-99, 99, (2, 4200, length + 1))[:, 1:, 1:]
     kernel = ReductionKernel("T x, T w", "T y", "x * w * _J + _i", "a + b", "y = a", identity)
     w = np.arange(length)
     positions = np.arange(2 * 4199).reshape(2, -1)
     assert_same(kernel(x, w, axis=2), (x * w * w).sum(2) + positions * length)
+
+
+def test_the_identity_counts_once(device):
+    kernel = ReductionKernel("T x", "T y", "x", "a + b", "y = a", "10")
+    for shape in [(1000,), (0,), (1,), (20000,), (700, 40), (4, 9, 40), (0, 9), (4096, 8)]:
+        x = np.ones(shape, "float32")
+        for axis in (None, 0, -1, (0, -1)[: len(shape)]):
+            assert_same(kernel(x, axis=axis, device=device), np.asarray(x.sum(axis, initial=10)))

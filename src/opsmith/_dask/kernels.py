@@ -12,7 +12,7 @@ from opsmith._dask.arguments import refuse_placement, require_known, to_operand
 from opsmith._dask.graph import entry, map_grid
 from opsmith._dask.layout import label_axes
 from opsmith.kernels import ElementwiseKernel, elementwise
-from opsmith.kernels._call import _is_number, bind_elementwise, refuse_cuda_only
+from opsmith.kernels._call import _is_number, bind_elementwise, refuse_half_pointers
 from opsmith.kernels._compiler import reads_own_files
 from opsmith.kernels._definition import Definition, Returns
 
@@ -36,7 +36,7 @@ def run_elementwise(
         shape = [1 if math.isnan(n) else n for n in array.shape]
         trials[names.index(name)] = np.broadcast_to(np.zeros((), array.dtype), shape)
     call = bind_elementwise(definition, tuple(trials), None)
-    refuse_cuda_only(definition, call)
+    refuse_half_pointers(definition, call)
 
     axes = range(len(call.shape))
     inputs, outputs = call.operands[: len(names)], call.operands[len(names) :]
@@ -78,9 +78,9 @@ def _refuse_whole_loops(definition: Definition, given: int, size: object) -> Non
             "size cannot go with a Dask array; give the loop its length and its chunks by an "
             "input that is not raw, such as dask.array.arange(size, chunks=...)"
         )
-    if "_ind" in definition.words:
+    if names := sorted({"_ind"} & definition.words | {f"_raw_{n}" for n in definition.exposed}):
         raise ValueError(
-            "the code uses _ind, which would describe one block of a Dask array; "
+            f"the code uses {names[0]}, which would describe one block of a Dask array; "
             "pass the sizes as inputs, and derive the coordinates from i"
         )
 

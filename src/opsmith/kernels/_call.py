@@ -22,10 +22,16 @@ class Operand(NamedTuple):
     # A NumPy or device array, a NumPy scalar, or None for an output that is yet to be allocated.
     value: Any
     shape: Shape
+    given: object = None  # A scalar before its cast.
 
     @property
     def is_scalar(self) -> bool:
         return isinstance(self.value, np.generic)
+
+    @property
+    def is_raw(self) -> bool:
+        """A scalar is a plain value, even for a `raw` parameter."""
+        return self.parameter.is_raw and not self.is_scalar
 
     @property
     def is_broadcast(self) -> bool:
@@ -38,6 +44,11 @@ class Call(NamedTuple):
     shape: Shape  # Of the loop.
     axes: tuple[int, ...]  # Those that are reduced, in order.
     out_shape: Shape
+    size: int | None = None  # The loop's length, if no array gives it.
+
+    @property
+    def keeps_dims(self) -> bool:
+        return len(self.out_shape) == len(self.shape)
 
     @property
     def placeholders(self) -> dict[str, DType]:
@@ -63,11 +74,14 @@ def bind_elementwise(definition: Definition, arguments: tuple[Any, ...], size: o
                 f"{arrays[0].parameter.name} is one"
             )
         shape: Shape = (_to_size(size),)
-    elif arrays:
+        return Call(_shape_outputs(operands, shape, allocates_raw=True), shape, (), shape, shape[0])
+    if arrays:
         shape = _broadcast(arrays)
+    elif any(o.is_scalar for o in operands) and not any(o.is_raw for o in operands):
+        shape = ()
     else:
         raise ValueError("no argument is a non-raw array, so the loop's length needs size=")
-    return Call(_shape_outputs(operands, shape, allocates_raw=size is not None), shape, (), shape)
+    return Call(_shape_outputs(operands, shape, allocates_raw=False), shape, (), shape)
 
 
 def bind_reduction(
@@ -90,14 +104,8 @@ def bind_reduction(
     return call
 
 
-def refuse_cuda_only(definition: Definition, call: Call) -> None:
-    """Raise for the dtypes that CuPy has and the other devices lack."""
-    for operand in call.operands:
-        if operand.dtype.kind == "c":
-            raise TypeError(
-                f"{operand.parameter.name} is {operand.dtype}, and complex numbers run only on "
-                "CUDA; pass the .real and .imag views as two parameters"
-            )
+def refuse_half_pointers(definition: Definition, call: Call) -> None:
+    """Raise for code that needs CUDA's float16, which the other devices lack."""
     for letter, dtype in call.placeholders.items():
         if dtype.char == "e" and definition.casts_to_pointer(letter):
             raise TypeError(
@@ -123,9 +131,12 @@ def _bind(definition: Definition, arguments: tuple[Any, ...]) -> list[Operand]:
             parameter.dtype if parameter.dtype is not None else placeholders[parameter.type_name]
         )
         if _is_number(value):
-            value = _cast_scalar(parameter, value, dtype)
-        shape = () if value is None else tuple(map(int, value.shape))
-        operands.append(Operand(parameter, dtype, value, shape))
+            operands.append(
+                Operand(parameter, dtype, _cast_scalar(parameter, value, dtype), (), value)
+            )
+        else:
+            shape = () if value is None else tuple(map(int, value.shape))
+            operands.append(Operand(parameter, dtype, value, shape))
     return operands
 
 
@@ -144,12 +155,12 @@ def _convert(kernel: str, parameter: Parameter, value: Any) -> Any:
             raise ValueError(f"{name} is written to, but its elements overlap")
     elif not _is_number(value):
         value = to_operand(value, kernel, name)
-    elif parameter.is_raw:
-        raise TypeError(f"{name} is raw, so it must be an array, got {type(value).__name__}")
     else:
         return value
     if value.dtype.char not in NUMBER_CODES:
-        raise TypeError(f"{name} must hold bools, integers or floats, got {value.dtype}")
+        raise TypeError(
+            f"{name} must hold bools, integers or floats, real or complex, got {value.dtype}"
+        )
     return value
 
 
@@ -169,11 +180,28 @@ def _bind_placeholders(parameters: tuple[Parameter, ...], values: list[Any]) -> 
             raise TypeError(
                 f"{parameter.name} has dtype {dtype}, but {reason}; arrays are not cast"
             )
+    dtypes = {letter: dtype for letter, (dtype, _) in bound.items()}
     for parameter, _ in outputs_first:
-        if parameter.dtype is None and parameter.type_name not in bound:
-            remedy = "pass the outputs" if parameter.is_output else "scalars decide no type"
-            raise TypeError(f"no array gives the type of '{parameter}'; {remedy}")
-    return {letter: dtype for letter, (dtype, _) in bound.items()}
+        letter = parameter.type_name
+        if parameter.dtype is None and letter not in dtypes:
+            scalars = [v for p, v in outputs_first if p.type_name == letter and v is not None]
+            if not scalars:
+                raise TypeError(f"no argument gives the type of '{parameter}'; pass the outputs")
+            dtypes[letter] = _common_dtype(letter, scalars)
+    return dtypes
+
+
+def _common_dtype(letter: str, scalars: list[Any]) -> DType:
+    """Promote as NumPy does, by the scalars' types and never by their values."""
+    kinds = bool, int, float, complex
+    zeros = (
+        s if isinstance(s, np.generic) else next(kind() for kind in kinds if isinstance(s, kind))
+        for s in scalars
+    )
+    dtype = np.result_type(*zeros)
+    if dtype.char not in NUMBER_CODES:
+        raise TypeError(f"its scalars make {letter} {dtype}, which kernels do not have")
+    return _plain(dtype)
 
 
 @functools.lru_cache(maxsize=64)

@@ -19,6 +19,8 @@ _STORED = {
     "f2": "_os::Half",
     "f4": "float",
     "f8": "double",
+    "c8": "thrust::complex<float>",
+    "c16": "thrust::complex<double>",
 }
 # What these declare is there already, or belongs to CUDA alone.
 BUILT_IN_HEADERS = (
@@ -32,6 +34,7 @@ BUILT_IN_HEADERS = (
     "cuda_fp16.h",
     "cupy/atomics.cuh",
     "cupy/carray.cuh",
+    "cupy/complex.cuh",
     "cupy/math_constants.h",
     "float.h",
     "limits.h",
@@ -50,6 +53,7 @@ class Slot(NamedTuple):
     rank: int = 0  # Of a raw array.
     # The stride of the vectorised loop, or of a packed raw array. None if it is read at run time.
     stride: int | None = None
+    row_stride: int | None = None  # Between a reduction's short rows, in elements.
 
 
 class Variant(NamedTuple):
@@ -137,17 +141,30 @@ class _Writer:
             if "reduce_type" in sections
             else _computed(first_output.dtype)
         )
-        if "identity" in sections:
-            partial, identity = "_type_reduce", self._code("identity")
-        else:
-            partial, identity = "_os::Maybe<_type_reduce>", ""
+        has_identity = "identity" in sections
+        identity = f"_type_reduce({self._code('identity')})" if has_identity else "_os::Nothing()"
+        steps = "".join(
+            f"\n      _os_at.of[{array.number}] += _os_k * {_row_stride(array)};"
+            for array in self._inputs
+        )
+        fetches = "".join(
+            f"\n      _os::prefetch_lanes<{array.slot.stride}>({_address(array, '')});"
+            for array in self._inputs
+            if array.slot.stride
+        )
         mapped = "kept" if self._variant.across else "reduced"
         body = f"""\
   const _os::Cuts<{len(self._arrays)}> _os_cuts(_os_layout);
   const auto _os_in_strides = _os_cuts.{mapped}.inner_strides();
   const auto _os_out_strides = _os_cuts.kept.inner_strides();
   const _os::Counter _in_ind{{_os_cuts.outputs * _os_cuts.length}}, _out_ind{{_os_cuts.outputs}};
-  const auto _os_identity = _os_Partial({identity});
+  const auto _os_identity = {identity};
+  const auto _os_row = [&](_os_Addresses _os_at, ptrdiff_t _os_k) OPSMITH_INLINED {{{steps}
+      return _os_at;
+  }};
+  const auto _os_fetch = [&](const _os_Addresses& _os_at, ptrdiff_t _os_k) OPSMITH_INLINED {{\
+{fetches}
+  }};
   const auto _os_map = [&](const _os_Addresses& _os_at, ptrdiff_t _os_k, ptrdiff_t _i,
                            ptrdiff_t _J) OPSMITH_INLINED {{
       const ptrdiff_t _j = _J * _out_ind.size() + _i;{self._loads(self._inputs, "_os_in_strides")}
@@ -159,15 +176,15 @@ class _Writer:
   const auto _os_finish = [&](const _os_Addresses& _os_at, ptrdiff_t _os_k, ptrdiff_t _i,
                               const _type_reduce& _os_result) OPSMITH_INLINED {{\
 {self._loads(self._outputs, "_os_out_strides")}
-      {{ const _type_reduce a = _os_result;{self._code("post_map_expr")}; }}\
+      {{ _type_reduce a = _os_result;{self._code("post_map_expr")}; }}\
 {self._stores("_os_out_strides")}
   }};
-  _os::reduce<{_flag(self._variant.across)}, {self._variant.run}>(
-      _os_work, _os_cuts, _os_origin, _os_identity, _os_map, _os_combine, _os_finish);"""
+  _os::reduce<_type_reduce, {_flag(self._variant.across)}, {self._variant.run}>(
+      _os_work, _os_cuts, _os_origin, _os_identity, _os_row, _os_fetch, _os_map, _os_combine,
+      _os_finish);"""
         types = f"""\
 using _type_reduce = {reduce_type};
-using _os_Partial = {partial};
-OPSMITH_EXPORTED const ptrdiff_t opsmith_partial_bytes = sizeof(_os_Partial);
+OPSMITH_EXPORTED const ptrdiff_t opsmith_partial_bytes = sizeof(_type_reduce);
 """
         return self._file(body, types)
 
@@ -176,11 +193,12 @@ OPSMITH_EXPORTED const ptrdiff_t opsmith_partial_bytes = sizeof(_os_Partial);
         placeholders = {p.type_name: slot.dtype for p, slot in self._pairs if p.dtype is None}
         aliases = "".join(f"using {n} = {_computed(d)};\n" for n, d in placeholders.items())
         origin = ", ".join(f"_os_work.data[{array.position}]" for array in self._arrays)
+        complex_numbers = '#include "complex_numbers.h"\n' * self._needs_complex_numbers()
         return f"""\
 // The kernel {definition.name}.
 #include "{"reduction.h" if definition.is_reduction else "arrays.h"}"
-#include "cuda.h"
-
+#include "cuda_rare.h"
+{complex_numbers}
 namespace _os_kernel {{
 
 {aliases}{marked(definition, "preamble", _preamble(definition))}
@@ -199,6 +217,17 @@ OPSMITH_EXPORTED void opsmith_kernel(const _os::Work* work, _os::Fault* fault) {
 }}
 """
 
+    def _needs_complex_numbers(self) -> bool:
+        definition = self._definition
+        # `using namespace std` would make the name ambiguous.
+        is_standard = "<complex>" in map(
+            included_header, split_lines(definition.tokens["preamble"])
+        )
+        is_named = "thrust" in definition.words or (
+            "complex" in definition.words and not is_standard
+        )
+        return is_named or any(slot.dtype.kind == "c" for slot in self._variant.slots)
+
     def _code(self, label: str) -> str:
         return marked(self._definition, label) if self._definition.tokens[label] else ""
 
@@ -209,15 +238,21 @@ OPSMITH_EXPORTED void opsmith_kernel(const _os::Work* work, _os::Fault* fault) {
             name, stored, data = parameter.name, _stored(slot.dtype), f"_os_work.data[{position}]"
             if slot.is_scalar:
                 lines.append(f"  const auto {name} = _os::load<{stored}>({data});\n")
-            elif parameter.is_raw:
-                flags = parameter.is_output, slot.stride is not None, not self._definition.unchecked
-                raw = f"_os::Raw<{stored}, {slot.rank}, {', '.join(map(_flag, flags))}>"
+            elif parameter.is_raw or name in self._definition.exposed:
+                rank, is_packed = slot.rank, parameter.is_raw and slot.stride is not None
+                if not parameter.is_raw:
+                    name, rank = f"_raw_{name}", self._variant.indexer_rank or 0
+                flags = parameter.is_output, is_packed, not self._definition.unchecked
+                raw = f"_os::Raw<{stored}, {rank}, {', '.join(map(_flag, flags))}>"
                 lines.append(f'  const {raw} {name}("{name}", {data}, _os_layout);\n')
         return "".join(lines)
 
     def _is_reference(self, array: _Array) -> bool:
         """Whether the code gets the element itself. Otherwise it gets a copy, which vectorises."""
-        return array.parameter.name in self._definition.pointed_at and array.slot.dtype.char != "e"
+        parameter, definition = array.parameter, self._definition
+        if parameter.is_output and parameter.name in definition.exposed:
+            return True
+        return parameter.name in definition.pointed_at and array.slot.dtype.char != "e"
 
     def _loads(self, arrays: list[_Array], strides: str) -> str:
         lines = []
@@ -243,6 +278,13 @@ OPSMITH_EXPORTED void opsmith_kernel(const _os::Work* work, _os::Fault* fault) {
 def _address(array: _Array, strides: str) -> str:
     stride = f"{strides}.of[{array.number}]" if array.slot.stride is None else array.slot.stride
     return f"_os_at.of[{array.number}] + _os_k * {stride}"
+
+
+def _row_stride(array: _Array) -> str:
+    stride = array.slot.row_stride
+    if stride is None:
+        return f"_os_out_strides.of[{array.number}]"
+    return str(stride * array.slot.dtype.itemsize)
 
 
 def _preamble(definition: Definition) -> str:

@@ -12,7 +12,7 @@ from opsmith.kernels._tokens import Token, tokenize
 
 DType: TypeAlias = "np.dtype[Any]"
 
-MAX_PARAMETERS = 128  # As in native/python/kernel_plans.cpp.
+MAX_PARAMETERS = 128  # As in native/python/kernel_loops.h.
 NUMBER_CODES = "?bBhHiIlLqQefdFD"
 _RESERVED = ("i", "_i", "_j", "_J", "_ind", "_in_ind", "_out_ind", "_type_reduce", "_os")
 _KEYWORDS = (
@@ -86,9 +86,19 @@ class Definition:
         return frozenset(t.text for tokens in (*self.tokens.values(), *macros) for t in tokens)
 
     @functools.cached_property
+    def exposed(self) -> frozenset[str]:
+        """The non-raw parameters that the code also reaches as `_raw_NAME`, as CuPy lets it."""
+        names = {parameter.name for parameter in self.parameters}
+        return frozenset(
+            p.name
+            for p in self.parameters
+            if not p.is_raw and not self.is_reduction and f"_raw_{p.name}" in self.words - names
+        )
+
+    @functools.cached_property
     def pointed_at(self) -> frozenset[str]:
         """The names whose address the code may take."""
-        names = set()
+        names = set(self.exposed)
         for tokens in self.tokens.values():
             for at, sign in enumerate(tokens):
                 is_cast = at > 1 and (tokens[at - 2].text, tokens[at - 1].text) == ("*", ")")
@@ -103,7 +113,8 @@ class Definition:
 
     @property
     def uses_coordinates(self) -> bool:
-        return "_ind" in self.words and not self.words.isdisjoint(("get", "shape", "ndim"))
+        asks = "_ind" in self.words and not self.words.isdisjoint(("get", "shape", "ndim"))
+        return asks or bool(self.exposed)
 
 
 def identity_text(name: str, identity: object) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from opsmith._core.dispatch import find_form
 from opsmith._native import repeat_kernel
 from opsmith.devices._placement import errors_of, resolve
-from opsmith.kernels._call import Call, bind_elementwise, bind_reduction, refuse_cuda_only
+from opsmith.kernels._call import Call, bind_elementwise, bind_reduction, refuse_half_pointers
 from opsmith.kernels._cpu import CpuBackend
 from opsmith.kernels._definition import Definition, Returns, identity_text, to_flag
 from opsmith.kernels._transfer import Backend, check_outputs, run_on
@@ -51,7 +51,7 @@ class _Kernel:
     def _backend(self, device: "Device | None", call: Call) -> Backend:
         name = "cpu" if device is None else device.backend
         if name != "cuda":
-            refuse_cuda_only(self._definition, call)
+            refuse_half_pointers(self._definition, call)
         if name not in self._backends:
             if name == "opencl":
                 from opsmith.kernels._opencl import OpenCLBackend
@@ -63,10 +63,10 @@ class _Kernel:
                 self._backends[name] = CudaBackend(self._definition)
         return self._backends[name]
 
-    def _run(self, call: Call, args: tuple[Any, ...], device: object, *options: object) -> Any:
+    def _run(self, call: Call, args: tuple[Any, ...], device: object) -> Any:
         check_outputs(call)
         target = resolve(device, *args)
-        allocated = run_on(self._backend(target, call), target, call, options)
+        allocated = run_on(self._backend(target, call), target, call)
         results = args[self.nin :] or tuple(allocated)
         returns = self._definition.returns
         return results[0] if returns == Returns.FIRST else results if returns else None
@@ -86,7 +86,7 @@ class ElementwiseKernel(_Kernel):
 
     Args:
         in_params: A comma-separated list of `[raw] type name`. A type is the name of a dtype, or
-            one letter, which takes the dtype of its arrays.
+            one letter, which takes the dtype of its arrays, or else of its scalars.
         out_params: Likewise.
         operation: The loop's body. `i` is the element's position in C order.
         name: Names the kernel in errors.
@@ -148,7 +148,7 @@ class ElementwiseKernel(_Kernel):
         with errors_of(self.name):
             if form := find_form(self, args, device):
                 return form({"args": args, "size": size, "device": device})
-            return self._run(bind_elementwise(self._definition, args, size), args, device, size)
+            return self._run(bind_elementwise(self._definition, args, size), args, device)
 
     def source(self, *args: Any, size: int | None = None, device: str | None = None) -> str:
         """Return the source that a call with these arguments compiles."""
@@ -170,7 +170,7 @@ class ReductionKernel(_Kernel):
         map_expr: An expression of the inputs.
         reduce_expr: Combines `a` and `b`. It must be associative and commutative.
         post_map_expr: Assigns the outputs from `a`.
-        identity: The neutral value of `reduce_expr`. With None, an empty axis is an error.
+        identity: Combined once with each result. With None, an empty axis is an error.
         name: Names the kernel in errors.
         reduce_type: The C++ type of `a` and `b`. By default, that of the first output.
         reduce_dims: Passed on to CuPy. It changes no result.
@@ -237,7 +237,7 @@ class ReductionKernel(_Kernel):
                 return result
         with errors_of(self.name):
             call = bind_reduction(self._definition, args, axis, keepdims)
-            return self._run(call, args, device, axis, keepdims)
+            return self._run(call, args, device)
 
     def source(
         self,

@@ -1,9 +1,10 @@
-"""A call's axes, with each array's strides along them, merged where that saves a loop."""
+"""A call's axes on a device, with each array's strides, merged where that saves a loop."""
 
 import math
 from typing import NamedTuple
 
 from opsmith.kernels._call import Call, Operand, Shape
+from opsmith.kernels._definition import Definition
 
 
 class Axis(NamedTuple):
@@ -18,15 +19,11 @@ class Loops(NamedTuple):
     reduced: list[Axis]
 
 
-def plan_loops(call: Call, *, any_order: bool = False) -> Loops:
-    """Return the loops of a call. With `any_order`, the kept axes follow the arrays' memory."""
+def plan_loops(call: Call) -> Loops:
     arrays = [operand for operand in call.operands if operand.is_broadcast]
     strides = [_loop_strides(call, operand) for operand in arrays]
     axes = [Axis(size, tuple(s[axis] for s in strides)) for axis, size in enumerate(call.shape)]
     kept = [axis for number, axis in enumerate(axes) if number not in call.axes]
-    if any_order and all(all(axis.strides) for axis in kept if axis.size > 1):
-        kept.sort(key=lambda axis: -sum(map(abs, axis.strides)))
-    # A loop of one step may pass for contiguous, and so share the usual compiled code.
     itemsizes = tuple(operand.dtype.itemsize for operand in arrays)
     reduced = [axes[number] for number in call.axes]
     return Loops(_merge(kept) or [Axis(1, itemsizes)], _merge(reduced) or [Axis(1, itemsizes)])
@@ -37,10 +34,22 @@ def indexer_shape(call: Call, loops: Loops, *, reduce_dims: bool) -> Shape:
     return tuple(axis.size for axis in loops.kept) if reduce_dims else call.shape
 
 
-def raw_words(call: Call) -> list[int]:
-    """Return each raw array's size, shape and strides, as compiled code reads them."""
-    raws = [operand for operand in call.operands if operand.parameter.is_raw]
-    return [word for o in raws for word in (math.prod(o.shape), *o.shape, *_strides_of(o))]
+def raw_words(call: Call, definition: Definition) -> list[int]:
+    """Return each raw or exposed array's size, shape and strides, as compiled code reads them."""
+    words = []
+    arrays = [operand.parameter.name for operand in call.operands if operand.is_broadcast]
+    for operand in call.operands:
+        name = operand.parameter.name
+        if operand.is_raw:
+            words += [math.prod(operand.shape), *operand.shape, *_strides_of(operand)]
+        elif name in definition.exposed and name in arrays:
+            shape, strides = list(call.shape), _loop_strides(call, operand)
+            if definition.reduce_dims:
+                kept = plan_loops(call).kept
+                shape = [axis.size for axis in kept]
+                strides = [axis.strides[arrays.index(name)] for axis in kept]
+            words += [math.prod(shape), *shape, *strides]
+    return words
 
 
 def axis_words(axes: list[Axis]) -> list[int]:

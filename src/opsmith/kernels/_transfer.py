@@ -16,13 +16,11 @@ if TYPE_CHECKING:
 class Backend(Protocol):
     def source(self, call: Call, device: Any) -> str: ...
 
-    def run(self, call: Call, device: Any, options: tuple[object, ...]) -> list[Any]:
+    def run(self, call: Call, device: Any) -> list[Any]:
         """Run a call whose arrays are all on the device, and return every output."""
 
 
-def run_on(
-    backend: Backend, device: "Device | None", call: Call, options: tuple[object, ...]
-) -> list[Any]:
+def run_on(backend: Backend, device: "Device | None", call: Call) -> list[Any]:
     """Run a call, and return the outputs that it allocated. They live where its arrays do."""
     given = [operand.value for operand in call.operands]
     home = home_of(*given)
@@ -30,7 +28,7 @@ def run_on(
     moved = [
         o.value if o.is_scalar or o.value is None else move(o.value, device) for o in call.operands
     ]
-    results = backend.run(call.with_values(moved), device, options)
+    results = backend.run(call.with_values(moved), device)
     allocated = []
     for target, result in zip(given[len(given) - len(results) :], results, strict=True):
         if target is None:

@@ -30,7 +30,7 @@ class OpenCLBackend:
     def source(self, call: Call, device: OpenCLDevice) -> str:
         return self._program(self._variant(call, device)).text
 
-    def run(self, call: Call, device: OpenCLDevice, options: tuple[object, ...]) -> list[Any]:
+    def run(self, call: Call, device: OpenCLDevice) -> list[Any]:
         packed = [
             device.empty(o.shape, o.dtype)
             if o.value is None
@@ -46,16 +46,21 @@ class OpenCLBackend:
     def _variant(self, call: Call, device: OpenCLDevice) -> Variant:
         has_double = _has_double(device)
         for operand in call.operands:
-            if operand.dtype.char == "d" and not has_double:
+            if operand.dtype.char in "dD" and not has_double:
                 name = operand.parameter.name
-                raise TypeError(f"{name} is float64, but {device.name} has no double precision")
+                raise TypeError(
+                    f"{name} is {operand.dtype}, but {device.name} has no double precision"
+                )
         rank = None
         if self._definition.uses_coordinates:
             rank = len(self._indexer_shape(call))
-        slots = (
-            Slot(o.dtype, o.is_scalar, len(o.shape) * o.parameter.is_raw) for o in call.operands
-        )
+        slots = (Slot(o.dtype, o.is_scalar, self._rank(o, rank or 0)) for o in call.operands)
         return Variant(tuple(slots), rank, has_double)
+
+    def _rank(self, operand: Operand, indexer_rank: int) -> int:
+        if operand.is_broadcast:
+            return indexer_rank if operand.parameter.name in self._definition.exposed else 0
+        return len(operand.shape)
 
     def _indexer_shape(self, call: Call) -> tuple[int, ...]:
         return indexer_shape(call, plan_loops(call), reduce_dims=self._definition.reduce_dims)
@@ -68,7 +73,7 @@ class OpenCLBackend:
     def _layout(self, call: Call) -> list[int]:
         """Return the words that `source._Writer` describes."""
         kept, reduced = ([len(axes), *axis_words(axes)] for axes in plan_loops(call))
-        head = [*raw_words(call), math.prod(call.out_shape)]
+        head = [*raw_words(call, self._definition), math.prod(call.out_shape)]
         if self._definition.is_reduction:
             return [*head, call.reduced_length, 3 + len(kept), *kept, *reduced]
         return [
@@ -97,7 +102,7 @@ class OpenCLBackend:
             kernel.launch(device, count_groups(items, group_size), group_size, *arguments, *more)
             if report is not None:
                 records = device.download(report)[_FIRST_RECORD:].reshape(_RECORDS, -1)
-                _raise_first(records, call, self._definition.name, program)
+                self._raise_first(records, call, program)
 
         outputs = math.prod(call.out_shape)
         if not self._definition.is_reduction:
@@ -117,6 +122,26 @@ class OpenCLBackend:
                 return None
             terms, partials = parts, into
 
+    def _raise_first(self, records: Array, call: Call, program: Program) -> None:
+        if not (faults := [record for record in records.tolist() if record[1]]):
+            return
+        _, kind, subject, *index = min(faults)
+        if kind == _ASSERTION:
+            raise RuntimeError(f"assert({program.assertions[subject]}) failed")
+        if kind not in (_FLAT, _COORDINATES):
+            raise ValueError(
+                f"integer division {'of the lowest value by -1' if subject else 'by zero'}"
+            )
+        operand = call.operands[subject]
+        name, shape = operand.parameter.name, operand.shape
+        if not operand.is_raw:
+            name, shape = f"_raw_{name}", self._indexer_shape(call)
+        where = index[0] if kind == _FLAT else tuple(index[: len(shape)])
+        raise IndexError(
+            f"{self._definition.name}: index {where} is out of bounds for raw {name} "
+            f"of shape {shape}"
+        )
+
 
 def _has_double(device: OpenCLDevice) -> bool:
     return "cl_khr_fp64" in device.queue.device.extensions
@@ -126,21 +151,3 @@ def _argument(operand: Operand) -> Argument:
     if operand.is_scalar:
         return operand.value.astype({"e": "f", "?": "B"}.get(operand.dtype.char, operand.dtype))
     return operand.value
-
-
-def _raise_first(records: Array, call: Call, name: str, program: Program) -> None:
-    if not (faults := [record for record in records.tolist() if record[1]]):
-        return
-    _, kind, subject, *index = min(faults)
-    if kind == _ASSERTION:
-        raise RuntimeError(f"assert({program.assertions[subject]}) failed")
-    if kind not in (_FLAT, _COORDINATES):
-        raise ValueError(
-            f"integer division {'of the lowest value by -1' if subject else 'by zero'}"
-        )
-    operand = call.operands[subject]
-    where = index[0] if kind == _FLAT else tuple(index[: len(operand.shape)])
-    raise IndexError(
-        f"{name}: index {where} is out of bounds for raw {operand.parameter.name} "
-        f"of shape {operand.shape}"
-    )

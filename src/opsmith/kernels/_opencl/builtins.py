@@ -1,7 +1,9 @@
 """CUDA's functions and constants, in OpenCL's terms. include/cuda.h has the same for the CPU."""
 
+from importlib import resources
+
 from opsmith.kernels._opencl.context import Context
-from opsmith.kernels._opencl.memory import guarded
+from opsmith.kernels._opencl.memory import decay, dereference, guarded, subscript
 from opsmith.kernels._opencl.types import (
     BOOL,
     DOUBLE,
@@ -15,6 +17,7 @@ from opsmith.kernels._opencl.types import (
     Number,
     Pointer,
     Struct,
+    Type,
     Value,
     common,
     real,
@@ -41,8 +44,16 @@ _REAL: dict[str, tuple[str, Number | None]] = {
     "ilogb": ("ilogb({})", INT),
     "nearbyint": ("rint({})", None),
     "rcbrt": ("(1 / cbrt({}))", None),
+    "rhypot": ("(1 / hypot({}, {}))", None),
+    "norm3d": ("hypot(hypot({}, {}), {})", None),
+    "rnorm3d": ("(1 / hypot(hypot({}, {}), {}))", None),
+    "norm4d": ("hypot(hypot({}, {}), hypot({}, {}))", None),
+    "rnorm4d": ("(1 / hypot(hypot({}, {}), hypot({}, {})))", None),
+    **{f"cyl_bessel_i{n}": (f"_os_bessel_i({n}, {{}})", None) for n in (0, 1)},
+    **{f"{kind}{n}": (f"_os_{kind}n({n}, {{}})", None) for kind in "jy" for n in (0, 1)},
 }
-_FAST = ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan", "pow")
+_FAST = ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "pow", "sincos")
+_BESSEL = ("j0", "j1", "jn", "y0", "y1", "yn")
 
 # Functions of one signature: the text, the result's type and each argument's.
 _FIXED: dict[str, tuple[str, Number, Number]] = {
@@ -51,6 +62,21 @@ _FIXED: dict[str, tuple[str, Number, Number]] = {
     "__fsub_rn": ("({} - {})", FLOAT, FLOAT),
     "__fmul_rn": ("({} * {})", FLOAT, FLOAT),
     "__fmaf_rn": ("fma({}, {}, {})", FLOAT, FLOAT),
+    "fdividef": ("({} / {})", FLOAT, FLOAT),
+    "__fdiv_rn": ("({} / {})", FLOAT, FLOAT),
+    "__frcp_rn": ("(1 / {})", FLOAT, FLOAT),
+    "__fsqrt_rn": ("sqrt({})", FLOAT, FLOAT),
+    "__frsqrt_rn": ("(1 / sqrt((double){}))", FLOAT, FLOAT),
+    "__dadd_rn": ("({} + {})", DOUBLE, DOUBLE),
+    "__dsub_rn": ("({} - {})", DOUBLE, DOUBLE),
+    "__dmul_rn": ("({} * {})", DOUBLE, DOUBLE),
+    "__ddiv_rn": ("({} / {})", DOUBLE, DOUBLE),
+    "__drcp_rn": ("(1 / {})", DOUBLE, DOUBLE),
+    "__dsqrt_rn": ("sqrt({})", DOUBLE, DOUBLE),
+    "__fma_rn": ("fma({}, {}, {})", DOUBLE, DOUBLE),
+    "__int2float_rn": ("{}", FLOAT, INT),
+    "__uint2float_rn": ("{}", FLOAT, UINT),
+    "__double2float_rn": ("{}", FLOAT, DOUBLE),
     "__saturatef": ("_os_saturate({})", FLOAT, FLOAT),
     "__float2int_rn": ("_os_to_int(rint({}))", INT, FLOAT),
     "__float2int_rz": ("_os_to_int(trunc({}))", INT, FLOAT),
@@ -73,6 +99,21 @@ _FIXED: dict[str, tuple[str, Number, Number]] = {
     "__mulhi": ("_os_mulhi({}, {})", INT, INT),
     "__umulhi": ("_os_umulhi({}, {})", UINT, UINT),
     "__umul64hi": ("mul_hi({}, {})", ULONG, ULONG),
+    "__mul64hi": ("mul_hi({}, {})", LONG, LONG),
+    "__mul24": ("((long)((int)({} << 8) >> 8) * ((int)({} << 8) >> 8))", INT, UINT),
+    "__umul24": ("(({} & 0xffffff) * ({} & 0xffffff))", UINT, UINT),
+    "__hadd": ("hadd({}, {})", INT, INT),
+    "__rhadd": ("rhadd({}, {})", INT, INT),
+    "__uhadd": ("hadd({}, {})", UINT, UINT),
+    "__urhadd": ("rhadd({}, {})", UINT, UINT),
+    "__sad": ("(abs((long){} - {}) + {})", UINT, INT),
+    "__usad": ("(abs((long){} - {}) + {})", UINT, UINT),
+    "__byte_perm": ("_os_byte_perm({}, {}, {})", UINT, UINT),
+    **{
+        f"{prefix}{name}": (f"{name}({{}}, {{}})", number, number)
+        for prefix, number in (("u", UINT), ("ll", LONG), ("ull", ULONG))
+        for name in ("min", "max")
+    },
     "labs": ("abs({})", LONG, LONG),
     "llabs": ("abs({})", LONG, LONG),
 }
@@ -88,7 +129,13 @@ _ATOMICS = {
     "atomicExch": "value",
     "atomicCAS": "old == expected ? value : old",
 }
-_MIXED = {"ldexp": 2, "frexp": 2, "modf": 2, "sincos": 3}
+# Functions of more than floats, and how many arguments they take.
+_MIXED = {
+    **dict.fromkeys(
+        ("ldexp", "scalbn", "scalbln", "frexp", "modf", "jn", "yn", "norm", "rnorm"), 2
+    ),
+    **dict.fromkeys(("sincos", "sincospi", "remquo"), 3),
+}
 
 _DOUBLES = "M_E M_LOG2E M_LOG10E M_LN2 M_LN10 M_PI M_PI_2 M_PI_4 M_1_PI M_2_PI M_2_SQRTPI M_SQRT2"
 _CONSTANT_NAMES = {
@@ -116,6 +163,11 @@ def call(context: Context, name: str, arguments: list[Value]) -> Value | None:
         return _atomic(context, name, arguments)
     if name in _FIXED:
         return _apply(context, name, *_FIXED[name], arguments)
+    if name == "__ldg":
+        _check_count(context, name, arguments, 1)
+        return dereference(context, arguments[0])._replace(is_const=True)
+    if name == "_floor_divide":
+        return _floor_divide(context, arguments)
     if name in ("min", "max", "abs"):
         number = common(INT, *map(context.number, arguments))
         holes = "{}" if name == "abs" else "{}, {}"
@@ -126,9 +178,12 @@ def call(context: Context, name: str, arguments: list[Value]) -> Value | None:
     stem = name[:-1] if is_single else name
     if is_single and stem.startswith("__") and stem[2:] in _FAST:
         stem = stem[2:]
+    if stem in _BESSEL:
+        text = resources.files(__package__).joinpath("bessel.cl").read_text("utf-8")
+        context.definitions["bessel.cl"] = text
     if stem in _MIXED:
         _check_count(context, name, arguments, _MIXED[stem])
-        return _mixed(stem, FLOAT if is_single else real(context.number(arguments[0])), arguments)
+        return _mixed(context, stem, arguments, is_single=is_single)
     if stem not in _REAL:
         return None
     text, result = _REAL[stem]
@@ -149,7 +204,8 @@ def could_take(name: str, arguments: list[Value]) -> bool:
 
 
 def fills_arguments(name: str) -> bool:
-    return name in _ATOMICS or name in _MIXED or name.removesuffix("f") in _MIXED
+    stems = {name, name.removeprefix("__").removesuffix("f")} - {"norm", "rnorm"}
+    return name in _ATOMICS or name == "__ldg" or not stems.isdisjoint(_MIXED)
 
 
 def _check_count(context: Context, name: str, arguments: list[Value], count: int) -> None:
@@ -168,12 +224,58 @@ def _apply(
     return Value(f"(({result.name}){text.format(*cast)})", result)
 
 
-def _mixed(name: str, number: Number, arguments: list[Value]) -> Value:
-    """Translate the functions whose later arguments are no floats."""
-    first, second = f"({number.name})({arguments[0].text})", arguments[1].text
+def _mixed(context: Context, name: str, arguments: list[Value], *, is_single: bool) -> Value:
+    if name in ("norm", "rnorm"):
+        return _norm(context, name, *arguments, is_single=is_single)
+    floats = arguments[1:] if name in _BESSEL else arguments[: 1 + (name == "remquo")]
+    number = FLOAT if is_single else real(*map(context.number, floats))
+    first, *rest = (f"({argument.text})" for argument in arguments)
+    if name in _BESSEL:
+        return Value(f"(({number.name})_os_{name}({first}, {rest[0]}))", number)
+    first = f"({number.name}){first}"
     if name == "sincos":
-        return Value(f"((void)(*({second}) = sincos({first}, {arguments[2].text})))", VOID)
-    return Value(f"{name}({first}, {f'(int)({second})' if name == 'ldexp' else second})", number)
+        return Value(f"((void)(*{rest[0]} = sincos({first}, {rest[1]})))", VOID)
+    if name in ("frexp", "modf"):
+        return Value(f"{name}({first}, {rest[0]})", number)
+    if name in ("ldexp", "scalbn", "scalbln"):
+        return Value(f"ldexp({first}, convert_int_sat((long){rest[0]}))", number)
+    # OpenCL lacks the one, and may keep other bits of the other's quotient.
+    types: list[Type] = [number, *(decay(argument).type for argument in arguments[1:])]
+    result: Type = VOID
+    body = "*b = sinpi(a); *c = cospi(a);"
+    if name == "remquo":
+        result = types[1] = number
+        body = "*c = _os_quotient_bits(a, b); return remainder(a, b);"
+    parameters = ", ".join(map(spell, types, "abc"))
+    helper = context.define(result, parameters, body)
+    passed = ", ".join(guarded(argument) for argument in arguments)
+    return Value(f"{helper}({passed})", result)
+
+
+def _norm(context: Context, name: str, count: Value, values: Value, *, is_single: bool) -> Value:
+    pointer = decay(values).type
+    element = subscript(context, Value("values", pointer), Value("k", INT))
+    number = FLOAT if is_single else real(context.number(element))
+    body = f"""
+  double length = 0;
+  for (int k = 0; k < count; ++k) length = hypot(length, (double){element.text});
+  return {"1 / " * (name == "rnorm")}length;
+"""
+    parameters = f"_os_State* _os_state, int count, {spell(pointer, 'values')}"
+    helper = context.define(number, parameters, body)
+    return Value(f"{helper}(_os_state, {count.text}, {values.text})", number)
+
+
+def _floor_divide(context: Context, arguments: list[Value]) -> Value:
+    number = common(INT, *map(context.number, arguments))
+    text = "floor({} / {})"
+    if not number.is_float:
+        body = f"""
+  if (b == 0 || (b < 0 && b == -1)) return ({UNSIGNED[number.size].name})a * b;
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+"""
+        text = context.define(number, f"{number.name} a, {number.name} b", body) + "({}, {})"
+    return _apply(context, "_floor_divide", text, number, number, arguments)
 
 
 def _atomic(context: Context, name: str, arguments: list[Value]) -> Value:

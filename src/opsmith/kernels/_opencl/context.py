@@ -18,9 +18,9 @@ _QUALIFIERS = (
 )
 _TYPE_WORDS = ("unsigned", "signed", "char", "short", "int", "long")
 _REFUSED = (
-    *("asm", "class", "decltype", "delete", "dynamic_cast", "enum", "extern", "goto", "namespace"),
+    *("asm", "class", "delete", "dynamic_cast", "enum", "extern", "goto", "namespace"),
     *("new", "operator", "this", "throw", "try", "union", "virtual", "__shared__", "printf"),
-    *("float16", "complex", "thrust", "threadIdx", "blockIdx", "blockDim", "gridDim"),
+    *("float16", "threadIdx", "blockIdx", "blockDim", "gridDim"),
 )
 _TYPES: dict[str, Type] = {
     "void": types.VOID,
@@ -45,6 +45,7 @@ class Context:
         self.lines: list[str] = []
         # File-level code, each piece after those that it uses.
         self.definitions: dict[object, str] = {}
+        self._helpers: dict[tuple[Type, str, str], str] = {}
         self.assertions: list[str] = []
         self.can_fault = False
 
@@ -61,6 +62,12 @@ class Context:
             self.lines.append(f'#line {line} "{self.stream.label}"')
         self.lines.append(text)
 
+    def define(self, result: Type, parameters: str, body: str) -> str:
+        """Return the name of a function at file level, which is defined once."""
+        name = self._helpers.setdefault((result, parameters, body), f"_os_f{len(self._helpers)}")
+        self.definitions[name] = f"{types.spell(result, name)}({parameters}) {{ {body} }}"
+        return name
+
     def declare(self, name: str, meaning: Meaning) -> None:
         if isinstance(self.scope.maps[0].get(name), Value):
             raise self.stream.error(f"'{name}' is declared twice")
@@ -73,13 +80,17 @@ class Context:
             raise self.stream.unsupported(f"'{word}'")
 
     def skip_namespace(self) -> None:
-        if self.stream.peek() == "std" and self.stream.peek(1) == "::":
+        if self.stream.peek() in ("std", "thrust") and self.stream.peek(1) == "::":
             self.stream.position += 2
 
     def sees_type(self, ahead: int = 0) -> bool:
         stream = self.stream
-        word = stream.peek(ahead + 2 if stream.peek(ahead + 1) == "::" else ahead)
-        return word in _QUALIFIERS + _TYPE_WORDS or isinstance(self.scope.get(word), Type)
+        word = stream.peek(ahead + 2 if stream.peek(ahead) in ("std", "thrust") else ahead)
+        if word == "decltype":
+            return stream.peek(ahead + 5) != "ndim"
+        is_complex = word == "complex" and word not in self.scope
+        is_named = isinstance(self.scope.get(word), Type)
+        return word in _QUALIFIERS + _TYPE_WORDS or is_named or is_complex
 
     def base_type(self) -> tuple[Type, bool]:
         """Parse a type up to its first `*` or name. Return it, and whether it is const."""
@@ -98,14 +109,43 @@ class Context:
             elif named is None and not words and isinstance(meaning, Type):
                 if meaning == types.DOUBLE and not self.has_double:
                     raise stream.error("this device has no double precision")
-                named = meaning
                 stream.next()
+                named = self._member_type(meaning)
+            elif named is None and not words and stream.peek() == "decltype":
+                named = self._member_type(self.declared().type)
+            elif named is None and not words and stream.accept("complex"):
+                stream.expect("<")
+                part = self.type_name()
+                if not isinstance(part, Number) or not part.is_float:
+                    raise stream.unsupported(f"a complex number of {describe(part)}")
+                stream.close_angle()
+                named = self._member_type(types.Complex(part))
             elif named is not None and words:
                 raise stream.unsupported(f"the type '{' '.join(words)} {types.spell(named)}'")
             elif named is not None or words:
                 return named or _integer(words), is_const
             else:
                 raise stream.unexpected("a type")
+
+    def declared(self) -> Value:
+        """Parse `decltype(name)`, and return the variable."""
+        self.stream.expect("decltype")
+        tokens = self.stream.bracketed("(")
+        value = self.scope.get(tokens[0].text) if len(tokens) == 1 else None
+        if not isinstance(value, Value):
+            raise self.stream.unsupported("'decltype' of anything but a variable")
+        return value
+
+    def _member_type(self, owner: Type) -> Type:
+        """Parse the `::name` after a type, if there is one."""
+        name = self.stream.name() if self.stream.accept("::") else ""
+        if isinstance(owner, types.Object) and name == "index_t":
+            return types.LONG
+        if isinstance(owner, types.Complex) and name == "value_type":
+            return owner.part
+        if name or isinstance(owner, types.Object):
+            raise self.stream.unsupported(f"the type {name or 'itself'} of {describe(owner)}")
+        return owner
 
     def pointer_to(self, base: Type, is_const: bool) -> tuple[Type, bool]:
         """Parse the `*` after a base type, if there is one."""
@@ -130,6 +170,8 @@ class Context:
 def describe(type: Type) -> str:
     if isinstance(type, types.Object):
         return f"the {'raw array' if type.raw else 'indexer'} {type.name}"
+    if isinstance(type, types.Complex):
+        return f"complex<{type.part.name}>"
     if isinstance(type, Pointer | types.ArrayOf):
         return "a pointer" if isinstance(type, Pointer) else "an array"
     return f"the struct {type.name[:-1]}" if isinstance(type, types.Struct) else type.name

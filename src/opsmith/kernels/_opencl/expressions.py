@@ -3,12 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 
-from opsmith.kernels._opencl import builtins, division, memory, types
+from opsmith.kernels._opencl import builtins, complex_numbers, division, memory, types
 from opsmith.kernels._opencl.context import AUTO, Context, describe
 from opsmith.kernels._opencl.types import (
     BOOL,
     INT,
     ArrayOf,
+    Complex,
     Function,
     Number,
     Object,
@@ -77,6 +78,8 @@ class Expressions(Context, ABC):
         )
 
     def make(self, type: Type, arguments: list[Value]) -> Value:
+        if isinstance(type, Complex):
+            return complex_numbers.make(self, type, arguments)
         if not isinstance(type, Struct):
             if len(arguments) > 1:
                 raise self.stream.error(f"{describe(type)} is made from one value")
@@ -95,6 +98,10 @@ class Expressions(Context, ABC):
         """Return the value as an rvalue of the type. A pointer keeps its address space."""
         if type == AUTO:
             type = memory.decay(value).type
+        if isinstance(type, Complex):
+            return self.make(type, [value])
+        if isinstance(value.type, Complex) and type == BOOL:
+            return complex_numbers.truth(self, value)
         if isinstance(type, Struct):
             if value.type != type and not type.constructors:
                 raise self.stream.error(f"{describe(value.type)} is not {describe(type)}")
@@ -117,6 +124,8 @@ class Expressions(Context, ABC):
 
     def _assign(self, target: Value, operator: str, value: Value) -> Value:
         self._check_writable(target)
+        if operator != "=" and complex_numbers.are_among(target, value):
+            return complex_numbers.update(self, target, operator[:-1], value)
         if operator in ("/=", "%=") and division.may_fault(self, target, value):
             return division.divide_into(self, target, operator[0], value)
         if target.stored_as:
@@ -142,7 +151,10 @@ class Expressions(Context, ABC):
         self.stream.expect(":")
         second = memory.decay(self.assignment())
         type = first.type
-        if type != second.type:
+        if complex_numbers.are_among(first, second):
+            type = first.type if isinstance(first.type, Complex) else second.type
+            first, second = self.convert(first, type), self.convert(second, type)
+        elif type != second.type:
             type = common(self.number(first), self.number(second))
         is_literal = test.is_literal and first.is_literal and second.is_literal
         text = f"{self.condition(test)} ? {first.text} : {second.text}"
@@ -156,6 +168,11 @@ class Expressions(Context, ABC):
                 return left
             self.stream.next()
             right = self._binary(_PRECEDENCE[operator] + 1)
+            if complex_numbers.are_among(left, right):
+                if operator not in ("&&", "||"):
+                    left = complex_numbers.binary(self, left, operator, right)
+                    continue
+                left, right = self.convert(left, BOOL), self.convert(right, BOOL)
             type = self._result_type(operator, memory.decay(left), memory.decay(right))
             if operator in ("/", "%") and division.may_fault(self, left, right):
                 left = division.divide(self, left, operator, right)
@@ -177,6 +194,10 @@ class Expressions(Context, ABC):
         stream = self.stream
         if operator := stream.accept("+", "-", "~", "!", "not"):
             value = self._unary()
+            if isinstance(value.type, Complex) and operator != "~":
+                if operator in "+-":
+                    return Value(f"({operator}{value.text})", value.type)
+                value = self.convert(value, BOOL)
             number = common(self.number(value))
             operator = _SPELLED_OUT.get(operator, operator)
             type = BOOL if operator == "!" else number
@@ -229,6 +250,10 @@ class Expressions(Context, ABC):
     def _member(self, owner: Value) -> Value:
         stream = self.stream
         name = stream.name()
+        if isinstance(owner.type, Complex):
+            if arguments := self._arguments():
+                self._check_writable(owner)
+            return complex_numbers.part(self, owner, name, arguments)
         if stream.peek() == "(":
             name += f"({'...' if stream.bracketed('(') else ''})"
         if isinstance(owner.type, Struct) and name in owner.type.fields:
@@ -249,10 +274,14 @@ class Expressions(Context, ABC):
             type = self.type_name()
             if stream.peek() == "&":
                 raise stream.unsupported("a cast to a reference")
-            stream.expect(">")
+            stream.close_angle()
             return self.construct(type)
         if self.sees_type():
             return self.construct(self.base_type()[0])
+        if stream.peek() == "decltype":
+            owner = self.declared()
+            stream.expect("::")
+            return self._member(owner)
         self.skip_namespace()
         self.refuse_by_name()
         if stream.peek() == "[":
@@ -298,11 +327,19 @@ class Expressions(Context, ABC):
         if isinstance(meaning, list) and stream.accept("<"):
             while not explicit or stream.accept(","):
                 explicit.append(self.type_name())
-            stream.expect(">")
+            stream.close_angle()
+        if name in ("nan", "nanf") and meaning is None and stream.peek() == "(":
+            stream.bracketed("(")  # Its string chooses a payload.
+            is_single = name == "nanf" or not self.has_double
+            return self.convert(
+                builtins.CONSTANTS["NAN"], types.FLOAT if is_single else types.DOUBLE
+            )
         if stream.peek() == "(":
             overloads = meaning if isinstance(meaning, list) else []
             with self.replaced(_fills_arguments=not overloads and builtins.fills_arguments(name)):
                 arguments = self._arguments()
+            if not overloads and (value := complex_numbers.call(self, name, arguments)):
+                return value
             # The preamble may overload a built-in name for some types only.
             if overloads and not self._loses_to_builtin(name, overloads, arguments):
                 return self.call_own(overloads, explicit, arguments)

@@ -3,6 +3,7 @@
 from opsmith.kernels._opencl.context import Context, describe
 from opsmith.kernels._opencl.types import (
     ArrayOf,
+    Complex,
     Number,
     Object,
     Pointer,
@@ -58,7 +59,7 @@ def address_of(context: Context, value: Value) -> Value:
 def may_change(value: Value, type: Type) -> bool:
     """Whether a const reference of this type must follow the value. Otherwise a copy will do."""
     is_variable = bool(value.space) and not value.is_const and not value.stored_as
-    return is_variable and value.type == type and isinstance(type, Number | Struct)
+    return is_variable and value.type == type and isinstance(type, Number | Complex | Struct)
 
 
 def assign_converted(context: Context, target: Value, operator: str, value: Value) -> Value:
@@ -92,7 +93,10 @@ def _raw_element(context: Context, base: Value, raw: Raw, index: Value) -> Value
     is_checked = not context.definition.unchecked
     context.can_fault |= is_checked
     if isinstance(index.type, Number):
-        finder, positions = "_os_flat", [f"(long)({index.text})"]
+        finder, positions = (
+            "_os_flat",
+            [str(0 if raw.is_packed else raw.rank), f"(long)({index.text})"],
+        )
     else:
         length = index.type.length if isinstance(index.type, ArrayOf) else ""
         if length.isdigit() and int(length) != raw.rank:
@@ -118,9 +122,7 @@ def _define_finder(context: Context, rank: int) -> str:
     parameters = "".join(f", long c{axis}" for axis in range(rank))
     outside = " || ".join(f"(ulong)c{a} >= (ulong)layout[{1 + a}]" for a in range(rank)) or "0"
     notes = "".join(f" record[_os_INDEX + {axis}] = c{axis};" for axis in range(rank))
-    position = "0"
-    for axis in range(rank):
-        position = f"({position} * layout[{1 + axis}] + c{axis})"
+    offset = "".join(f" + c{axis} * layout[{1 + rank + axis}]" for axis in range(rank))
     context.definitions[name] = f"""\
 __global char* {name}(_os_State* state, __global char* data, __global const long* layout,
                       int itemsize, int checked, int parameter{parameters}) {{
@@ -128,6 +130,6 @@ __global char* {name}(_os_State* state, __global char* data, __global const long
     __global long* record = _os_fail(state, _os_COORDINATES, parameter);
     if (record) {{{notes} }}
   }}
-  return _os_guard(state, data + {position} * itemsize);
+  return _os_guard(state, data{offset});
 }}"""
     return name

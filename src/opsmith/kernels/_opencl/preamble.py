@@ -15,6 +15,7 @@ from opsmith.kernels._opencl.stream import Stream, split_commas
 from opsmith.kernels._opencl.types import (
     VOID,
     ArrayOf,
+    Complex,
     Function,
     Number,
     Object,
@@ -200,7 +201,7 @@ class Translator(Statements):
         for function in overloads:
             if any(token.text == "=" for tokens in function.parameters for token in tokens):
                 raise self.stream.unsupported(f"a default argument, as {function.name} has,")
-            if len(function.parameters) == len(arguments):
+            if len(function.parameters) == len(arguments) and _may_deduce(function, arguments):
                 match = self._match(function, explicit, arguments)
                 pairs = zip(match.parameters, arguments, strict=True)
                 ranked.append(([_distance(p.type, a) for p, a in pairs], match))
@@ -210,6 +211,10 @@ class Translator(Statements):
             if all(a <= b for other, _ in ranked for a, b in zip(distances, other, strict=True))
         ]
         best = [match for match in best if not match.function.template] or best
+        # `complex<U>` is more specialised than `U`.
+        best = [
+            match for match in best if any(map(_names_complex, match.function.parameters))
+        ] or best
         if len(best) != 1:
             given = ", ".join(describe(argument.type) for argument in arguments)
             raise self.stream.error(f"no single {overloads[0].name} takes ({given})")
@@ -223,6 +228,8 @@ class Translator(Statements):
             type = memory.decay(argument).type
             if isinstance(type, Pointer) and words & {"*", "["}:
                 type = type.target
+            if isinstance(type, Complex) and "complex" in words:
+                type = type.part
             for name in words.intersection(function.template) - template.keys():
                 if deduced.setdefault(name, type) != type:
                     raise self.stream.error(f"{function.name} gets two types for {name}")
@@ -285,7 +292,7 @@ class Translator(Statements):
         initialisers = {}
         while self.stream.accept(":", ","):
             name = self.stream.name()
-            if not isinstance(struct.fields.get(name), Number | Struct):
+            if not isinstance(struct.fields.get(name), Number | Complex | Struct):
                 raise self.stream.unsupported(f"the initialiser of {name}")
             initialisers[name] = self.construct(struct.fields[name]).text
         for name in filter(initialisers.__contains__, struct.fields):
@@ -294,6 +301,20 @@ class Translator(Statements):
         self.statement()
         self.emit(self.bare_return)
         self.result_type = struct
+
+
+def _names_complex(parameter: list[Token]) -> bool:
+    return any(token.text == "complex" for token in parameter)
+
+
+def _may_deduce(function: Function, arguments: list[Value]) -> bool:
+    """False if a real number meets a parameter such as `complex<U>`."""
+    return not any(
+        _names_complex(tokens)
+        and isinstance(argument.type, Number)
+        and any(token.text in function.template for token in tokens)
+        for tokens, argument in zip(function.parameters, arguments, strict=True)
+    )
 
 
 def _distance(wanted: Type, argument: Value) -> int:

@@ -13,6 +13,7 @@ from opsmith.kernels._opencl.types import (
     INT,
     LONG,
     ArrayOf,
+    Complex,
     Number,
     Object,
     Pointer,
@@ -35,7 +36,7 @@ class Slot(NamedTuple):
 
     dtype: DType
     is_scalar: bool
-    rank: int  # Of a raw array.
+    rank: int  # Of a raw or exposed array.
 
 
 class Variant(NamedTuple):
@@ -131,9 +132,10 @@ class _Writer:
                 self._define(name, type, data, is_const=True)
                 continue
             parameters.append(f"__global char* {data}")
-            if parameter.is_raw:
+            if parameter.is_raw or name in self._definition.exposed:
+                name, layout = name if parameter.is_raw else f"_raw_{name}", f"_os_layout + {words}"
                 raw = Raw(
-                    number, slot.dtype, slot.rank, parameter.is_output, f"_os_layout + {words}"
+                    number, slot.dtype, slot.rank, parameter.is_output, layout, parameter.is_raw
                 )
                 members = {
                     "ndim": Value(str(slot.rank), INT, is_literal=True),
@@ -196,11 +198,14 @@ class _Writer:
         has_identity = "identity" in self._definition.sections
         self._emit(f"{spell(type, '_os_total')}, _os_term;")
         if has_identity:
-            self._emit(f"_os_total = {self._value('identity', type)};")
+            self._emit(f"const {spell(type, '_os_identity')} = {self._value('identity', type)};")
+            self._emit("_os_total = _os_identity;")
         self._emit("const long _os_first = _os_part * _os_gap;")
         self._emit(
             "const long _os_end = _os_step > 1 ? _os_terms : min(_os_terms, _os_first + _os_gap);"
         )
+        # The identity is one more term of the last launch, so that it counts once.
+        starts = "_os_parts > 1 && " * has_identity + "_os_k == _os_first"
         self._emit("for (long _os_k = _os_first; _os_k < _os_end; _os_k += _os_step) {")
         self._emit("if (_os_state->failed) return;")
         self._emit(
@@ -213,8 +218,7 @@ class _Writer:
             self._seek("_os_here", "_os_loops + _os_loops[2]", "_os_k", start="_os_at")
             self._load("_os_here", inputs=True, outputs=False)
             self._emit(f"_os_term = {self._value('map_expr', type)};", 1)
-        if not has_identity:
-            self._emit("if (_os_k == _os_first) _os_total = _os_term; else")
+        self._emit(f"if ({starts}) _os_total = _os_term; else")
         with translator.block():
             self._define("a", type, "_os_total", is_const=True)
             self._define("b", type, "_os_term", is_const=True)
@@ -226,7 +230,7 @@ class _Writer:
         with translator.block():
             self._load("_os_at", inputs=False, outputs=True)
             with translator.block():
-                self._define("a", type, "_os_total", is_const=True)
+                self._define("a", type, "_os_total", is_const=False)
                 self._statements("post_map_expr")
             self._store("_os_at")
         return type
@@ -236,7 +240,7 @@ class _Writer:
             return computed(self._variant.slots[len(self._definition.inputs)].dtype)
         stream = self._translator.stream = self._preprocessor.section("reduce_type")
         type = self._translator.type_name()
-        if stream.peek() or not isinstance(type, Number | Struct):
+        if stream.peek() or not isinstance(type, Number | Complex | Struct):
             raise stream.unsupported("a reduce_type that is neither a number nor a plain struct")
         return type
 
@@ -271,9 +275,18 @@ class _Writer:
         offset = f"{offsets}[{self._arrays.index((parameter, slot))}]"
         return f"(__global {stored(slot.dtype)}*)(_os_data_{parameter.name} + {offset})"
 
+    def _is_exposed_output(self, parameter: Parameter) -> bool:
+        return parameter.is_output and parameter.name in self._definition.exposed
+
     def _load(self, offsets: str, *, inputs: bool, outputs: bool) -> None:
         for parameter, slot in self._arrays:
-            if outputs if parameter.is_output else inputs:
+            if self._is_exposed_output(parameter):
+                # The element itself, since the code may also write it through the array.
+                array = self._translator.scope[f"_raw_{parameter.name}"]
+                assert isinstance(array, Value)
+                element = memory.subscript(self._translator, array, _long("_os_item"))
+                self._translator.declare(parameter.name, element)
+            elif outputs if parameter.is_output else inputs:
                 name, type = parameter.name, computed(slot.dtype)
                 value = memory.load(stored(slot.dtype), self._pointer(offsets, parameter, slot))
                 self._emit(f"{type.name} _os_value_{name} = {value};")
@@ -284,7 +297,7 @@ class _Writer:
 
     def _store(self, offsets: str) -> None:
         for parameter, slot in self._arrays:
-            if parameter.is_output:
+            if parameter.is_output and not self._is_exposed_output(parameter):
                 pointer = self._pointer(offsets, parameter, slot)
                 store = memory.store(stored(slot.dtype), pointer, f"_os_value_{parameter.name}")
                 self._emit(f"if (!_os_state->failed) {store};")

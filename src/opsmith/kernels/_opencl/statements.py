@@ -10,6 +10,7 @@ from opsmith.kernels._opencl.expressions import Expressions
 from opsmith.kernels._opencl.types import (
     VOID,
     ArrayOf,
+    Complex,
     Number,
     Pointer,
     Struct,
@@ -133,6 +134,8 @@ class Statements(Expressions, ABC):
         self.stream.expect("(")
         value = self.expression()
         self.stream.expect(")")
+        if isinstance(value.type, Complex):
+            return f"({self.condition(value)})"
         return f"({value.text})"
 
     def _branch(self, keyword: str, line: int) -> None:
@@ -195,7 +198,7 @@ class Statements(Expressions, ABC):
             value = self.convert(value, type)
         elif stream.peek() in ("(", "{"):
             value = self.construct(type)
-        elif isinstance(type, Struct) and type.constructors:
+        elif isinstance(type, Complex) or (isinstance(type, Struct) and type.constructors):
             value = self.make(type, [])
         elif isinstance(type, Pointer) or type == AUTO:
             raise stream.unsupported("a pointer or an auto without an initial value")

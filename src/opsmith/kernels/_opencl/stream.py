@@ -40,6 +40,13 @@ class Stream:
         if not self.accept(text):
             raise self.unexpected(f"'{text}'")
 
+    def close_angle(self) -> None:
+        """Consume the `>` that ends a template's arguments, which may be half of a `>>`."""
+        if self.peek() == ">>":
+            half, at = self.tokens[self.position]._replace(text=">"), self.position
+            self.tokens = [*self.tokens[:at], half, half, *self.tokens[at + 1 :]]
+        self.expect(">")
+
     def name(self) -> str:
         if not self.peek().isidentifier():
             raise self.unexpected("a name")

@@ -45,14 +45,18 @@ __global char* _os_guard(_os_State* state, __global char* address) {
   return state->failed ? (__global char*)(state->report + _os_SINK) : address;
 }
 
-// `layout` is the array's size, then its shape.
+// `layout` is the array's size, its shape and its strides. `rank` may be 0 if it is packed.
 __global char* _os_flat(_os_State* state, __global char* data, __global const long* layout,
-                        int itemsize, int checked, int parameter, long index) {
+                        int itemsize, int checked, int parameter, int rank, long index) {
   if (checked && (ulong)index >= (ulong)layout[0]) {
     __global long* record = _os_fail(state, _os_FLAT, parameter);
     if (record) record[_os_INDEX] = index;
   }
-  return _os_guard(state, data + index * itemsize);
+  if (!rank) return _os_guard(state, data + index * itemsize);
+  for (int axis = rank; axis > 0; index /= layout[axis--]) {
+    data += index % layout[axis] * layout[rank + axis];
+  }
+  return _os_guard(state, data);
 }
 
 void _os_assert(_os_State* state, bool holds, int number) {

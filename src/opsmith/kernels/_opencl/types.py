@@ -18,6 +18,15 @@ class Number:
 
 
 @dataclass(frozen=True)
+class Complex:
+    part: Number
+
+    @property
+    def name(self) -> str:
+        return f"{self.part.name}2"
+
+
+@dataclass(frozen=True)
 class Pointer:
     target: "Type"
     is_const: bool = False
@@ -62,7 +71,8 @@ class Raw(NamedTuple):
     dtype: DType
     rank: int
     is_output: bool
-    layout: str  # Points to its size, then its shape.
+    layout: str  # Points to its size, then its shape and its strides.
+    is_packed: bool = True
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,7 @@ class Void:
     name: str = "void"
 
 
-Type: TypeAlias = Number | Pointer | ArrayOf | Struct | Object | Void
+Type: TypeAlias = Number | Complex | Pointer | ArrayOf | Struct | Object | Void
 
 
 class Value(NamedTuple):
@@ -95,8 +105,10 @@ UNSIGNED = {1: UCHAR, 2: USHORT, 4: UINT, 8: ULONG}
 _BY_RANK = (INT, UINT, LONG, ULONG, FLOAT, DOUBLE)
 
 
-def computed(dtype: DType) -> Number:
+def computed(dtype: DType) -> Number | Complex:
     """Return the type in which code sees an element."""
+    if dtype.kind == "c":
+        return Complex(DOUBLE if dtype.itemsize == 16 else FLOAT)
     if dtype.kind == "f":
         return DOUBLE if dtype.itemsize == 8 else FLOAT
     return (
@@ -130,10 +142,10 @@ def spell(type: Type, name: str = "") -> str:
 def size_bound(type: Type) -> int:
     """Return at least the bytes of a number or a struct of numbers."""
     if isinstance(type, Struct):
-        return sum(-(-size_bound(member) // 8) * 8 for member in type.fields.values())
+        return sum(-(-size_bound(member) // 16) * 16 for member in type.fields.values())
     if isinstance(type, ArrayOf):
         return int(type.length) * size_bound(type.target)
-    return type.size if isinstance(type, Number) else 8
+    return type.size if isinstance(type, Number) else 16
 
 
 def own_name(name: str) -> str:

@@ -1,5 +1,5 @@
 // The objects through which a kernel reaches its arrays. Each constructor consumes its part of the
-// layout, which `_cpu.py` writes in the same order.
+// layout, which native/python/kernel_loops.cpp writes in the same order.
 #pragma once
 
 #include "base.h"
@@ -26,6 +26,7 @@ template <class Stored, int kRank, bool kWritable, bool kPacked, bool kChecked>
 class Raw {
  public:
   static constexpr int ndim = kRank;
+  using index_t = Index;
   using Element =
       Choose<kWritable, Stored&, Choose<kSame<Stored, Half>, const float, const Stored&>>;
 
@@ -61,7 +62,7 @@ class Raw {
       offset += index % shape_[axis] * strides_[axis];
       index /= shape_[axis];
     }
-    return offset + index * strides_[0];
+    return kRank ? offset + index * strides_[0] : 0;
   }
 
   template <class I>
@@ -90,6 +91,7 @@ class Raw {
 
 // `_in_ind` and `_out_ind`, and `_ind` in a kernel that asks only for its size.
 struct Counter {
+  using index_t = Index;
   Index count;
 
   OPSMITH_INLINE Index size() const { return count; }
@@ -101,6 +103,7 @@ template <int kRank>
 class Indexer {
  public:
   static constexpr int ndim = kRank;
+  using index_t = Index;
   using Coordinates = Index[kRank ? kRank : 1];
 
   OPSMITH_INLINE explicit Indexer(Layout& layout)

@@ -43,9 +43,11 @@ bool notes_atomic = opsmith_uses_atomics = true;
 template <class... Numbers>
 using Common = decltype((... + +some<Numbers>()));
 
-// The type in which a maths function works: integers alone are computed as double.
+// The type in which a maths function works: integers alone are computed as double. Complex
+// numbers rule the overload out.
 template <class... Numbers>
-using Real = Choose<kSame<Common<Numbers...>, float>, float, double>;
+using Real = Choose<kSame<Common<Numbers...>, float>, float,
+                    decltype(static_cast<double>(some<Common<Numbers...>>()))>;
 
 }  // namespace _os
 
@@ -125,7 +127,7 @@ inline double _os_cospi(double x) { return sin(M_PI * (0.5 - fabs(remainder(x, 2
 OPSMITH_PORTABLE(erfcx) OPSMITH_PORTABLE(erfinv) OPSMITH_PORTABLE(erfcinv) OPSMITH_PORTABLE(normcdf)
 OPSMITH_PORTABLE(normcdfinv) OPSMITH_PORTABLE(exp10) OPSMITH_PORTABLE(sinpi) OPSMITH_PORTABLE(cospi)
 
-template <class A, class R = _os::Common<A>>
+template <class A, class R = _os::Common<A>, class = _os::Real<A>>
 OPSMITH_INLINE R abs(A a) {
   // clang-format on
   if constexpr (_os::kSame<R, _os::Real<A>>) {

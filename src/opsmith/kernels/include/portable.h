@@ -64,3 +64,32 @@ OPSMITH_FUNCTION int _os_to_int(float x) {
 }
 
 OPSMITH_FUNCTION float _os_saturate(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }
+
+// I of order 0 or 1.
+OPSMITH_FUNCTION _os_real _os_bessel_i(int order, _os_real given) {
+  const _os_real x = fabs(given), sign = order && given < 0 ? -1 : 1;
+  _os_real term = 1, sum = 1;
+  if (x < 20) {
+    for (int k = 1; k < 40; ++k) sum += term *= x * x / (4 * k * (k + order));
+    return order ? sum * given / 2 : sum;
+  }
+  if (x == INFINITY) return sign * x;
+  for (int k = 1; k < 30; ++k) sum += term *= ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8 * k * x);
+  const _os_real root = exp(x / 2);
+  return sign * sum * root / sqrt(x) * (_os_real)0.3989422804014327 * root;
+}
+
+OPSMITH_FUNCTION unsigned int _os_byte_perm(unsigned int a, unsigned int b, unsigned int choice) {
+  unsigned int result = 0;
+  for (int k = 0; k < 4; ++k) {
+    result |= (unsigned int)(((_os_u64)b << 32 | a) >> 8 * (choice >> 4 * k & 7) & 255) << 8 * k;
+  }
+  return result;
+}
+
+// The high parts of the quotient are not kept, but the lowest three bits and the sign are.
+OPSMITH_FUNCTION int _os_quotient_bits(_os_real a, _os_real b) {
+  const _os_real rest = fmod(fabs(a), 8 * fabs(b));
+  const _os_real steps = rint(rest / fabs(b) - remainder(rest, fabs(b)) / fabs(b));
+  return (steps == steps ? (int)steps & 7 : 0) * ((a < 0) != (b < 0) ? -1 : 1);
+}
