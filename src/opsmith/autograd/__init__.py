@@ -18,6 +18,7 @@ except ImportError as error:
     ) from error
 
 from opsmith.autograd import npx
+from opsmith.autograd._kernels import differentiable
 from opsmith.autograd.npx import sign
 
-__all__ = ["npx", "sign"]
+__all__ = ["differentiable", "npx", "sign"]

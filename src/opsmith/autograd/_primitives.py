@@ -22,7 +22,7 @@ from opsmith._core.vjp import Pullback, differentiate
 
 _Vjp = Callable[[Any], Sequence[Any]]
 
-_UNTRACE = "if none is wanted, pass autograd.tracer.getval(value)"
+UNTRACE = "if none is wanted, pass autograd.tracer.getval(value)"
 
 
 def traceable(op: Decorated, module: str) -> Decorated:
@@ -32,7 +32,7 @@ def traceable(op: Decorated, module: str) -> Decorated:
 
     @wraps(op)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if record and (any(map(_is_traced, args)) or any(map(_is_traced, kwargs.values()))):
+        if record and (any(map(is_traced, args)) or any(map(is_traced, kwargs.values()))):
             return _trace(record, record.bind(args, kwargs))
         return op(*args, **kwargs)
 
@@ -41,30 +41,33 @@ def traceable(op: Decorated, module: str) -> Decorated:
     return cast("Decorated", call)
 
 
-def _is_traced(value: object) -> bool:
+def is_traced(value: object) -> bool:
     return type(value) is not np.ndarray and holds(value, isbox)
+
+
+def as_traced_array(value: Any) -> Any:
+    return anp.array(value) if isinstance(value, list | tuple | SequenceBox) else value
 
 
 def _trace(record: Operator, arguments: Arguments) -> Any:
     operator, differentiable = record.name, record.differentiable
-    traced = {name: value for name, value in arguments.items() if _is_traced(value)}
+    traced = {name: value for name, value in arguments.items() if is_traced(value)}
     for name, value in traced.items():
         if name not in differentiable:
-            raise TypeError(f"{operator}: {name} is traced, but has no gradient; {_UNTRACE}")
-        if isinstance(value, list | tuple | SequenceBox):
-            traced[name] = anp.array(value)
+            raise TypeError(f"{operator}: {name} is traced, but has no gradient; {UNTRACE}")
+        traced[name] = as_traced_array(value)
         arguments[name] = getval(traced[name])
     result, pullback = differentiate(record, arguments, traced, traced)
 
     inputs = traced.values()
     if not isinstance(result, tuple):
-        return _tie(operator, result, pullback, *inputs)
+        return tie(operator, result, pullback, *inputs)
     if isinstance(record.gradient, Gradient) and record.gradient.others_are_constant:
-        return _tie(operator, result[0], pullback, *inputs), *result[1:]
+        return tie(operator, result[0], pullback, *inputs), *result[1:]
     # Statistics depend on the inputs, so to hand them out as constants would lose a gradient.
-    reason = f"only its first result has a gradient; {_UNTRACE} in place of the others"
+    reason = f"only its first result has a gradient; {UNTRACE} in place of the others"
     others = [_dead_end(operator, each, reason, *inputs) for each in result[1:]]
-    return _tie(operator, result[0], pullback, *inputs), *others
+    return tie(operator, result[0], pullback, *inputs), *others
 
 
 def _make_vjp(argnums: Sequence[int], result: Any, args: Sequence[Any], kwargs: object) -> _Vjp:
@@ -98,7 +101,7 @@ def _refuse_forward_mode(
 
 
 @primitive  # type: ignore[untyped-decorator]
-def _tie(operator: str, result: Array, pullback: Pullback, *inputs: Any) -> Array:
+def tie(operator: str, result: Array, pullback: Pullback, *inputs: Any) -> Array:
     """Tie a result to the inputs that it came from."""
     return result
 
@@ -109,7 +112,7 @@ def _dead_end(operator: str, value: Array, reason: str, *inputs: Any) -> Array:
     return value
 
 
-defvjp_argnums(_tie, _make_vjp)
+defvjp_argnums(tie, _make_vjp)
 defvjp_argnums(_dead_end, _make_refusal)
-defjvp_argnums(_tie, _refuse_forward_mode)
+defjvp_argnums(tie, _refuse_forward_mode)
 defjvp_argnums(_dead_end, _refuse_forward_mode)
