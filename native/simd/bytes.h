@@ -78,6 +78,27 @@ OPSMITH_INLINE void transpose_sixteens(Bytes* v) {
   }
 }
 
+// The lower (0) or upper (1) half of the lanes, each zero-extended to twice its size.
+template <int kHalf, class V>
+OPSMITH_INLINE V extend_half(V v) {
+  if constexpr (kHalf == 1 && kVectorBytes > 16) {
+    // GCC 12 finds the one instruction only for the lower half.
+    return zip<0>((V)shuffle<Swap<kLanes<std::uint64_t> / 2>>((Words)v, (Words)v), V{});
+  } else {
+    return zip<kHalf>(v, V{});
+  }
+}
+
+// Stops the compiler from regrouping a long sum into a tree, whose terms would not fit registers.
+OPSMITH_INLINE Bytes summed_so_far(Bytes sum) {
+#if defined(__aarch64__)
+  asm("" : "+w"(sum));
+#elif defined(__AVX512F__) || !defined(OPSMITH_AVX512)
+  asm("" : "+v"(sum));
+#endif
+  return sum;
+}
+
 // The ones of each nibble, in that nibble.
 OPSMITH_INLINE Bytes ones_by_nibble(Bytes v) {
   v -= shift_down(v, 1) & 0x55;
@@ -89,9 +110,15 @@ constexpr Byte kAbsentNibble = 0x80;
 
 // Compares a vector of nibbles, one a byte, with two more. In each byte of the result, the low
 // nibble counts the bits that differ from the low nibble of `pair`, and the high one from the high.
+//
+// The parities of two nibbles give that of their count, so kHalves leaves it out: a count becomes
+// (count + parity in the pair - parity in the vector) / 2, which is at most 2.
+template <bool kHalves>
 class NibblePair {
  public:
 #if defined(OPSMITH_AVX512) || defined(OPSMITH_AVX2) || defined(__aarch64__)
+  static constexpr bool kIsAvailable = true;
+
   OPSMITH_INLINE explicit NibblePair(Byte pair) {
     const Byte* const table = kTables.counts[pair];
 #if defined(OPSMITH_AVX512)
@@ -117,15 +144,19 @@ class NibblePair {
   };
   static constexpr Tables kTables = [] {
     Tables tables{};
+    const auto count = [](int a, int b) {
+      const int differ = __builtin_popcount(a ^ b);
+      return kHalves ? (differ + __builtin_parity(a) - __builtin_parity(b)) / 2 : differ;
+    };
     for (int i = 0; i < 256 * 16; ++i) {
-      const int differ = i / 16 ^ i % 16 * 0x11;
-      tables.counts[i / 16][i % 16] =
-          __builtin_popcount(differ & 0x0f) | __builtin_popcount(differ >> 4) << 4;
+      tables.counts[i / 16][i % 16] = count(i / 16 % 16, i % 16) | count(i / 256, i % 16) << 4;
     }
     return tables;
   }();
 #else
   // SSE2 has no table look-up.
+  static constexpr bool kIsAvailable = !kHalves;
+
   OPSMITH_INLINE explicit NibblePair(Byte pair) : table_(splat(pair)) {}
 
   OPSMITH_INLINE Bytes differences(Bytes nibbles) const {

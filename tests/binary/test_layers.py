@@ -34,9 +34,18 @@ def test_dense_at_every_length(rows, outputs):
         check_dense(numbers(rows, inputs), numbers(outputs, inputs, seed=1))
 
 
+@pytest.mark.usefixtures("every_isa")
+@pytest.mark.parametrize("inputs", [*range(312, 372, 4), 2016 * 4 + 4])
+def test_every_pair_of_nibbles_repeated(inputs):
+    """Whatever a table holds for a pair, this sums as much of it as can be."""
+    nibbles = np.unpackbits(np.arange(16, dtype=np.uint8)[:, None], axis=1)[:, 4:]
+    x = np.tile(nibbles.astype(bool), inputs // 4)
+    check_dense(x, x.repeat(2, 0))
+
+
 @pytest.mark.usefixtures("every_popcount")
 @pytest.mark.parametrize("inputs", [7936, 8064, 8065, 8200, 32_760, 32_761, 70_001])
-@pytest.mark.parametrize("rows", [1, 5])
+@pytest.mark.parametrize("rows", [1, 5, 17])
 def test_long_rows_overflow_no_counter(inputs, rows):
     x, weight = numbers(rows, inputs, dtype="bool"), numbers(13, inputs, dtype="bool")
     weight[0], weight[-1] = ~x[0], ~x[-1]

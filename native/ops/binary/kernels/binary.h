@@ -22,9 +22,16 @@ struct Pack {
   std::uint8_t* bits;
 };
 
-// A step of the tiled product takes one nibble of each operand. Steps come in threes.
-// This leaves room for that, in an odd number of cache lines.
-static constexpr Index pair_stride(Index bytes) { return (ceil_div(2 * bytes + 2, 64) | 1) * 64; }
+// A step of the tiled product takes one nibble of each operand. A pair's steps are followed by
+// this, which also leaves room for their last run to overshoot.
+struct PairEnd {
+  std::int32_t odd_nibbles[2];  // How many of each row's have an odd number of ones.
+};
+
+// An odd number of cache lines.
+static constexpr Index pair_stride(Index bytes) {
+  return (ceil_div(2 * bytes + sizeof(PairEnd), 64) | 1) * 64;
+}
 
 // Joins two rows' nibbles into a byte a step. Rows come in groups that no pair spans. A unit is a
 // pair.

@@ -105,7 +105,8 @@ bool convolve_panel(const BitConvolution& p, Index image_and_group, Range filter
   const Index group = image_and_group % p.groups;
   const Byte* const pairs =
       p.pairs + (group * ceil_div(p.filters, 2) + filters.begin / 2) * pair_stride(bytes);
-  if (!count_panel(pairs, size(filters), bytes, size(windows), panel, sums, fill)) return false;
+  if (!count_panel<false>(pairs, size(filters), bytes, size(windows), panel, sums, fill))
+    return false;
 
   for (Index filter = filters.begin; filter < filters.end; ++filter) {
     const Index channel = group * p.filters + filter;

@@ -194,6 +194,22 @@ void make_planes(const NibblePlanes& p, const Share& share) {
   }
 }
 
+std::int32_t count_odd_nibbles(const Byte* row, Index bytes) {
+  const auto odd = [](auto word) {
+    word ^= word >> 1;
+    return (word ^ word >> 2) & 0x1111'1111'1111'1111;
+  };
+  Words totals{};
+  Index i = 0;
+  for (; i + kVectorBytes <= bytes; i += kVectorBytes) {
+    const Bytes both = (Bytes)odd((Words)load(row + i));
+    totals += sum_by_word((both + shift_down(both, 4)) & 3);
+  }
+  std::uint64_t total = sum_of_lanes(totals)[0];
+  for (; i < bytes; ++i) total += count_ones(odd(std::uint64_t{row[i]}));
+  return total;
+}
+
 void pair_rows(const PairRows& p, const Share& share) {
   const BitRows rows = p.rows;
   const Index group_pairs = ceil_div(p.group_rows, 2);
@@ -214,7 +230,8 @@ void pair_rows(const PairRows& p, const Share& share) {
       steps[2 * i] = low[i] >> 4 | (high[i] & 0xf0);
       steps[2 * i + 1] = (low[i] & 0x0f) | high[i] << 4;
     }
-    steps[2 * i] = steps[2 * i + 1] = 0;
+    const PairEnd end{{count_odd_nibbles(low, rows.bytes), count_odd_nibbles(high, rows.bytes)}};
+    __builtin_memcpy(steps + 2 * i, &end, sizeof end);
   }
 }
 

@@ -153,7 +153,12 @@ bool each_distance(const BitProduct& p, Range rows, Range columns, char* scratch
           fill_panel(adjacent_bytes(p.b, run, {steps.begin / 2, steps.end / 2}, room), panel);
         };
         const Byte* const pairs = p.pairs + rows.begin / 2 * pair_stride(bytes);
-        if (!count_panel(pairs, size(rows), bytes, size(run), panel, narrow, fill)) return false;
+        using Sum = decltype(zero);
+        // The terms that halving leaves cost as much as a few rows, and as a few steps.
+        const auto count = size(rows) >= 16 && bytes >= 40
+                               ? count_panel<NibblePair<true>::kIsAvailable, Sum, decltype(fill)>
+                               : count_panel<false, Sum, decltype(fill)>;
+        if (!count(pairs, size(rows), bytes, size(run), panel, narrow, fill)) return false;
         for (Index r = 0; r < size(rows); ++r) sink(rows.begin + r, run, narrow + r * kPanel);
       }
       return true;
