@@ -50,6 +50,15 @@ def test_ever_nearer_and_equal_codes():
         check_search(np.zeros((queries, 32), np.uint8), stored, [3, 150])
 
 
+@pytest.mark.usefixtures("every_target")
+@pytest.mark.parametrize("queries", [1, 17])
+def test_ever_nearer_codes_are_sampled(queries):
+    stored = np.packbits(np.tri(400, dtype=bool)[::-1].repeat(20, 0), axis=1)
+    zeros, position = np.zeros((queries, 50), np.uint8), np.arange(len(stored))
+    for mask in (None, position % 2 == 0, position % 2 == 1, position < 5000):
+        check_search(zeros, stored, [1, 10, 16, 17, 50], mask)
+
+
 @settings(max_examples=100)
 @given(st.data(), st.integers(0, 9), st.integers(0, 300), st.integers(1, 40))
 def test_anything_small(data, queries, count, width):

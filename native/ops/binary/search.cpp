@@ -72,7 +72,8 @@ void search(const Contiguous& queries, const Strided& codes, Index k,
     solve(out, BitRanking{&scan, distances, indices}, count, 30.0 * count * k * parts);
   }
   for (Index query = 0; query < a.count; ++query) {
-    if (indices[query * k] < 0) fail(ErrorKind::kRuntime, "mask changed during the search");
+    if (indices[query * k] < 0)
+      fail(ErrorKind::kRuntime, "codes or mask changed during the search");
   }
 }
 

@@ -1,10 +1,32 @@
-// Chooses how rows are sorted, and lays out the memory for it.
+// Chooses the keys and the method that rows are sorted by, and lays out the memory for it.
 #pragma once
 
 #include "ops/common/operator.h"
 #include "ops/sort/kernels/sort.h"
 
 namespace opsmith {
+
+inline constexpr double kSortCost = 14;  // Cycles for each element.
+
+inline int fraction_bits_of(DType dtype) {
+  constexpr int kByFloat[] = {10, 7, 23, 52};
+  return kByFloat[static_cast<int>(dtype) - static_cast<int>(DType::kFloat16)];
+}
+
+template <class Key>
+KeyCode<Key> key_code(DType dtype, bool ascends) {
+  const Key sign = std::uint64_t{1} << (8 * item_size(dtype) - 1), flip = ascends ? 0 : -1;
+  if (is_float(dtype)) {
+    const int fraction_bits = fraction_bits_of(dtype);
+    const Key infinity = (static_cast<std::make_unsigned_t<Key>>(sign) - 1) >> fraction_bits
+                                                                                   << fraction_bits;
+    return {sign, infinity, flip};
+  }
+  // Zero-extension makes a narrow value unsigned, and keys are signed.
+  const bool is_signed = dtype >= DType::kInt8 && dtype <= DType::kInt64;
+  const bool is_narrow = item_size(dtype) < static_cast<Index>(sizeof(Key));
+  return {0, 0, is_signed == is_narrow ? sign ^ flip : flip};
+}
 
 struct SortShape {
   Index rows, count, wanted, key_bytes;
@@ -59,6 +81,7 @@ inline SortPlan plan_sort(SortMethod method, const SortShape& shape, Index block
   if (plan.method == SortMethod::kSelect) {
     plan.selectors = clamp(shape.count / max(16 * shape.wanted, 1 << 14), 1, threads);
     plan.candidates = take(plan.selectors * selector_bytes(shape.wanted, shape.key_bytes));
+    plan.samples = take(plan.selectors * sample_bytes(shape.count, shape.wanted, shape.key_bytes));
     plan.keys = take(block > 1 ? block * plan.key_stride * shape.key_bytes : 0);
     return plan;
   }

@@ -22,26 +22,6 @@ struct Request {
   DType index_dtype;
 };
 
-int fraction_bits_of(DType dtype) {
-  constexpr int kByFloat[] = {10, 7, 23, 52};
-  return kByFloat[static_cast<int>(dtype) - static_cast<int>(DType::kFloat16)];
-}
-
-template <class Key>
-KeyCode<Key> key_code(DType dtype, bool ascends) {
-  const Key sign = std::uint64_t{1} << (8 * item_size(dtype) - 1), flip = ascends ? 0 : -1;
-  if (is_float(dtype)) {
-    const int fraction_bits = fraction_bits_of(dtype);
-    const Key infinity = (static_cast<std::make_unsigned_t<Key>>(sign) - 1) >> fraction_bits
-                                                                                   << fraction_bits;
-    return {sign, infinity, flip};
-  }
-  // Zero-extension makes a narrow value unsigned, and keys are signed.
-  const bool is_signed = dtype >= DType::kInt8 && dtype <= DType::kInt64;
-  const bool is_narrow = item_size(dtype) < static_cast<Index>(sizeof(Key));
-  return {0, 0, is_signed == is_narrow ? sign ^ flip : flip};
-}
-
 void check_index_dtype(DType dtype, Index count) {
   if (dtype == DType::kBool || dtype == DType::kBFloat16) {
     fail(ErrorKind::kType, "dtype must hold numbers that can count, got ", dtype);
@@ -82,7 +62,7 @@ template <class Key>
 void solve_sort(Sort<Key>& problem, const SortShape& shape, const Out& out) {
   // The plan's sizes could overflow past this, which only a broadcast array reaches.
   if (shape.count >> 48) fail(ErrorKind::kMemory, "no memory to sort ", shape.count, " elements");
-  const double row_cost = shape.count * (shape.wanted <= shape.count / 8 ? 1.0 : 14.0) + 30;
+  const double row_cost = shape.count * (shape.wanted <= shape.count / 8 ? 1.0 : kSortCost) + 30;
   const Index threads = threads_for(row_cost * shape.rows);
   const SortMethod method = running(choose_sort(shape));
   problem.plan = plan_sort_by_rows(method, shape, threads);

@@ -12,11 +12,13 @@
 
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cast.h>
+#include <simde/x86/avx512/cmpgt.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/insert.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/mov_mask.h>
+#include <simde/x86/avx512/permutexvar.h>
 #include <simde/x86/avx512/popcnt.h>
 #include <simde/x86/avx512/sad.h>
 #include <simde/x86/avx512/shuffle.h>
@@ -29,8 +31,10 @@
 
 #define _mm512_broadcast_i32x4 simde_mm512_broadcast_i32x4
 #define _mm512_castsi256_si512 simde_mm512_castsi256_si512
+#define _mm512_cmpgt_epi64_mask simde_mm512_cmpgt_epi64_mask
 #define _mm512_inserti64x4 simde_mm512_inserti64x4
 #define _mm512_movepi8_mask simde_mm512_movepi8_mask
+#define _mm512_permutexvar_epi64 simde_mm512_permutexvar_epi64
 #define _mm512_popcnt_epi64 simde_mm512_popcnt_epi64
 #define _mm512_sad_epu8 simde_mm512_sad_epu8
 #define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8

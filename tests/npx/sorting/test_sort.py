@@ -89,6 +89,54 @@ def test_every_axis(shape, dtype):
         check_all(x, axis, axis != 1, around_each_method(n)[:3])
 
 
+@pytest.mark.usefixtures("every_target")
+@pytest.mark.parametrize("dtype", ["int16", "float32", "uint64"])
+@pytest.mark.parametrize("shape", [(1, 700), (1, 65_000), (3000, 5)], ids=str)
+def test_topk_of_rows_that_keep_improving(shape, dtype):
+    axis, n = int(np.argmax(shape)), max(shape)
+    i = np.arange(n) // 2
+    for row in (
+        i,
+        i // 300,
+        i % (n // 7),
+        i % 100 + i // 10,
+        i * (i % 2),
+        n // 2 - abs(i - n // 3),
+    ):
+        x = np.broadcast_to(np.expand_dims(row, 1 - axis), shape).astype(dtype, order="C")
+        order = stable_order(x, axis, ascending=False)
+        for k in (1, 10, 17, n // 70):
+            assert_same(npx.topk(x, axis, k), order.take(np.arange(k), axis))
+
+
+@pytest.mark.usefixtures("every_isa")
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_every_length_around_the_networks(dtype):
+    rng = np.random.default_rng(0)
+    for n in range(25, 530):
+        x = rng.choice(any_bits(rng, n // 2, dtype), n)
+        assert_same(npx.argsort(x), stable_order(x))
+
+
+@pytest.mark.usefixtures("every_isa")
+def test_rows_whose_samples_mislead():
+    x = np.random.default_rng(0).integers(0, 2**30, 9 * 1000)
+    x[500::1000] = -np.arange(9) * 2**50
+    check_all(x)
+    check_all(x, ascending=False)
+
+
+@pytest.mark.usefixtures("every_target")
+@pytest.mark.parametrize("others", [[], [1], [-1], [-np.inf, -2, 3, np.inf]], ids=str)
+@pytest.mark.parametrize("odd", [[0.0, -0.0], [np.nan, -np.nan], [0.0, -0.0, np.nan, -np.nan]])
+def test_rows_of_mostly_zeros_and_nan(odd, others, dtype):
+    x = np.random.default_rng(0).choice(np.array(odd + others, dtype), (70, 193))
+    x.view(f"i{x.itemsize}")[::2] ^= np.isnan(x[::2]) * np.arange(193)  # Payloads.
+    for axis in (0, 1):
+        check_all(x, axis)
+        check_all(x[::-1, ::-1], axis, ascending=False)
+
+
 @settings(max_examples=300)
 @given(st.data(), hnp.arrays(st.sampled_from(DTYPES), hnp.array_shapes(min_side=0, max_side=12)))
 def test_anything_small(data, x):

@@ -291,6 +291,7 @@ PACKED_EXTRAS = {
     "npx.group_norm": {"of_data": True, "of_parameters": True},
     "npx.layer_norm": {"of_data": True, "of_parameters": True},
     "npx.one_hot": {"values": normal(2)},
+    "npx.sort": {"values": X},
     "npx.scatter": {
         "values": normal(2, 4, 5),
         "index": INDEX,

@@ -7,6 +7,8 @@
 namespace opsmith {
 inline namespace OPSMITH_ISA {
 
+using Item = std::int64_t;  // A key above its position. Never negative.
+
 template <class Key>
 using Unsigned = std::make_unsigned_t<Key>;
 

@@ -63,7 +63,7 @@ struct RowOrder {
     if (order_few(1, next)) return true;
     const ItemCode<Key> code(summary, bit_width(count - 1));
     code.pack_each(keys, 0, count, order);
-    const RadixSorter sorter(phases.scratch, spare, code.position_bits);
+    const ItemSorter sorter(phases.scratch, spare, code.position_bits);
     return sorter.sort(order, count, 0, code.pack(summary.high, count - 1), skew) &&
            finish_items(sorter, keys, code, order, count);
   }
@@ -179,7 +179,7 @@ struct RowOrder {
       const Index length = bucket.end - bucket.begin;
       Item* const nearby = reinterpret_cast<Item*>(scratch + kScratchBytes - kBucketBytes);
       const bool fits = length * static_cast<Index>(sizeof(Item)) <= kBucketBytes;
-      const RadixSorter sorter(scratch, fits ? nearby : spare + bucket.begin, code.position_bits);
+      const ItemSorter sorter(scratch, fits ? nearby : spare + bucket.begin, code.position_bits);
       const Item high = bucket.last_bin << item_shift | ((Item{1} << item_shift) - 1);
       return sorter.sort(order + bucket.begin, length, bucket.first_bin << item_shift, high) &&
              finish_items(sorter, keys, code, order + bucket.begin, length) &&

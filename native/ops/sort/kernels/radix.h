@@ -1,16 +1,15 @@
-// A stable radix sort for rows and buckets that fit the cache.
+// A stable sort for rows and buckets that fit the cache: radix passes, or on AVX-512 a quicksort.
 //
 // An item holds a key above its position, so items are distinct, and their order is the stable one.
 // Passes cover only enough leading bits to part nearly all of them; insertion settles the rest.
 #pragma once
 
 #include "ops/sort/kernels/keys.h"
+#include "ops/sort/kernels/quick.h"
 #include "simd/shuffle.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
-
-using Item = std::int64_t;  // Never negative.
 
 inline int bit_width(std::uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
 
@@ -91,10 +90,10 @@ void insertion_sort(T* items, Index count) {
   }
 }
 
-class RadixSorter {
+class ItemSorter {
  public:
   // `spare` holds as many items as any call sorts.
-  RadixSorter(char* scratch, Item* spare, int position_bits)
+  ItemSorter(char* scratch, Item* spare, int position_bits)
       : counts_(scratch), spare_(spare), position_bits_(position_bits) {}
 
   // Items lie in [low, high], and `low` has position zero. `skew` is how many of the leading bits
@@ -108,6 +107,11 @@ class RadixSorter {
 
     const int bits = bit_width((high - low) >> position_bits_), size_bits = bit_width(count - 1);
     const int widest = clamp(size_bits + 1, 7, kMaxDigitBits);
+#ifdef OPSMITH_AVX512
+    if (bits > widest && count <= kMostForQuicksort) {
+      return quicksort({items, spare_, items, count, low, high, false}, true);
+    }
+#endif
     const int enough = min(bits, size_bits + kMarginBits + skew);
     const int passes = clamp(ceil_div(enough, widest), 1, 3);
     const int covered = bits <= passes * widest ? bits : min(enough, passes * widest);
@@ -134,6 +138,41 @@ class RadixSorter {
 
     Item all_of(Item item) const { return (item - low) >> shift; }
   };
+
+#ifdef OPSMITH_AVX512
+  static constexpr Index kMostForQuicksort = 1 << 16;
+
+  // Items in [low, high] that lie at `from`, and belong at `to`, which is that or `other`.
+  struct Run {
+    Item *from, *other, *to;
+    Index count;
+    Item low, high;
+    bool is_reversed;  // Equal keys have falling positions.
+  };
+
+  bool quicksort(Run run, bool trusts_sample) const {
+    while (run.count > kNetworkItems) {
+      // Halving the range after each uneven split bounds the depth, whatever the data.
+      const Item pivot =
+          trusts_sample ? median_of_nine(run.from, run.count) : run.high - (run.high - run.low) / 2;
+      const Index below = partition(run.from, run.other, run.count, pivot);
+      const Index above = run.count - below;
+      trusts_sample = !trusts_sample || min(below, above) > run.count / 8;
+      // The lower part first: `settle` uses the start of the spare items.
+      if (!quicksort({run.other, run.from, run.to, below, run.low, pivot - 1, run.is_reversed},
+                     trusts_sample)) {
+        return false;
+      }
+      run = {run.other + below, run.from + below, run.to + below, above, pivot,
+             run.high,          !run.is_reversed};
+    }
+    if (run.count == 0) return true;
+    const Item low = run.low >> position_bits_ << position_bits_;
+    const int shift = max(position_bits_, bit_width(run.high - low) - kNetworkKeyBits);
+    sort_by_network(run.from, run.to, run.count, low, shift, run.is_reversed);
+    return shift == position_bits_ || settle(run.to, run.count, {low, shift, 0});
+  }
+#endif
 
   template <int kPasses, class Count>
   static void count_digits(const Item* items, Range range, Digits digits, Count* counts) {
@@ -234,7 +273,7 @@ class RadixSorter {
 // Turns sorted items into their positions. Those that tie only for want of their dropped bits are
 // sorted again, on keys that now span less.
 template <class Key>
-bool finish_items(const RadixSorter& sorter, const Key* keys, ItemCode<Key> code, Item* items,
+bool finish_items(const ItemSorter& sorter, const Key* keys, ItemCode<Key> code, Item* items,
                   Index count) {
   const Item mask = code.position_mask();
   const auto keep_positions = [&](Index begin, Index end) {

@@ -30,7 +30,7 @@ class RowSorter {
     const bool is_loaded = plan_.block > 1;
     if (is_loaded) gather_raw(p_, block.sources, block.rows, keys_, plan_.key_stride, 1);
     for (Index r = 0; r < block.rows; ++r) {
-      const Row row{is_loaded ? nullptr : block.sources[r], keys_ + r * plan_.key_stride,
+      const Row row{block.sources[r], is_loaded, keys_ + r * plan_.key_stride,
                     block.order + r * plan_.order_stride};
       if (!(plan_.method == SortMethod::kSelect ? select(row) : order_whole(row))) return false;
     }
@@ -41,7 +41,8 @@ class RowSorter {
 
  private:
   struct Row {
-    const char* source;  // Null if `keys` already holds the raw values.
+    const char* source;
+    bool is_loaded;  // `keys` already holds the raw values.
     Key* keys;
     Item* order;
   };
@@ -52,8 +53,8 @@ class RowSorter {
   }
 
   void make_keys(const Row& row, Range range, Key* keys) const {
-    row.source ? load_keys(p_, row.source + range.begin * p_.step, size(range), keys)
-               : encode_in_place(p_.code, keys, size(range));
+    row.is_loaded ? encode_in_place(p_.code, keys, size(range))
+                  : load_keys(p_, row.source + range.begin * p_.step, size(range), keys);
   }
 
   RowOrder<Key> row_order(Key* keys, Index count, Item* order) const {
@@ -69,18 +70,41 @@ class RowSorter {
     });
   }
 
+  // On noise few keys beat all those before them, but in a row that keeps improving, all do.
+  [[gnu::noinline]] Key sampled_cutoff(const Row& row, Range range, Index samples,
+                                       Index part) const {
+    Key* const keys =
+        at<Key>(plan_.samples + part * sample_bytes(p_.count, p_.wanted, sizeof(Key)));
+    with_raw_type<Key>(p_.item_bytes, [&](auto zero) {
+      // One from each stretch, at offsets that follow no period of the data's.
+      const Index stretch = size(range) / samples;
+      const std::uint64_t reach = min(stretch, Index{1} << 32);
+      std::uint32_t random = 0;
+      for (Index i = 0; i < samples; ++i, random = random * 1664525 + 1013904223) {
+        const Index position = range.begin + i * stretch + (random * reach >> 32);
+        keys[i] = read_raw<decltype(zero)>(row.source + position * p_.step);
+      }
+    });
+    encode_in_place(p_.code, keys, samples);
+    return find_cutoff(keys, samples, p_.wanted, keys).key;
+  }
+
   bool select(const Row& row) const {
     constexpr Index kChunk = 1024;
     const Index bytes = selector_bytes(p_.wanted, sizeof(Key));
     const bool fed = phases_.each(plan_.selectors, p_.count, [&](Index part, char*) {
       auto& selector = Selector<Key>::start(at<char>(plan_.candidates + part * bytes), p_.wanted);
       const Range whole = split(p_.count, plan_.selectors, part, kChunk);
+      const Index samples = sample_size(size(whole), p_.wanted);
+      const auto look_ahead = [&] { return sampled_cutoff(row, whole, samples, part); };
+      const Index patience =
+          size(whole) < 4 * samples ? size(whole) + 1 : samples + selection_capacity(p_.wanted);
       alignas(64) Key buffer[kChunk];
       for (Index first = whole.begin; first < whole.end; first += kChunk) {
         const Range chunk{first, min(first + kChunk, whole.end)};
-        Key* const keys = row.source ? buffer : row.keys + first;
+        Key* const keys = row.is_loaded ? row.keys + first : buffer;
         make_keys(row, chunk, keys);
-        selector.feed(keys, size(chunk), first);
+        selector.feed(keys, size(chunk), first, patience, look_ahead);
         if (chunk.end % (1 << 20) == 0 && cancelled()) return false;
       }
       selector.trim();

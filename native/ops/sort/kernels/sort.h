@@ -56,13 +56,24 @@ inline constexpr Index kSortWorkspaceBytes = kScratchBytes - kRadixCountBytes - 
 // A selection keeps up to this many candidates, and then drops all but the best `wanted`.
 static constexpr Index selection_capacity(Index wanted) { return 2 * wanted + 128; }
 
+// A row that keeps improving is sampled, for a key that about as many others are below.
+static constexpr Index sample_size(Index count, Index wanted) {
+  Index size = wanted;
+  while (4 * (size / wanted) * size <= count && size < 1024 * wanted) size *= 2;
+  return size;
+}
+
+static constexpr Index sample_bytes(Index count, Index wanted, Index key_bytes) {
+  return round_up(sample_size(count, wanted) * key_bytes, 64);
+}
+
 struct SortPlan {
   SortMethod method;
   Index block;      // Rows handled together, so that strided ones share their cache lines.
   Index selectors;  // Parts of a row that select apart.
   bool in_place;    // The order is made directly in the result.
-  Index key_stride, order_stride;                // Between a block's rows, in elements.
-  Index keys, order, spare, tables, candidates;  // Offsets into the workspace.
+  Index key_stride, order_stride;                         // Between a block's rows, in elements.
+  Index keys, order, spare, tables, candidates, samples;  // Offsets into the workspace.
   Index bytes;
 };
 
@@ -82,6 +93,17 @@ struct Sort {
   SortPlan plan;
   const Workers* workers;  // Null if each thread has rows of its own.
   char* workspace;         // Null for the thread's scratch.
+};
+
+// Gives float32 or float64 rows that an unstable sort has ordered the zeros and NaNs of the stable
+// order. No other values can tie and yet differ. A unit is a row.
+template <class Key>
+struct Mend {
+  const char* data;
+  const Rows* rows;
+  Index count, step, inner;
+  KeyCode<Key> code;
+  Key* values;  // (outer, count, inner).
 };
 
 // Bytes that the tables of `split_sizes` take.

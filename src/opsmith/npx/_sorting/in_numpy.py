@@ -1,53 +1,36 @@
 """Handing a sort of values to NumPy, whose vectorised quicksort has no positions to carry.
 
-That sort is unstable and rewrites NaN, so it is used only where equal values have equal bits.
+That sort is unstable and rewrites NaN. Only zeros and NaNs can tie and yet differ, so those are
+fetched from the data afterwards.
 """
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
 
 import numpy as np
 
 from opsmith._core.aliases import Array
-from opsmith._core.runtime import get_isa, get_num_threads
+from opsmith.ffi import get_function
 
-# Below this, the checks cost more than they save. Above that, Ctrl-C would wait for seconds.
-SMALLEST, _LARGEST = 4096, 1 << 26
-# Shorter rows are faster here, a vector of rows at a time; so is any row on more threads.
-_SHORTEST_ROW, _MOST_THREADS = 40, 2
-_SUBNORMAL = math.ulp(0.0)
+_copy: Callable[..., Array | None] = get_function("npx.sort.copy_for_numpy")
+_mend: Callable[..., Array] = get_function("npx.sort.mend")
+
+# Below this, the hand-over costs more than it saves.
+SMALLEST = 400
 
 
-def sort_in_numpy(data: Array, axis: object, ascends: object) -> Array | None:
+def sort_in_numpy(data: Array, axis: int | None, ascends: object) -> Array | None:
     """Return the sorted values, or None if NumPy would be slower or could give other bits."""
-    if type(axis) is not int or not -data.ndim <= axis < data.ndim or type(ascends) is not bool:
+    if type(axis) is not int or type(ascends) is not bool:
         return None
-    is_faster = (
-        data.itemsize >= 4
-        and data.size <= _LARGEST
-        and data.shape[axis] >= _SHORTEST_ROW
-        and get_num_threads() <= _MOST_THREADS
-        and get_isa() != "baseline"
-    )
-    if not is_faster or not data.dtype.isnative or not _ties_are_identical(data):
+    result = _copy(data, axis, None)
+    if result is None:
         return None
     if ascends:
-        result = data.copy(order="C")
         result.sort(axis)
-        return result
-    reverse = np.negative if data.dtype.kind == "f" else np.invert
-    result = reverse(data, order="C")
-    result.sort(axis)
-    reverse(result, out=result)
-    return result
-
-
-def _ties_are_identical(data: Array) -> bool:
-    if data.dtype.kind in "iu":
-        return True
-    # A process that flushes subnormals compares them as zeros.
-    if data.dtype.char not in "fd" or not _SUBNORMAL > 0:
-        return False
-    negative_zero = -(1 << (8 * data.itemsize - 1))
-    return not math.isnan(data.min()) and int(data.view(f"i{data.itemsize}").min()) != negative_zero
+    else:
+        reverse = np.negative if result.dtype.kind == "f" else np.invert
+        reverse(result, out=result).sort(axis)
+        reverse(result, out=result)
+    return _mend(result, data, axis, ascends, result)

@@ -90,10 +90,11 @@ def sort(
     >>> sort([2.0, float("nan"), 3.0, 1.0], descending=True)
     array([ 3.,  2.,  1., nan])
     """
-    ascends = _ascends("sort", is_ascend, descending)
-    is_large = type(data) is ndarray and data.size >= SMALLEST and out is None
-    if is_large and (result := sort_in_numpy(np.asarray(data), axis, ascends)) is not None:
-        return result
+    ascends = is_ascend if descending is None else _ascends("sort", is_ascend, descending)
+    if type(data) is ndarray and out is None and data.size >= SMALLEST:
+        result = sort_in_numpy(data, axis, ascends)
+        if result is not None:
+            return result
     return _sort(data, axis, ascends, out)
 
 
