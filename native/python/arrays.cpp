@@ -98,8 +98,8 @@ PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Stora
   return as_array(storage.hold(copy));
 }
 
-void view_cast(PyArrayObject* array, DType from, DType to, Subject subject, Storage& storage,
-               Tensor& tensor) {
+PyArrayObject* view_cast(PyArrayObject* array, DType from, DType to, Subject subject,
+                         Storage& storage, Tensor& tensor) {
   if (is_clean(array)) {
     const void* memory = PyArray_DATA(array);
     const Index count = shape_of(array).product();
@@ -108,10 +108,12 @@ void view_cast(PyArrayObject* array, DType from, DType to, Subject subject, Stor
                                          : cast_small<std::int64_t>(memory, from, count, storage);
     if (cast) {
       tensor = {cast, shape_of(array), nullptr, to};
-      return;
+      return nullptr;
     }
   }
-  view(copy_as(array, to, subject, storage), to, tensor);
+  PyArrayObject* const copy = copy_as(array, to, subject, storage);
+  view(copy, to, tensor);
+  return copy;
 }
 
 }  // namespace opsmith::python

@@ -38,8 +38,8 @@ inline void view(PyArrayObject* array, DType dtype, Tensor& tensor) {
 PyArrayObject* copy_as(PyArrayObject* array, DType dtype, Subject subject, Storage& storage,
                        PyArrayObject* room = nullptr);
 
-// Views a clean copy, which is made on the stack if it is small.
-void view_cast(PyArrayObject* array, DType from, DType to, Subject subject, Storage& storage,
-               Tensor& tensor);
+// Views a clean copy, which is made on the stack if it is small, and returned if it is not.
+PyArrayObject* view_cast(PyArrayObject* array, DType from, DType to, Subject subject,
+                         Storage& storage, Tensor& tensor);
 
 }  // namespace opsmith::python

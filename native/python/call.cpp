@@ -50,6 +50,8 @@ class Call final : public InterpreterHost {
       if (!check_out(shape, wanted)) return nullptr;
       if (wanted == dtype && can_write_into_out(dtype)) return PyArray_DATA(out_);
     }
+    if (first_cast_ && can_overwrite_first(shape, dtype))
+      return PyArray_DATA(result.array = first_cast_);
     PyObject* array = PyArray_NewFromDescr(&PyArray_Type, descriptor_of(dtype), shape.count,
                                            shape.values, nullptr, nullptr, 0, nullptr);
     if (!array) {
@@ -221,7 +223,9 @@ class Call final : public InterpreterHost {
       has_state_ = true;
       view(input.updated, dtype, packed);
     } else if (dtype != input.dtype) {
-      view_cast(input.array, input.dtype, dtype, about, storage, packed);
+      PyArrayObject* const copy =
+          view_cast(input.array, input.dtype, dtype, about, storage, packed);
+      if (&packed == &values_[0].tensor) first_cast_ = copy;
     } else if (is_clean(input.array)) {
       view(input.array, dtype, packed);
       if (kind == Kind::kMatrix) packed.byte_strides = nullptr;  // It saves studying them.
@@ -292,6 +296,13 @@ class Call final : public InterpreterHost {
     return spares_inputs(function_, values_, out_position_, target);
   }
 
+  // Its cast is our own, and is in the cache already.
+  [[gnu::noinline]] bool can_overwrite_first(Dims shape, DType dtype) const {
+    const Tensor& first = values_[0].tensor;
+    return result_count_ == 1 && function_.kinds[function_.arity - 1] == Kind::kInPlaceOut &&
+           first.dtype == dtype && first.shape == shape;
+  }
+
   // Everything that can fail comes before the first write to one of the caller's arrays.
   PyObject* deliver() {
     for (int i = 0; i < result_count_; ++i) {
@@ -329,7 +340,7 @@ class Call final : public InterpreterHost {
   int input_count_ = 0, result_count_ = 0, out_position_ = 0;
   bool has_state_ = false;
   Promotion promotion_;
-  PyArrayObject* out_ = nullptr;
+  PyArrayObject *out_ = nullptr, *first_cast_ = nullptr;
   Storage storage_;
   std::forward_list<List> lists_;
   std::unique_ptr<Description> description_;  // If any operand is only described.

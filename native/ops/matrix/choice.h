@@ -86,7 +86,7 @@ class ProductChoice {
 
   // Against the cycles that a row takes by dot products, or by the microkernel in its mostly empty
   // tiles, and those that they take to start on a matrix.
-  bool suits_lanes() const {
+  [[gnu::noinline]] bool suits_lanes() const {
     if (!can_compute(ProductMethod::kLanes)) return false;
     const Index lanes = active_lanes(sizeof(T)), items = lane_items();
     const double ours = max(items, lanes) * lane_item_cost() + 200;
@@ -118,7 +118,7 @@ class ProductChoice {
 
   // The lanes run along the rows, which transposes a and c, or along the columns, which transposes
   // b and passes over c for each block of the depth.
-  bool suits_packed_rows() const {
+  [[gnu::noinline]] bool suits_packed_rows() const {
     const Index lanes = active_lanes(sizeof(T));
     const double turning_a = runs_along_depth(p_.a) ? 0 : kTransposeCost;
     const double along_columns = lane_waste(columns_, lanes) * (1 + 2 * kTransposeCost / rows_ +

@@ -85,7 +85,7 @@ template <class T>
 }
 
 template <class T>
-void solve_streamed(const Out& out, const Product<T>& p, bool b_is_large) {
+[[gnu::noinline]] void solve_streamed(const Out& out, const Product<T>& p, bool b_is_large) {
   using Problem = StreamedProduct<T>;
   constexpr Index kSumsBytes = 24 << 10;  // They stay in the L1 cache.
   const Index large = (b_is_large ? p.b : p.a).count, small = (b_is_large ? p.a : p.b).count;
@@ -104,28 +104,35 @@ void solve_streamed(const Out& out, const Product<T>& p, bool b_is_large) {
 }
 
 template <class T>
-void solve_by_rows(const Out& out, const Product<T>& p) {
+[[gnu::noinline]] void solve_by_rows(const Out& out, const Product<T>& p) {
   const double cost = (kProductCost<T> * p.depth + 0.5) * p.a.count * p.b.count;
   const Blocking blocking = plan_blocks(1, p.a.count, kDenseBlock, p.b.count, cost);
   solve(out, RowsProduct<T>{p, blocking}, blocking.blocks * blocking.parts, cost);
 }
 
 template <class T>
-void solve_by_columns(const Out& out, const Product<T>& p) {
+[[gnu::noinline]] void solve_by_columns(const Out& out, const Product<T>& p) {
   using Problem = ColumnsProduct<T>;
   const double cost = packed_cost(p);
+  // With few rows, reading a large b takes as long as multiplying it. Blocks are then wide and
+  // shallow, so that they lie in long runs.
+  const bool fetches_b = !runs_along_depth(p.b) && runs_along_depth(p.a) && p.a.count <= 100 &&
+                         p.b.count >= 512 && p.depth <= 1 << 14 && p.b.count * p.depth >= 1 << 19;
+  const Index depth =
+      fetches_b ? Problem::kColumnsTogether : even_block(p.depth, Problem::kPackedDepth);
   // The packed part of b fills half of a small L2 cache, so a shallow product takes more columns.
-  const Index widest = clamp(256 * Problem::kPackedDepth / p.depth, 256, 2048);
+  const Index widest = fetches_b ? 512 : clamp(256 * Problem::kPackedDepth / p.depth, 256, 2048);
   const Index column_blocks =
       blocks_for(p.batch, p.b.count, widest, 2 * Problem::kColumnsTogether, cost);
   const Index strips = p.batch * column_blocks;
   const Index row_blocks =
       max(filter_parts(strips, p.a.count, 24, cost), ceil_div(p.a.count, 2048));
-  solve(out, Problem{p, column_blocks, row_blocks}, strips * row_blocks, cost);
+  solve(out, Problem{p, depth, column_blocks, row_blocks, fetches_b}, strips * row_blocks, cost);
 }
 
 template <class T>
-void solve_in_lanes(const Out& out, const Product<T>& p, const ProductChoice<T>& choice) {
+[[gnu::noinline]] void solve_in_lanes(const Out& out, const Product<T>& p,
+                                      const ProductChoice<T>& choice) {
   const bool by_rows = choice.has_rows_in_lanes();
   const Index items = choice.lane_items(), runs = by_rows ? p.batch : p.batch / items;
   solve(out, LaneProduct<T>{p, by_rows, items},
@@ -136,7 +143,7 @@ void solve_in_lanes(const Out& out, const Product<T>& p, const ProductChoice<T>&
 }  // namespace
 
 template <class T>
-void run_product(const Out& out, const Product<T>& p) {
+[[gnu::flatten]] void run_product(const Out& out, const Product<T>& p) {
   const ProductChoice<T> choice(p);
   const auto method = choose_method<ProductMethod>(
       [&](ProductMethod method) { return choice.can_compute(method); },

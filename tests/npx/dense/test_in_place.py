@@ -163,6 +163,21 @@ def test_heads_that_outgrow_the_cache(stored):
         assert_product({method: got}, left, cache.swapaxes(2, 3) if flip else cache)
 
 
+@pytest.mark.usefixtures("every_target")
+def test_a_large_transposed_weight(dtype):
+    x, bias = normal(37, 801, dtype=dtype), normal(701, dtype=dtype)
+    weight = transposed(normal(701, 801, dtype="float16"))
+    got = npx.fully_connected(x, weight, bias)
+    assert_product({None: got}, x, weight.T, bias)
+    assert_same(npx.fully_connected(x, weight.astype(dtype), bias), got)
+
+
+@pytest.mark.usefixtures("every_isa")
+def test_short_rows_far_apart():
+    a, b = normal(2, 101, 200)[..., 3:40], normal(2, 37, 300)
+    assert_product({None: npx.batch_dot(a, b)}, a, b)
+
+
 @pytest.mark.usefixtures("every_isa")
 def test_an_odd_value_stays_in_its_own_tiny_product():
     a, b = normal(333, 3, 2), normal(333, 2, 3)

@@ -5,21 +5,33 @@
 namespace opsmith {
 namespace {
 
-// Runs `g` with the rows of `f` from `first` on as A. If they have to be packed, that is done for
+// Only for fetching, so it need not be exact.
+template <class T>
+Upcoming<T> upcoming_lines(const Factor& f, const char* first, Index stride, Index count) {
+  constexpr Index kBytes = sizeof(T);
+  return {reinterpret_cast<const T*>(reinterpret_cast<Index>(first) & -kBytes),
+          stride * f.item_bytes / kBytes, count};
+}
+
+// Runs `g` with the rows of `f` from `first` on as A. If they are to be packed, that is done for
 // kRows at a time, while the ones after them are fetched.
 template <Index kRows, class T>
 void multiply_factor(Gemm<T> g, const Factor& f, Index first, Index k, T* room) {
-  const bool is_packed = f.dtype != kDTypeOf<T> || !runs_along_depth(f);
+  // Short rows that lie far apart collide with the stores to C, and are cheap to pack for many.
+  const bool is_scattered = g.n >= 256 && g.k <= 128 && f.step >= 4 * g.k && g.upcoming.count == 0;
+  const bool is_packed = f.dtype != kDTypeOf<T> || !runs_along_depth(f) || is_scattered;
   for (Index row = first, end = first + g.m; row < end; row += g.m, g.c += g.m * g.c_stride) {
-    if (is_packed) g.m = min(kRows, end - row);
-    const Rows<T> a = read_along(f, {row, row + g.m}, {k, k + g.k}, room);
+    Rows<T> a{reinterpret_cast<const T*>(address(f, row, k)), f.step};
+    if (is_packed) {
+      g.m = min(kRows, end - row);
+      a = {room, padded_stride<T>(g.k)};
+      pack_along(f, {row, row + g.m}, {k, k + g.k}, room, a.stride);
+    }
     g.a = a.first;
     g.a_stride = a.stride;
     if (is_packed && runs_along_depth(f)) {
-      // Only fetched, so it need not be exact.
-      const Index next = reinterpret_cast<Index>(address(f, row + g.m, k)) & -Index{sizeof(T)};
-      g.upcoming = {reinterpret_cast<const T*>(next), f.step * f.item_bytes / Index{sizeof(T)},
-                    min(kRows, end - row - g.m)};
+      g.upcoming =
+          upcoming_lines<T>(f, address(f, row + g.m, k), f.step, min(kRows, end - row - g.m));
     }
     multiply(g);
   }
@@ -49,10 +61,12 @@ void rows_product(const RowsProduct<T>& p, const Share& share) {
 }
 
 template <class T>
-bool multiply_block(const Product<T>& p, Index matrix, Range rows, Range columns, Arena arena) {
+bool multiply_block(const ColumnsProduct<T>& problem, Index matrix, Range rows, Range columns,
+                    Arena arena) {
   constexpr Index kRowsTogether = 8 * kMR;
+  const Product<T>& p = problem.product;
   const Operands<T> m(p, matrix);
-  const Index step = even_block(p.depth, ColumnsProduct<T>::kPackedDepth);
+  const Index step = problem.packed_depth;
   const Index width = size(columns), b_stride = padded_stride<T>(width);
   T* const packed_b = arena.take<T>(step * b_stride);
   T* const packed_a = arena.take<T>(kRowsTogether * padded_stride<T>(step));
@@ -72,7 +86,17 @@ bool multiply_block(const Product<T>& p, Index matrix, Range rows, Range columns
     } else {
       pack_across(m.b, columns, {k, k + g.k}, packed_b, b_stride);
     }
-    multiply_factor<kRowsTogether>(g, m.a, rows.begin, k, packed_a);
+    if (problem.fetches_b && m.a.dtype == kDTypeOf<T> && k + step < p.depth) {
+      // A product fetches lines as long as it is deep, so it goes a square at a time.
+      for (Index at = 0; at < width; at += step, g.b += step, g.c += step) {
+        g.n = min(step, width - at);
+        g.upcoming = upcoming_lines<T>(m.b, address(m.b, columns.begin + at, k + step),
+                                       m.b.depth_step, step);
+        multiply_factor<kRowsTogether>(g, m.a, rows.begin, k, packed_a);
+      }
+    } else {
+      multiply_factor<kRowsTogether>(g, m.a, rows.begin, k, packed_a);
+    }
     if ((k + step) >> 12 != k >> 12 && cancelled()) return false;
   }
   return true;
@@ -92,7 +116,7 @@ void columns_product(const ColumnsProduct<T>& p, const Share& share) {
       matrix = strip / p.column_blocks;
     }
     if (size(rows) == 0 || size(columns) == 0) continue;
-    if (!multiply_block(all, matrix, rows, columns, Arena(share.scratch))) return;
+    if (!multiply_block(p, matrix, rows, columns, Arena(share.scratch))) return;
   }
 }
 

@@ -47,7 +47,9 @@ struct ColumnsProduct {
   static constexpr Index kPackedDepth = 1024 / sizeof(T);
 
   const Product<T>& product;
-  Index column_blocks, row_blocks;
+  Index packed_depth, column_blocks, row_blocks;
+  // Whether the next block of b is fetched meanwhile. It then runs across the depth.
+  bool fetches_b;
 };
 
 // A tiny product in each lane. These items are the matrices along the innermost axis of the batch,

@@ -15,9 +15,9 @@ struct SumRows {
 };
 
 // Sets or adds to each row of the sums kCount steps of the large factor, each times its scale.
-template <int kCount, class T, class Loaded>
-[[gnu::noinline, gnu::flatten]] void add_steps(Rows<T> scales, Rows<Loaded> large, Index ahead,
-                                               SumRows<T> sums, bool adds) {
+template <int kCount, bool kFetches, class T, class Loaded>
+OPSMITH_INLINE void add_steps(Rows<T> scales, Rows<Loaded> large, Index ahead, SumRows<T> sums,
+                              bool adds) {
   constexpr Index kW = kLanes<T>;
   const auto add_vectors = [&](auto vectors, Index at, Index lanes) {
     constexpr int kVectors = decltype(vectors)::value;
@@ -29,7 +29,7 @@ template <int kCount, class T, class Loaded>
       OPSMITH_UNROLL
       for (int j = 0; j < kVectors; ++j) {
         values[i][j] = load_converted<T>(step + j * kW, lanes);
-        if (j * kW * sizeof(Loaded) % 64 == 0) prefetch_far(step + ahead + j * kW);
+        if (kFetches && j * kW * sizeof(Loaded) % 64 == 0) prefetch_far(step + ahead + j * kW);
       }
     }
     const T* scale = scales.first;
@@ -54,6 +54,7 @@ template <int kCount, class T, class Loaded>
   }
   for (; at + kW <= sums.width; at += kW) add_vectors(std::integral_constant<int, 1>{}, at, kW);
   if (at < sums.width) add_vectors(std::integral_constant<int, 1>{}, at, sums.width - at);
+  if (!kFetches) return;
   // A row's end may reach into one more line.
   for (int i = 0; i < kCount; ++i)
     prefetch_far(large.first + ahead + i * large.stride + sums.width - 1);
@@ -79,13 +80,19 @@ class Stream {
     small_room_ = arena.take<T>(small_.count * padded_stride<T>(min(p.product.depth, kPart)));
   }
 
+  OPSMITH_INLINE void start_part(Range part) {
+    scales_ = read_along(small_, {0, small_.count}, part, small_room_);
+  }
+
   // A part's steps come in order, in whole multiples of kSteps but for the last.
   template <class Loaded>
-  OPSMITH_INLINE void add(Range part, Range depth) {
-    if (depth.begin == part.begin)
-      scales_ = read_along(small_, {0, small_.count}, part, small_room_);
+  [[gnu::noinline, gnu::flatten]] void add(Range part, Range depth) {
     const SumRows<T> sums{part.begin ? later_part_ : totals_, stride_, small_.count, size(block_)};
-    const Index steps_ahead = sums.width * sizeof(Loaded) <= 512 ? 2 * kSteps : kSteps;
+    // The hardware foresees short steps that follow each other.
+    const bool is_foreseen = large_.depth_step == sums.width && sums.width <= 256;
+    const Index steps_ahead = is_foreseen                          ? 0
+                              : sums.width * sizeof(Loaded) <= 512 ? 2 * kSteps
+                                                                   : kSteps;
     for (Index k = depth.begin, count; k < depth.end; k += count) {
       count = k + kSteps <= depth.end ? kSteps : 1;
       Rows<Loaded> steps{reinterpret_cast<const Loaded*>(address(large_, block_.begin, k)),
@@ -99,8 +106,13 @@ class Stream {
         }
       }
       const Rows<T> scales{scales_.first + (k - part.begin), scales_.stride};
-      (count == 1 ? add_steps<1, T, Loaded> : add_steps<kSteps, T, Loaded>)(scales, steps, ahead,
-                                                                            sums, k > part.begin);
+      if (count == 1) {
+        add_steps<1, false>(scales, steps, 0, sums, k > part.begin);
+      } else if (ahead) {
+        add_steps<kSteps, true>(scales, steps, ahead, sums, k > part.begin);
+      } else {
+        add_steps<kSteps, false>(scales, steps, 0, sums, k > part.begin);
+      }
     }
     if (part.begin == 0 || depth.end < part.end) return;
     for (Index row = 0; row < small_.count * stride_; row += stride_) {
@@ -141,6 +153,7 @@ bool stream_group(const StreamedProduct<T>& p, Index first, Range block, Arena a
   for (Index i = 0; i < count; ++i) streams[i].start(p, first + i, block, arena);
   for (Index begin = 0; begin < depth; begin += Stream<T>::kPart) {
     const Range part{begin, min(begin + Stream<T>::kPart, depth)};
+    for (Index i = 0; i < count; ++i) streams[i].start_part(part);
     for (Index k = begin; k < part.end; k += turn) {
       for (Index i = 0; i < count; ++i)
         streams[i].template add<Loaded>(part, {k, min(k + turn, part.end)});

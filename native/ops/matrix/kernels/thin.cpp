@@ -12,19 +12,10 @@ struct Ahead {
   Index step, lines, apart;
 
   OPSMITH_INLINE void operator()() {
-    if (apart == 64) {
-      prefetch(next);
-      if (lines > 1) {
-        prefetch(next + 64);
-        if (lines > 2) prefetch(next + 128), prefetch(next + 192);
-      }
-    } else {
-      // Rows that lie a power of two apart would push each other out of the L1 cache.
-      prefetch_far(next);
-      if (lines > 1) {
-        prefetch_far(next + apart);
-        if (lines > 2) prefetch_far(next + 2 * apart), prefetch_far(next + 3 * apart);
-      }
+    prefetch(next);
+    if (lines > 1) {
+      prefetch(next + apart);
+      if (lines > 2) prefetch(next + 2 * apart), prefetch(next + 3 * apart);
     }
     next += step;
   }
@@ -52,12 +43,15 @@ class Strips {
       pack_along(small, {0, small_rows_}, {0, depth_}, packed, stride);
       small_ = {packed, stride};
     }
-    room_ = arena.take<T>(0);
+    const bool converts = std::is_same_v<Loaded, T> && large.dtype != kDTypeOf<T>;
+    room_ = converts ? arena.take<T>(0) : nullptr;  // The rest of the scratch.
+    if (depth_ >= kLanes<T>) plan_fetching();
   }
 
   void run(Range strips) const {
     const Index end = min(strips.end * kTogether, large_.count);
     Index large = strips.begin * kTogether;
+    if (small_rows_ == 1 && !room_) large = strips_by_one_row(large, end);
     for (; large + kTogether <= end; large += kTogether) strip<kTogether>(large);
     for (; large < end; ++large) strip<1>(large);
   }
@@ -65,12 +59,22 @@ class Strips {
  private:
   static constexpr int kTogether = ThinProduct<T>::kRowsTogether, kTile = kRegisters == 32 ? 4 : 3;
 
+  Rows<Loaded> in_place(Index large) const {
+    return {reinterpret_cast<const Loaded*>(large_.memory) + large * large_.step, large_.step};
+  }
+
+  // These tiles can be so short that a call for each would show. Returns the first row left over.
+  [[gnu::noinline, gnu::flatten]] Index strips_by_one_row(Index large, Index end) const {
+    for (; large + kTogether <= end; large += kTogether)
+      compute_tile<kTogether, 1>(in_place(large), large, 0);
+    return large;
+  }
+
   template <int kLarge>
   void strip(Index large) const {
-    Rows<Loaded> rows{reinterpret_cast<const Loaded*>(large_.memory) + large * large_.step,
-                      large_.step};
+    Rows<Loaded> rows = in_place(large);
     if constexpr (std::is_same_v<Loaded, T>) {
-      rows = read_along(large_, {large, large + kLarge}, {0, depth_}, room_);
+      if (room_) rows = convert({large, large + kLarge});
     }
     Index small = 0;
     for (; small + kTile <= small_rows_; small += kTile) tile<kLarge, kTile>(rows, large, small);
@@ -79,42 +83,53 @@ class Strips {
     if (small_rows_ - small == 1) tile<kLarge, 1>(rows, large, small);
   }
 
+  [[gnu::noinline]] Rows<T> convert(Range rows) const {
+    return read_along(large_, rows, {0, depth_}, room_);
+  }
+
   // Only a strip's first tile reads new memory. So that the bus is not idle during the others,
   // each tile fetches its part of a later strip.
-  OPSMITH_INLINE Ahead ahead_of(Index large, Index tile) const {
+  OPSMITH_INLINE void plan_fetching() {
     constexpr Index kCachedBytes = 24 << 20;
     const Index item = large_.item_bytes, row_bytes = depth_ * item, apart = large_.step * item;
-    const char* const strip = large_.memory + large * apart;
     // The hardware foresees long rows by itself, unless wide vectors outrun it. From main memory
     // they do not, and its several streams beat our one.
     const bool is_outrun = kVectorBytes == 64 && large_.count * row_bytes <= kCachedBytes;
     if (tiles_ == 1 && row_bytes > 1024 && !is_outrun && sizeof(Loaded) == sizeof(T)) {
-      return {reinterpret_cast<const char*>(small_.first), 0, 1, 64};
+      ahead_.next = reinterpret_cast<const char*>(small_.first);
+      return;
     }
+    ahead_by_row_ = apart;
     if (apart != row_bytes) {
       const Index lines = tiles_ == 1 ? 4 : tiles_ < 4 ? 2 : 1;
       const Index rows_ahead = row_bytes <= 1024 ? ThinProduct<T>::kRowsInTurn : kTogether;
-      return {strip + (rows_ahead + tile * lines) * apart, kLanes<T> * item, lines, apart};
+      ahead_ = {large_.memory + rows_ahead * apart, kLanes<T> * item, lines, apart};
+      ahead_by_tile_ = lines * apart;
+    } else {
+      const Index strip_step = kTogether * kLanes<T> * item;
+      const Index step = tiles_ == 1 ? strip_step : ceil_div(strip_step, tiles_);
+      ahead_ = {large_.memory + max(kTogether * row_bytes, 4096), step, ceil_div(step, 64), 64};
+      ahead_by_tile_ = depth_ / kLanes<T> * step;
     }
-    const Index strip_step = kTogether * kLanes<T> * item;
-    const Index step =
-        tiles_ == 1 ? strip_step
-                    : (static_cast<unsigned>(strip_step) - 1) / static_cast<unsigned>(tiles_) + 1;
-    return {strip + max(kTogether * row_bytes, 4096) + tile * (depth_ / kLanes<T>)*step, step,
-            ceil_div(step, 64), 64};
   }
 
   template <int kLarge, int kSmall>
   [[gnu::noinline, gnu::flatten]] void tile(Rows<Loaded> a, Index large, Index small) const {
+    compute_tile<kLarge, kSmall>(a, large, small);
+  }
+
+  template <int kLarge, int kSmall>
+  OPSMITH_INLINE void compute_tile(Rows<Loaded> a, Index large, Index small) const {
     constexpr Index kDepthPerPoll = 1 << 20;
     const T* const b = small_.first + small * small_.stride;
-    Ahead ahead = ahead_of(large, small / kTile);
+    Ahead ahead = ahead_;
+    ahead.next += large * ahead_by_row_ + static_cast<std::size_t>(small) / kTile * ahead_by_tile_;
     double totals[kLarge][kSmall] = {};
     for (Index k = 0;;) {
       const DotProducts<kLarge, kSmall, T> products(a.first + k, a.stride, b + k, small_.stride,
                                                     min(kDotBlock<T>, depth_ - k), ahead);
       if (depth_ <= kDotBlock<T>) {
-        if (large_.step != depth_) ahead();  // A row's end may reach into one more line.
+        if (ahead.apart != 64) ahead();  // A row's end may reach into one more line.
         return write<kLarge, kSmall>(large, small, products);
       }
       for (int i = 0; i < kLarge; ++i) {
@@ -146,6 +161,8 @@ class Strips {
   const Epilogue<T> epilogue_;
   T *const c_, *room_;
   const Index tiles_;
+  Ahead ahead_{nullptr, 0, 1, 64};  // For the first tile of the first row.
+  Index ahead_by_row_ = 0, ahead_by_tile_ = 0;
 };
 
 template <class T>
