@@ -38,7 +38,7 @@ template <class T>
   const BatchAxis axis = *p.batch_axes;
   const bool is_inner =
       std::abs(of_b ? axis.b_step : axis.a_step) < max(std::abs(f.step), std::abs(f.depth_step));
-  return is_inner && 1.0 * axis.size * f.count * p.depth * f.item_bytes > 1 << 20 ? axis.size : 1;
+  return is_inner && 1.0 * axis.size * f.count * p.depth * f.item_bytes > 1 << 17 ? axis.size : 1;
 }
 
 template <class T>

@@ -73,6 +73,14 @@ class Stream {
     small_ = p.b_is_large ? m.a : m.b;
     c_ = m.c;
     block_ = block;
+    // What to fetch: the matrix whose turn is next, or later steps. The hardware foresees short
+    // ones that follow each other.
+    const BatchAxis* const axis = p.product.batch_axes;
+    const Index width = size(block),
+                steps_ahead = width * large_.item_bytes <= 512 ? 2 * kSteps : kSteps;
+    ahead_ = p.group > 1 ? (p.b_is_large ? axis->b_step : axis->a_step)
+             : large_.depth_step == width && width <= 256 ? 0
+                                                          : steps_ahead * large_.depth_step;
     stride_ = padded_stride<T>(size(block));
     totals_ = arena.take<T>(small_.count * stride_);
     later_part_ = arena.take<T>(small_.count * stride_);
@@ -88,16 +96,11 @@ class Stream {
   template <class Loaded>
   [[gnu::noinline, gnu::flatten]] void add(Range part, Range depth) {
     const SumRows<T> sums{part.begin ? later_part_ : totals_, stride_, small_.count, size(block_)};
-    // The hardware foresees short steps that follow each other.
-    const bool is_foreseen = large_.depth_step == sums.width && sums.width <= 256;
-    const Index steps_ahead = is_foreseen                          ? 0
-                              : sums.width * sizeof(Loaded) <= 512 ? 2 * kSteps
-                                                                   : kSteps;
     for (Index k = depth.begin, count; k < depth.end; k += count) {
       count = k + kSteps <= depth.end ? kSteps : 1;
       Rows<Loaded> steps{reinterpret_cast<const Loaded*>(address(large_, block_.begin, k)),
                          large_.depth_step};
-      Index ahead = steps_ahead * steps.stride;
+      Index ahead = ahead_;
       if constexpr (std::is_same_v<Loaded, T>) {
         if (large_.dtype != kDTypeOf<T>) {
           pack_across(large_, block_, {k, k + count}, large_room_, stride_);
@@ -140,7 +143,7 @@ class Stream {
  private:
   Factor large_, small_;
   Range block_;
-  Index stride_;
+  Index stride_, ahead_;
   Rows<T> scales_;
   T *c_, *totals_, *later_part_, *large_room_, *small_room_;
 };

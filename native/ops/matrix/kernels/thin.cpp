@@ -45,7 +45,7 @@ class Strips {
     }
     const bool converts = std::is_same_v<Loaded, T> && large.dtype != kDTypeOf<T>;
     room_ = converts ? arena.take<T>(0) : nullptr;  // The rest of the scratch.
-    if (depth_ >= kLanes<T>) plan_fetching();
+    if (depth_ >= kLanes<T>) plan_fetching(p);
   }
 
   void run(Range strips) const {
@@ -89,7 +89,7 @@ class Strips {
 
   // Only a strip's first tile reads new memory. So that the bus is not idle during the others,
   // each tile fetches its part of a later strip.
-  OPSMITH_INLINE void plan_fetching() {
+  OPSMITH_INLINE void plan_fetching(const ThinProduct<T>& p) {
     constexpr Index kCachedBytes = 24 << 20;
     const Index item = large_.item_bytes, row_bytes = depth_ * item, apart = large_.step * item;
     // The hardware foresees long rows by itself, unless wide vectors outrun it. From main memory
@@ -104,6 +104,10 @@ class Strips {
       const Index lines = tiles_ == 1 ? 4 : tiles_ < 4 ? 2 : 1;
       const Index rows_ahead = row_bytes <= 1024 ? ThinProduct<T>::kRowsInTurn : kTogether;
       ahead_ = {large_.memory + rows_ahead * apart, kLanes<T> * item, lines, apart};
+      if (const BatchAxis* axis = p.product.batch_axes; p.interleaved > 1) {
+        ahead_.next = large_.memory +
+                      (b_is_large_ ? axis->b_step : axis->a_step) * item;  // Its turn is next.
+      }
       ahead_by_tile_ = lines * apart;
     } else {
       const Index strip_step = kTogether * kLanes<T> * item;
