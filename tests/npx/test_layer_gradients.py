@@ -197,10 +197,12 @@ def test_any_convolution(data, rank, groups, channels, filters):
     check_with_differences(npx.convolution, x, weight, pad=per_axis(data, rank, 0, 3), **options)
 
     y = npx.convolution(x, weight, **options)
-    adj = tuple(data.draw(st.integers(0, step - 1)) for step in stride)
+    adj = tuple(data.draw(st.integers(0, limit - 1)) for limit in map(max, stride, dilate))
     check_with_differences(npx.deconvolution, y, weight, adj=adj, **options)
     full = npx.deconvolution(y, weight, **options).shape[2:]
-    target = [size - (step > 1 and size > 1) for size, step in zip(full, stride, strict=True)]
+    target = [
+        n - (max(steps) > 1 and n > 1) for n, *steps in zip(full, stride, dilate, strict=True)
+    ]
     check_with_differences(npx.deconvolution, y, weight, target_shape=target, **options)
 
 
@@ -242,6 +244,20 @@ def test_special_windows(values, options, want, planes, repeats):
     x = np.float32([[values * repeats] * planes])
     _, pullback = opsmith.vjp(npx.pooling, x, kernel=4 * repeats, **options)
     assert pullback([[[1]] * planes])[0].tolist() == [[want + [0] * 4 * (repeats - 1)] * planes]
+
+
+@pytest.mark.usefixtures("every_isa")
+@pytest.mark.parametrize(("channels", "filters", "groups"), [(9, 7, 1), (2, 3, 1), (5, 5, 5)])
+@pytest.mark.parametrize("pad", [0, 2])
+def test_deconvolution_with_adj_past_the_stride(torch, channels, filters, groups, pad):
+    options = {"stride": (1, 2), "pad": pad, "adj": (2, 3), "num_group": groups, "dilate": (3, 4)}
+    check_with_torch(
+        torch,
+        lambda *leaves: torch.conv_transpose2d(*leaves, None, *options.values()),
+        npx.deconvolution,
+        *(normal(2, channels, 5, 19), normal(channels, filters // groups, 2, 3)),
+        **options,
+    )
 
 
 def test_an_infinite_weight_reaches_only_the_pixels_that_it_saw():

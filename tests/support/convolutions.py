@@ -47,6 +47,6 @@ def geometries(draw, op):
         smallest = [max(1, span - 2 * p) for span, _, p in axes]
     else:
         smallest = [max(1, (2 * p - span) // s + 2) for span, s, p in axes]
-        options["adj"] = tuple(draw(st.integers(0, s - 1)) for s in stride)
+        options["adj"] = tuple(draw(st.integers(0, n - 1)) for n in map(max, stride, dilate))
     shape = (draw(st.integers(1, 2)), channels, *map(sum, zip(smallest, room, strict=True)))
     return {"shape": shape, "filters": filters, "kernel": kernel, **options}

@@ -22,7 +22,8 @@ double most_pixels_under(const Window& g, Index batch, Index most) {
 
 class Chooser : ConvolutionShape {
  public:
-  explicit Chooser(const ConvolutionShape& shape) : ConvolutionShape(shape) {
+  Chooser(const ConvolutionShape& shape, bool allows_winograd)
+      : ConvolutionShape(shape), allows_winograd_(allows_winograd) {
     simplify(window);
     taps_ = tap_count(window);
     positions_ = batch * window_count(window);
@@ -44,7 +45,7 @@ class Chooser : ConvolutionShape {
       case Method::kChannelLanes:
         return fits_channel_lanes() && pixels_in(block(method)) <= kMostLaneVectors;
       case Method::kWinograd:
-        return fits_winograd();
+        return allows_winograd_ && fits_winograd();
       case Method::kGroupLanes:
         return fits_group_lanes(*this) && pixels_in(block(method)) * channels <= kMostLaneVectors;
       case Method::kStencil:
@@ -190,19 +191,21 @@ class Chooser : ConvolutionShape {
            lane_waste(window_count(window), lanes_) * (1 + gather * active_lanes(4) / 16 / filters);
   }
 
+  const bool allows_winograd_;
   const Index lanes_ = active_lanes(item_bytes);
   Index taps_, positions_;
 };
 
 }  // namespace
 
-LayerPlan<Method> choose_convolution(const ConvolutionShape& s) {
+LayerPlan<Method> choose_convolution(const ConvolutionShape& s,
+                                     std::optional<Summation> summation) {
   const bool is_small = s.channels > 0 && multiply_adds(s) <= kSmallConvolution &&
                         s.batch * s.groups * window_count(s.window) <= 16;
   const bool is_forced = forced_method<Method> != kNoMethod;
   // A tiny call cannot afford the estimates.
   if (is_small && !is_forced) return {Method::kSmall};
-  const Chooser chooser(s);
+  const Chooser chooser(s, summation != Summation::kDirect);
   const Method method =
       choose_method<Method>([&](Method forced) { return chooser.can_compute(forced); },
                             [&] { return chooser.fastest(); });

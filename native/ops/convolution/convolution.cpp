@@ -19,14 +19,25 @@ void compute(const Filter& filter, const Sizes& sizes, Choose choose, const Out&
   });
 }
 
+void convolution_by(const Floats& data, const Floats& weight, const Bias& bias,
+                    std::optional<bool> no_bias, const Option& kernel, const Option& stride,
+                    const Option& dilate, const Option& pad, std::optional<Index> num_filter,
+                    Index num_group, std::optional<Layout> layout, std::optional<Summation> method,
+                    Out out) {
+  Filter filter(false, data, weight, bias, kernel, stride, dilate, pad, num_filter, num_group,
+                no_bias, layout);
+  const Sizes result = fit_windows(filter.spatial, "data", data.shape, filter.window);
+  compute(
+      filter, result, [=](const Filter& shape) { return choose_convolution(shape, method); }, out);
+}
+
+// The public function, whose parameters are fixed.
 void convolution(const Floats& data, const Floats& weight, const Bias& bias,
                  std::optional<bool> no_bias, const Option& kernel, const Option& stride,
                  const Option& dilate, const Option& pad, std::optional<Index> num_filter,
                  Index num_group, std::optional<Layout> layout, Out out) {
-  Filter filter(false, data, weight, bias, kernel, stride, dilate, pad, num_filter, num_group,
-                no_bias, layout);
-  const Sizes result = fit_windows(filter.spatial, "data", data.shape, filter.window);
-  compute(filter, result, choose_convolution, out);
+  convolution_by(data, weight, bias, no_bias, kernel, stride, dilate, pad, num_filter, num_group,
+                 layout, std::nullopt, out);
 }
 
 void deconvolution(const Floats& data, const Floats& weight, const Bias& bias,
@@ -44,16 +55,19 @@ void deconvolution(const Floats& data, const Floats& weight, const Bias& bias,
     a.windows = filter.spatial.sizes(data.shape)[i];
     require(a.windows > 0, "data of shape ", data.shape, " has an empty spatial axis");
     const Index full = checked_extent(a.windows - 1, a.stride, "stride") + span(a);
+    const Index adj_limit = max(a.stride, a.dilate);
     if (has_target) {
       const Index excess = full - target[i];
       require(target[i] > 0 && excess >= 0, "target_shape must be from 1 to ", full,
               " on spatial axis ", i, ", got ", target[i]);
-      require(excess % 2 == 0 || a.stride > 1, "at stride 1, target_shape must differ from ", full,
+      require(excess % 2 == 0 || adj_limit > 1,
+              "at stride and dilation 1, target_shape must differ from ", full,
               " by an even number on spatial axis ", i, ", got ", target[i]);
       a.pad = (excess + 1) / 2;
       extra[i] = excess % 2;
     }
-    require(extra[i] < a.stride, "adj must be less than the stride ", a.stride, ", got ", extra[i]);
+    require(extra[i] < adj_limit, "adj must be less than the stride ", a.stride,
+            " or the dilation ", a.dilate, ", got ", extra[i]);
     result[i] = a.image = full - 2 * a.pad + extra[i];
     require(a.image > 0, "pad ", a.pad, " leaves nothing of the ", full + extra[i],
             " outputs on spatial axis ", i);
@@ -64,6 +78,9 @@ void deconvolution(const Floats& data, const Floats& weight, const Bias& bias,
 const Registration kConvolution = register_function<convolution>(
     "npx.convolution", "data", "weight", "bias", "no_bias", "kernel", "stride", "dilate", "pad",
     "num_filter", "num_group", "layout", "out");
+const Registration kConvolutionBy = register_function<convolution_by>(
+    "npx.convolution.by_method", "data", "weight", "bias", "no_bias", "kernel", "stride", "dilate",
+    "pad", "num_filter", "num_group", "layout", "method", "out");
 const Registration kDeconvolution = register_function<deconvolution>(
     "npx.deconvolution", "data", "weight", "bias", "no_bias", "kernel", "stride", "dilate", "pad",
     "adj", "target_shape", "num_filter", "num_group", "layout", "out");

@@ -71,7 +71,8 @@ bool flip_weights(const Out& out, const Convolution<T>& p, T* flipped) {
 
 // `forward` has the gradient for its `x`, and the data's gradient for its `y`.
 template <class T>
-void run_data_gradient(const Out& out, const Convolution<T>& forward, DataMethod method) {
+void run_data_gradient(const Out& out, const Convolution<T>& forward, DataMethod method,
+                       std::optional<Summation> summation) {
   Convolution<T> p = forward;
   std::swap(p.channels, p.filters);
   if (running(method) == DataMethod::kDeconvolution)
@@ -80,14 +81,14 @@ void run_data_gradient(const Out& out, const Convolution<T>& forward, DataMethod
   const Buffer flipped(p.groups * p.channels * p.filters * tap_count(p.window) * sizeof(T),
                        "to flip the weights");
   if (!flip_weights(out, forward, flipped.data<T>())) {
-    return run_data_gradient(out, forward, choose_data_gradient(p.window, false));
+    return run_data_gradient(out, forward, choose_data_gradient(p.window, false), summation);
   }
   p.weight = flipped.data<T>();
   for (WindowAxis* a : {&p.window.d, &p.window.h, &p.window.w}) {
     std::swap(a->image, a->windows);
     a->pad = span(*a) - 1 - a->pad;
   }
-  run_plan(out, p, choose_convolution(p));
+  run_plan(out, p, choose_convolution(p, summation));
 }
 
 // As if the channels were first.
@@ -151,10 +152,16 @@ void run_channels_last(const Out& out, WeightGradient<T> p, WeightMethod method)
 template <bool kOfWeight>
 void gradient(const Floats& grad, const Floats& data, const Floats& weight, const Option& stride,
               const Option& dilate, const Option& pad, Index num_group,
-              std::optional<Layout> layout, Out out) {
+              std::optional<Layout> layout, std::optional<Summation> method, Out out) {
   const Bias none;
   Filter filter(false, data, weight, none, {}, stride, dilate, pad, {}, num_group, {}, layout);
-  const Sizes sizes = fit_windows(filter.spatial, "data", data.shape, filter.window);
+  Sizes sizes = fit_windows(filter.spatial, "data", data.shape, filter.window);
+  // A deconvolution's adj, if it reaches the stride, leaves room for windows that have no input.
+  for (int i = 0; kOfWeight && grad.rank() == data.rank() && i < filter.spatial.rank; ++i) {
+    WindowAxis& a = filter.spatial.axis(filter.window, i);
+    sizes[i] = a.windows = clamp(filter.spatial.sizes(grad.shape)[i],
+                                 a.windows - (a.dilate - 1) / a.stride, a.windows);
+  }
   filter.spatial.require_result_shape(grad.shape, filter.batch, filter.groups * filter.filters,
                                       sizes);
   const Tensor& operand = kOfWeight ? weight : data;
@@ -170,19 +177,19 @@ void gradient(const Floats& grad, const Floats& data, const Floats& weight, cons
       run(out, {filter, data.data<T>(), grad.data<T>(), result}, choose_weight_gradient(filter));
     } else {
       run_data_gradient<T>(out, {filter, grad.data<T>(), weight.data<T>(), {}, result},
-                           choose_data_gradient(filter.window));
+                           choose_data_gradient(filter.window), method);
     }
   });
 }
 
 const Registration kDataMethods = register_methods<DataMethod>("data_gradient");
 const Registration kWeightMethods = register_methods<WeightMethod>("weight_gradient");
-const Registration kData =
-    register_function<gradient<false>>("npx.convolution.data_gradient", "grad", "data", "weight",
-                                       "stride", "dilate", "pad", "num_group", "layout", "out");
-const Registration kWeight =
-    register_function<gradient<true>>("npx.convolution.weight_gradient", "grad", "data", "weight",
-                                      "stride", "dilate", "pad", "num_group", "layout", "out");
+const Registration kData = register_function<gradient<false>>(
+    "npx.convolution.data_gradient", "grad", "data", "weight", "stride", "dilate", "pad",
+    "num_group", "layout", "method", "out");
+const Registration kWeight = register_function<gradient<true>>(
+    "npx.convolution.weight_gradient", "grad", "data", "weight", "stride", "dilate", "pad",
+    "num_group", "layout", "method", "out");
 
 }  // namespace
 }  // namespace opsmith

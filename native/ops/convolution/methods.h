@@ -48,8 +48,14 @@ struct LayerPlan {
   Index block = 0;  // The most positions in a box, or tiles in a block, if the method has those.
 };
 
+// What a caller may ask for by `method`: any of the methods that take the plain sum.
+enum class Summation { kDirect };
+
+constexpr Choices<1> choices(Summation) { return {"direct"}; }
+
 // The result must not be empty.
-LayerPlan<ConvolutionMethod> choose_convolution(const ConvolutionShape& shape);
+LayerPlan<ConvolutionMethod> choose_convolution(const ConvolutionShape& shape,
+                                                std::optional<Summation> summation);
 LayerPlan<DeconvolutionMethod> choose_deconvolution(const ConvolutionShape& shape);
 
 // Each exists for float and double.

@@ -44,6 +44,12 @@ void run_blocks(const Out& out, const Convolution<T>& p, Index slabs, Index posi
   solve(out, Problem{p, blocking}, slabs * blocking.blocks * blocking.parts, cost);
 }
 
+bool winograd_pays(const Out& out, const Convolution<float>& p) {
+  bool pays;
+  solve(out, WinogradSample{p, &pays}, 1, 0);
+  return pays;
+}
+
 }  // namespace
 
 template <class T>
@@ -56,8 +62,7 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> pla
   const Index pixels = window_count(g), slabs = p.batch * p.groups;
   const double cost =
       kProductCost<T> * multiply_adds(p) * (1 + 4.0 / p.filters) + 0.5 * slabs * p.filters * pixels;
-  // Winograd's transforms of tiny data would be flushed before large weights had scaled them.
-  const auto flush = FlushToZero::for_product<T>(plan.method == Method::kWinograd ? 0 : cost);
+  const auto flush = FlushToZero::for_product<T>(cost);
   const Box outputs = all_windows(p.batch, g);
   switch (plan.method) {
     case Method::kDense: {
@@ -76,6 +81,9 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> pla
     }
     case Method::kWinograd:
       if constexpr (std::is_same_v<T, float>) {
+        if (forced_method<Method> == kNoMethod && !winograd_pays(out, p)) {
+          return run_plan(out, p, choose_convolution(p, Summation::kDirect));
+        }
         run_blocks<WinogradConvolution>(out, p, p.groups, tile_count(p.batch, g), plan.block,
                                         cost / 3);
       }

@@ -15,6 +15,7 @@ from opsmith.npx._dense import bias_gradient, drop_unused_bias
 __all__ = ["convolution", "deconvolution"]
 
 _convolution: Callable[..., Array] = get_function("npx.convolution")
+_convolution_by: Callable[..., Array] = get_function("npx.convolution.by_method")
 _deconvolution: Callable[..., Array] = get_function("npx.deconvolution")
 _data_gradient: Callable[..., Array] = get_function("npx.convolution.data_gradient")
 _weight_gradient: Callable[..., Array] = get_function("npx.convolution.weight_gradient")
@@ -28,14 +29,14 @@ def channel_axis(layout: str | None) -> int:
 
 def _convolution_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     data, weight, layout = (arguments[name] for name in ("data", "weight", "layout"))
-    geometry = [arguments[name] for name in ("stride", "dilate", "pad", "num_group")]
+    options = [arguments[n] for n in ("stride", "dilate", "pad", "num_group", "layout", "method")]
 
     def backward(grad: Array) -> dict[str, Array]:
         gradients = bias_gradient(grad, channel_axis(layout), arguments, wanted)
         if "data" in wanted:
-            gradients["data"] = _data_gradient(grad, data, weight, *geometry, layout, None)
+            gradients["data"] = _data_gradient(grad, data, weight, *options, None)
         if "weight" in wanted:
-            gradients["weight"] = _weight_gradient(grad, data, weight, *geometry, layout, None)
+            gradients["weight"] = _weight_gradient(grad, data, weight, *options, None)
         return gradients
 
     return op(**arguments), backward
@@ -69,6 +70,7 @@ def convolution(
     cudnn_off: bool = False,
     layout: str | None = None,
     *,
+    method: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Cross-correlate 1-, 2- or 3-D data with F filters, padding with zeros.
@@ -86,14 +88,16 @@ def convolution(
         no_bias: None uses a bias if there is one, True ignores it, and False demands it.
         layout: `NCW`, `NCHW` or `NCDHW` (the default), or `NWC`, `NHWC` or `NDHWC`.
         workspace, cudnn_tune, cudnn_off: Ignored; here for MXNet programs.
+        method: `'direct'` forbids Winograd's method, here and in the gradients, so that each
+            result is a plain sum of products. None takes the fastest.
         out: An array to receive the result.
 
     >>> convolution([[[1.0, 2.0, 3.0, 4.0]]], [[[1, 10]]])
     array([[[21., 32., 43.]]])
     """
-    return _convolution(
+    return _convolution_by(
         data, weight, bias, no_bias, kernel, stride, dilate, pad, num_filter,
-        num_group, layout, out,
+        num_group, layout, method, out,
     )  # fmt: skip
 
 
@@ -112,12 +116,14 @@ def _deconvolution_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward
     def backward(grad: Array) -> dict[str, Array]:
         gradients = bias_gradient(grad, channel_axis(layout), arguments, wanted)
         if "data" in wanted:
-            gradients["data"] = convolution(
+            whole = convolution(
                 grad, weight, stride=stride, dilate=dilate, pad=pad, num_group=groups, layout=layout
             )
+            # An adj that reaches the stride leaves room for windows that have no input.
+            gradients["data"] = np.ascontiguousarray(whole[tuple(map(slice, data.shape))])
         if "weight" in wanted:
-            geometry = [stride, dilate, pad, groups]
-            gradients["weight"] = _weight_gradient(data, grad, weight, *geometry, layout, None)
+            options = [stride, dilate, pad, groups, layout, None]
+            gradients["weight"] = _weight_gradient(data, grad, weight, *options, None)
         return gradients
 
     return result, backward
@@ -157,7 +163,8 @@ def deconvolution(
     Args:
         weight: Of shape `(C, F / num_group, *kernel)`, or `(C, *kernel, F / num_group)` in a
             channels-last layout.
-        adj: Extends the far end of each axis, by less than the stride. The default is 0.
+        adj: Extends the far end of each axis, by less than the larger of its stride and its
+            dilation. The default is 0.
         target_shape: The result's spatial sizes. It replaces `pad` and `adj`, unless all zero.
 
     The other arguments are those of `convolution`.

@@ -123,6 +123,11 @@ def test_target_shape_replaces_pad_and_adj(target):
     check_layouts(deconv, X, WEIGHT, stride=2, target_shape=target)
 
 
+def test_adj_may_be_under_the_dilation():
+    assert deconv([[[1, 2]]], [[[1, 10]]], dilate=2, adj=1).tolist() == [[[1, 2, 10, 20, 0]]]
+    assert deconv([[[1, 2]]], [[[1, 10]]], dilate=2, target_shape=3).tolist() == [[[2, 10, 20]]]
+
+
 def test_target_shape_of_zeros_is_unset():
     assert_same(deconv(X, WEIGHT, pad=1, target_shape=(0, 0)), deconv(X, WEIGHT, pad=1))
 
@@ -131,6 +136,7 @@ def test_target_shape_of_zeros_is_unset():
     ("argument", "options"),
     [
         ("adj", {"adj": 1}),
+        ("adj", {"stride": 2, "dilate": 3, "adj": 3}),
         ("adj", {"stride": 2, "adj": (0, 2)}),
         ("adj", {"stride": 2, "adj": -1}),
         ("adj", {"stride": 2, "adj": (1, 1, 1)}),

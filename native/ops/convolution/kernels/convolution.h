@@ -123,6 +123,11 @@ struct WinogradConvolution : Convolution<float> {
   Blocking blocking;
 };
 
+// Whether Winograd's method `pays` on these operands, by a sample of them. There is one unit.
+struct WinogradSample : Convolution<float> {
+  bool* pays;
+};
+
 static constexpr Index tile_count(Index batch, const Window& g) {
   constexpr Index kTile = WinogradConvolution::kTile;
   return batch * g.d.windows * ceil_div(g.h.windows, kTile) * ceil_div(g.w.windows, kTile);

@@ -3,12 +3,9 @@
 // Transforms are vectorised across channels or filters, so an image of any size fills the lanes.
 // In 3-D, each plane of the output is an image, and the planes under it count as more channels.
 // Weights are transformed a cache-sized panel at a time and never stored whole.
-//
-// The transforms mix a tile's values, so an inf, a NaN or a spike would leak into outputs whose
-// windows do not hold it. Three checks, on the constants below, send outputs to the plain sum
-// instead.
+// The outputs that fail a check of winograd_guard.h are then summed plainly.
 #include "ops/convolution/kernels/convolution.h"
-#include "ops/convolution/kernels/patch.h"
+#include "ops/convolution/kernels/winograd_guard.h"
 #include "ops/convolution/kernels/winograd_transforms.h"
 #include "ops/matrix/kernels/dot.h"
 #include "ops/matrix/kernels/gemm.h"
@@ -20,18 +17,6 @@ using namespace winograd;
 
 constexpr Index kW = kLanes<float>, kPanel = kNR<float>, kTile = WinogradConvolution::kTile;
 constexpr Index kLine = 16;  // Floats. Added to strides, so that the 36 points fall in 36 sets.
-
-// A tile is summed plainly if its pixels' magnitudes, each the largest over the channels, differ
-// by more than this.
-constexpr float kPixelRange = 32;
-// So is a filter whose taps' magnitudes, each the norm over the channels, differ by more than this.
-constexpr float kTapRange = 64;
-// An output is summed plainly if it is not finite, or this many times smaller than the products
-// that it came from. That catches a range that is hidden in a single channel.
-constexpr float kCancellation = 16384;
-// Chance seldom makes several of a tile's outputs small at once, so then the limit is tighter.
-constexpr int kSeveral = 4;
-constexpr float kCancellationOfSeveral = 256;
 
 // Stores wait for their cache lines one after another, so this fetches that of the next round.
 OPSMITH_INLINE void store_before(float* target, V value, Index next) {
@@ -71,7 +56,8 @@ class Block {
     columns_ = arena.take<V>(d_.kernel * 9 * kW);
     suspects_ = arena.take<Suspects>(count_ * kTile * kTile);
     too_wide_ = arena.take<bool>(count_);
-    patch_ = arena.take<float>(d_.kernel * 9 * p.channels);
+    tile_peaks_ = arena.take<float>(count_);
+    patches_ = arena.take<float>(kRepairsTogether * d_.kernel * 9 * p.channels);
     inputs_ = arena.take<float>(d_.kernel * chunks_ * kPoints * input_stride_);
   }
 
@@ -86,7 +72,7 @@ class Block {
         wide_filters |= multiply_panel(panel) << (f - batch.begin);
         for_each_strip([&](const Strip& strip) { write_strip(strip, panel, batch.begin); });
       }
-      for_each_strip([&](const Strip& strip) { repair_strip(strip, batch, wide_filters); });
+      repair(batch, wide_filters);
       if (cancelled()) return;
     }
   }
@@ -95,6 +81,7 @@ class Block {
   // For each output pixel, a bit per filter.
   using Suspects = std::uint64_t;
   static constexpr Index kSuspectBits = 64;
+  static constexpr int kRepairsTogether = kRegisters / 4;
 
   static Suspects as_suspects(Bits<float> mask) {
     Suspects bits = 0;
@@ -161,7 +148,7 @@ class Block {
     }
   }
 
-  // Fills inputs_, which is [slice][chunk][point][tile][channel], and too_wide_.
+  // Fills inputs_, which is [slice][chunk][point][tile][channel], too_wide_ and tile_peaks_.
   void transform_strip(const Strip& strip) {
     const Index width = kTile * strip.count + 2;
     const Range rows = inside(strip.top - h_.pad, 1, h_.image, kSide);
@@ -180,6 +167,7 @@ class Block {
         }
       }
       too_wide_[strip.first + t] = most[0] > kPixelRange * least[0];
+      tile_peaks_[strip.first + t] = most[0];
     }
   }
 
@@ -205,9 +193,9 @@ class Block {
   }
 
   // Fills weights_, which is [point][channel][filter], for up to kW filters and channels, and adds
-  // the squares of each tap to `energies`.
+  // the squares of each tap to `energies`, and the weights' bits to `bits`.
   [[gnu::noinline]] void transform_filters(Range filters, Index slice, Range channels,
-                                           float* target, V* energies) const {
+                                           float* target, V* energies, Bits<float>& bits) const {
     const Index taps = 9 * d_.kernel, depth = taps * p_.channels, stride = weight_stride_;
     const float* weight = p_.weight + (group_ * p_.filters + filters.begin) * depth;
     float* columns = reinterpret_cast<float*>(columns_);
@@ -221,6 +209,7 @@ class Block {
     } else {
       transpose(weight + taps * first, depth, size(filters), taps * count, columns, kW, true);
     }
+    Bits<float> seen = bits;
     for (Index c = 0; c < count; ++c, target += kPanel) {
       // Filter c's next weights, which are too short a run for the hardware to foresee.
       const float* next =
@@ -232,7 +221,10 @@ class Block {
       const V* const square = columns_ + steps.at(0, c, 9 * slice);
       const auto g = [&](int tap) { return square[tap * steps.pixel]; };
       OPSMITH_UNROLL
-      for (int tap = 0; tap < 9; ++tap) energies[tap] = fma(g(tap), g(tap), energies[tap]);
+      for (int tap = 0; tap < 9; ++tap) {
+        energies[tap] = fma(g(tap), g(tap), energies[tap]);
+        seen |= bits_of(g(tap));
+      }
       V half[3][kSide];
       OPSMITH_UNROLL
       for (int j = 0; j < 3; ++j) transform_weights(g(j), g(3 + j), g(6 + j), half[j]);
@@ -248,11 +240,13 @@ class Block {
         }
       }
     }
+    bits = seen;
   }
 
   // Fills products_, which is [point][tile][filter]. Returns the wide-ranging filters.
   Suspects multiply_panel(Range filters) {
     V energies[kNV][9] = {};
+    Bits<float> bits[kNV] = {};
     for (Index step = 0; step < d_.kernel * chunks_; ++step) {
       const Index slice = step / chunks_, c = step % chunks_ * chunk_;
       const Range channels{c, min(c + chunk_, p_.channels)};
@@ -262,7 +256,7 @@ class Block {
           transform_filters({f, min(f + kW, filters.end)}, slice,
                             {first, min(first + kW, channels.end)},
                             weights_ + (first - c) * kPanel + (f - filters.begin),
-                            energies[(f - filters.begin) / kW]);
+                            energies[(f - filters.begin) / kW], bits[(f - filters.begin) / kW]);
         }
       }
       const float* inputs = inputs_of(slice, c);
@@ -280,6 +274,8 @@ class Block {
         most = larger(most, energy);
       }
       wide |= as_suspects(most > kTapRange * kTapRange * least) << v * kW;
+      gains_[v] = 1 + square_root(most);
+      is_live_[v] = (bits[v] & INT32_MAX) != 0;
     }
     return wide;
   }
@@ -294,9 +290,12 @@ class Block {
         const Index tile = strip.first + t;
         fetch_rows(p_.y + out_.at(strip.image, filter, top * w_.windows + strip.left), out_.channel,
                    rows, w_.windows, columns, t, strip.count);
+        const Index v = (f - filters.begin) / kW;
+        const float peak = tile_peaks_[tile];
+        const V faint = peak > 0 ? blend(is_live_[v], (gains_[v] + peak) * kUnderflow, V{}) : V{};
         sum_tile(products_ + tile * kPanel + (f - filters.begin), pixels_ + t * kTile, width, rows,
                  min(kTile, columns - t * kTile), suspects_ + tile * kTile * kTile,
-                 f - first_suspect);
+                 f - first_suspect, faint);
       }
       for (Index row = 0; row < rows; ++row) {
         float* y = p_.y + out_.at(strip.image, filter, (top + row) * w_.windows + strip.left);
@@ -317,7 +316,8 @@ class Block {
   }
 
   [[gnu::noinline]] void sum_tile(const float* products, V* pixels, Index width, Index rows,
-                                  Index columns, Suspects* suspects, Index first_bit) const {
+                                  Index columns, Suspects* suspects, Index first_bit,
+                                  V faint) const {
     const Index stride = product_stride_;
     V half[kSide][kTile], scales[kSide];
     OPSMITH_UNROLL
@@ -349,7 +349,7 @@ class Block {
       }
     }
 
-    const V floor = small_count >= kSeveral ? small : scale * (1 / kCancellation);
+    const V floor = larger(small_count >= kSeveral ? small : scale * (1 / kCancellation), faint);
     const auto not_finite = sum - sum != 0;
     if (!any((least < floor) | not_finite)) return;
     for (int i = 0; i < kTile * kTile; ++i) {
@@ -358,66 +358,71 @@ class Block {
     }
   }
 
-  // Fills patch_. Chance alone sends about one pixel in ten here, so it has to be quick.
-  void gather(Index image, Point window) {
-    const Index top = window.h - h_.pad, left = window.w - w_.pad, plane = in_.channel;
-    const Index first = in_.at(image, group_ * p_.channels, top * w_.image + left);
-    const Index last = first + (p_.channels - 1) * plane + 2 * w_.image + 3;
-    Index offsets[9 * WinogradConvolution::kMaxSlices];
-    const bool is_flat = d_.kernel == 1 && d_.image == 1 && d_.pad == 0;
-    if (p_.channels_last || !is_flat || first < 0 || last >= p_.batch * in_.image) {
-      return gather_patch(p_, image, group_, window, offsets, patch_);
-    }
-    // Each row of three is read as four values, and masked where it lies in the padding.
-    const VectorOf<std::int32_t, 16>::Type columns{-in_image(w_, left), -in_image(w_, left + 1),
-                                                   -in_image(w_, left + 2)};
-    const decltype(columns) masks[] = {columns & -in_image(h_, top),
-                                       columns & -in_image(h_, top + 1),
-                                       columns & -in_image(h_, top + 2)};
-    const Index width = w_.image;
-    const float* x = p_.x + first;
-    for (float *patch = patch_, *end = patch + 9 * p_.channels; patch != end;
-         patch += 9, x += plane) {
-      OPSMITH_UNROLL
-      for (int i = 0; i < 3; ++i) {
-        auto row = columns;
-        __builtin_memcpy(&row, x + i * width, sizeof row);
-        row &= masks[i];
-        __builtin_memcpy(patch + 3 * i, &row, sizeof row);
-      }
+  // An output pixel, and the filters for which it needs the plain sum.
+  struct Repair {
+    float* y;
+    Suspects bits;
+  };
+
+  // Sums kPixels patches for the filters that any of them needs. No sum depends on its company.
+  template <int kPixels>
+  [[gnu::noinline]] void sum_plainly(const Repair* repairs, const float* patches,
+                                     Range filters) const {
+    const Index depth = d_.kernel * 9 * p_.channels;
+    Suspects left = 0;
+    for (int i = 0; i < kPixels; ++i) left |= repairs[i].bits;
+    while (left) {
+      Index bit = __builtin_ctzll(left);
+      const auto recompute = [&](auto& totals) {
+        constexpr int kFilters = sizeof totals[0] / sizeof(double);
+        const Index first = group_ * p_.filters + filters.begin + bit;
+        add_dot_products(patches, p_.weight + first * depth, depth, depth, totals);
+        for (Index f = first; f < first + kFilters; ++f, ++bit) {
+          for (int i = 0; i < kPixels; ++i) {
+            if (!(repairs[i].bits >> bit & 1)) continue;
+            finish_one<float>(p_.epilogue, f, totals[i][f - first],
+                              repairs[i].y + f * out_.channel);
+          }
+          left &= left - 1;
+        }
+      };
+      constexpr int kRun = kPixels > 1 ? 3 : 8;
+      double one[kPixels][1] = {}, run[kPixels][kRun] = {};
+      (~left >> bit & ((1 << kRun) - 1)) == 0 && bit + kRun <= kSuspectBits ? recompute(run)
+                                                                            : recompute(one);
     }
   }
 
-  [[gnu::noinline]] void repair_strip(const Strip& strip, Range filters, Suspects wide_filters) {
+  // Pixels with many suspects wait for others, with which they share each load of the weights.
+  [[gnu::noinline]] void repair(Range filters, Suspects wide_filters) const {
     const Index depth = d_.kernel * 9 * p_.channels;
     const Suspects all = ~Suspects{0} >> (kSuspectBits - size(filters));
-    for (Index i = 0; i < strip.count * kTile * kTile; ++i) {
-      const Index t = i / (kTile * kTile), tile = strip.first + t;
-      Suspects bits =
-          too_wide_[tile] ? all : (suspects_[strip.first * kTile * kTile + i] | wide_filters) & all;
-      if (!bits) continue;
-      const Point window{strip.plane, strip.top + i / kTile % kTile,
-                         strip.left + t * kTile + i % kTile};
-      if (window.h >= h_.windows || window.w >= w_.windows) continue;
-      gather(strip.image, window);
-      float* y = p_.y + out_.at(strip.image, 0,
-                                (window.d * h_.windows + window.h) * w_.windows + window.w);
-      while (bits) {
-        const int bit = __builtin_ctzll(bits);
-        const Index first = group_ * p_.filters + filters.begin + bit;
-        const auto recompute = [&](auto& totals) {
-          add_dot_products(p_.weight + first * depth, patch_, depth, depth, totals);
-          Index f = first;
-          for (const auto& total : totals) {
-            finish_one<float>(p_.epilogue, f, total[0], y + f * out_.channel);
-            bits &= bits - 1;
-            ++f;
-          }
-        };
-        double one[1][1] = {}, eight[8][1] = {};
-        (bits >> bit & 0xff) == 0xff ? recompute(eight) : recompute(one);
+    Repair waiting[kRepairsTogether];
+    Index count = 0;
+    for_each_strip([&](const Strip& strip) {
+      for (Index i = 0; i < strip.count * kTile * kTile; ++i) {
+        const Index t = i / (kTile * kTile), tile = strip.first + t;
+        const Suspects own = too_wide_[tile] ? all : suspects_[strip.first * kTile * kTile + i];
+        const Suspects bits = (own | wide_filters) & all;
+        if (!bits) continue;
+        const Point window{strip.plane, strip.top + i / kTile % kTile,
+                           strip.left + t * kTile + i % kTile};
+        if (window.h >= h_.windows || window.w >= w_.windows) continue;
+        float* const patch = patches_ + count * depth;
+        gather_window(p_, strip.image, group_, window, patch);
+        waiting[count] = {
+            p_.y +
+                out_.at(strip.image, 0, (window.d * h_.windows + window.h) * w_.windows + window.w),
+            bits};
+        if (!wide_filters && 4 * __builtin_popcountll(bits) < size(filters)) {
+          sum_plainly<1>(waiting + count, patch, filters);
+        } else if (++count == kRepairsTogether) {
+          sum_plainly<kRepairsTogether>(waiting, patches_, filters);
+          count = 0;
+        }
       }
-    }
+    });
+    for (Index i = 0; i < count; ++i) sum_plainly<1>(waiting + i, patches_ + i * depth, filters);
   }
 
   const WinogradConvolution& p_;
@@ -429,10 +434,13 @@ class Block {
   const Index chunk_;                                          // Channels multiplied at a time.
   const Index chunks_;                                         // For each tap along the depth.
   const Index input_stride_, weight_stride_, product_stride_;  // From one point to the next.
-  float *inputs_, *weights_, *products_, *patch_;
+  float *inputs_, *weights_, *products_, *patches_, *tile_peaks_;
   V *pixels_, *peaks_, *columns_;
   Suspects* suspects_;
   bool* too_wide_;
+  // For the panel's filters: one more than their magnitudes, and which of them are not all zeros.
+  V gains_[kNV];
+  Bits<float> is_live_[kNV];
 };
 
 void winograd_convolution(const WinogradConvolution& p, const Share& share) {
