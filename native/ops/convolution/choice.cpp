@@ -1,6 +1,7 @@
 // Which methods can compute a convolution, and which of those is the fastest.
 #include "ops/convolution/choice.h"
 
+#include "ops/convolution/estimates.h"
 #include "ops/spatial/checks.h"
 
 namespace opsmith {
@@ -10,20 +11,12 @@ using Method = ConvolutionMethod;
 
 const Registration kMethods = register_methods<Method>("convolution");
 
-// At most how many pixels, with the padding, lie under a box of `most` windows.
-double most_pixels_under(const Window& g, Index batch, Index most) {
-  double pixels = 1;
-  for (const WindowAxis& a : {g.w, g.h, g.d, WindowAxis{batch, batch}}) {
-    pixels *= (clamp(most, 1, a.windows) - 1.0) * a.stride + span(a);
-    if (a.windows > 1) most = a.windows > most ? 0 : int(most) / int(a.windows);  // Quicker.
-  }
-  return pixels;
-}
-
 class Chooser : ConvolutionShape {
  public:
-  Chooser(const ConvolutionShape& shape, bool allows_winograd)
-      : ConvolutionShape(shape), allows_winograd_(allows_winograd) {
+  Chooser(const ConvolutionShape& shape, bool allows_winograd, bool has_finite_weights)
+      : ConvolutionShape(shape),
+        allows_winograd_(allows_winograd),
+        has_finite_weights_(has_finite_weights) {
     simplify(window);
     taps_ = tap_count(window);
     positions_ = batch * window_count(window);
@@ -50,6 +43,10 @@ class Chooser : ConvolutionShape {
         return fits_group_lanes(*this) && pixels_in(block(method)) * channels <= kMostLaneVectors;
       case Method::kStencil:
         return !channels_last && channels == 1 && fits_stencil(g);
+      case Method::kPixelLanes:
+        return block(method) > 0;
+      case Method::kEachTap:
+        return has_finite_weights_;
       case Method::kDirect:
         return !is_padded() || pixels_in(block(method)) <= direct_room();
       default:
@@ -62,36 +59,78 @@ class Chooser : ConvolutionShape {
     for (const Method method :
          {Method::kDense, Method::kPixelDepthwise, Method::kChannelLanes, Method::kWinograd,
           Method::kGroupLanes, Method::kStencil, Method::kDirect}) {
-      if (beats_later_ones(method) && can_compute(method)) return method;
+      if (beats_later_ones(method) && can_compute(method)) return or_cheaper(method);
     }
-    return channels_last ? Method::kRows : Method::kPatches;
+    return or_cheaper(channels_last ? Method::kRows : Method::kPatches);
   }
 
   Index block(Method method) const {
     if (method == Method::kChannelLanes) return lane_box(channels, 1);
     if (method == Method::kGroupLanes) return lane_box(1, channels);
     if (method == Method::kWinograd) return winograd_block();
+    if (method == Method::kPixelLanes) return pixel_lanes_box(*this, false);
+    if (method == Method::kEachTap) return kDirectBox;
     return method == Method::kDirect ? direct_box() : 0;
   }
 
  private:
+  // The usual methods suffer from few filters, and from much padding or a large stride.
+  Method or_cheaper(Method usual) const {
+    const Estimates estimates(*this, false);
+    Cheapest cheapest(usual, cycles_to_beat(usual, estimates));
+    if (cheapest.cycles < kWorthComparing) return usual;
+    cheapest.offer(Method::kPixelLanes, estimates.pixel_lanes());
+    if (has_finite_weights_ && channels >= 32 && taps_ > 1)
+      cheapest.offer(Method::kEachTap, estimates.each_tap());
+    return cheapest.method;
+  }
+
+  // 0 where the method is known to be the best.
+  double cycles_to_beat(Method method, const Estimates& estimates) const {
+    switch (method) {
+      case Method::kWinograd:
+        return min(channels, filters) < 48 ? estimates.winograd() : 0;
+      case Method::kGroupLanes:
+        return estimates.group_lanes();
+      case Method::kStencil:
+        return has_short_planes() ? estimates.stencil() : 0;
+      case Method::kDirect:
+        return estimates.direct(direct_box());
+      case Method::kPatches:
+        return is_pointwise(window) ? 0 : estimates.patches();
+      case Method::kRows:
+        return estimates.patches();
+      default:
+        return 0;
+    }
+  }
+
+  // The stencil needs several rows of windows, or a long one, to keep the multipliers busy.
+  bool has_short_planes() const { return window.h.windows < 4 && window.w.windows < 16 * lanes_; }
+
   bool beats_later_ones(Method method) const {
     const WindowAxis& w = window.w;
     switch (method) {
       case Method::kPixelDepthwise:
+        if (taps_ > 9 && w.pad > 0 && w.windows <= 8 && 2 * groups > lanes_) {
+          return false;  // It places the taps anew for each window at the end of a row.
+        }
+        if (w.stride > 1 && 4 * groups <= lanes_)
+          return false;  // Its vectors would be mostly empty.
         // A copy of the data would not pay with few taps, few that neighbouring windows share, or
         // groups that fill only a corner of a vector.
-        return groups > 1 &&
-               (taps_ <= 9 || w.stride > 1 || w.dilate > 1 || joins_pixels(*this, lanes_ / 2));
+        return groups > 1 && (taps_ <= (w.windows >= 28 ? 16 : 9) || w.stride > 1 || w.dilate > 1 ||
+                              joins_pixels(*this, lanes_ / 2));
       case Method::kChannelLanes:
-        return suits_channel_lanes() && is_worth_copying(block(method));
+        return w.stride <= 2 && suits_channel_lanes() && is_worth_copying(block(method));
       case Method::kWinograd:
         // With fewer channels, filters or tiles, the transforms cost more than the products save.
         return min(channels, filters) >= 16 && min(window.h.windows, w.windows) >= 3 &&
                tile_count(batch, window) >= 4;
       case Method::kGroupLanes:
         // Wide rows fill the vectors as they are, with no transposing.
-        if (!channels_last && channels == 1 && taps_ < 20 && w.windows > max(lanes_ / 2, 7))
+        if (!channels_last && channels == 1 && taps_ < 20 && w.windows > max(lanes_ / 2, 7) &&
+            !has_short_planes())
           return false;
         return suits_group_lanes(*this, lanes_) && is_worth_copying(block(method));
       case Method::kStencil:
@@ -162,7 +201,9 @@ class Chooser : ConvolutionShape {
   // Each block of filters reads the box again, so it should stay in the L2 cache.
   Index direct_box() const {
     Index most = kDirectBox;
-    while (most > 256 && pixels_in(most) > direct_room() / 24) most /= 2;
+    // For channels last, so should the other groups' parts of its pixels.
+    const double room = direct_room() / 24 / (channels_last ? groups : 1);
+    while (most > 256 && pixels_in(most) > room) most /= 2;
     return most;
   }
 
@@ -191,21 +232,21 @@ class Chooser : ConvolutionShape {
            lane_waste(window_count(window), lanes_) * (1 + gather * active_lanes(4) / 16 / filters);
   }
 
-  const bool allows_winograd_;
+  const bool allows_winograd_, has_finite_weights_;
   const Index lanes_ = active_lanes(item_bytes);
   Index taps_, positions_;
 };
 
 }  // namespace
 
-LayerPlan<Method> choose_convolution(const ConvolutionShape& s,
-                                     std::optional<Summation> summation) {
+LayerPlan<Method> choose_convolution(const ConvolutionShape& s, std::optional<Summation> summation,
+                                     bool has_finite_weights) {
   const bool is_small = s.channels > 0 && multiply_adds(s) <= kSmallConvolution &&
                         s.batch * s.groups * window_count(s.window) <= 16;
   const bool is_forced = forced_method<Method> != kNoMethod;
   // A tiny call cannot afford the estimates.
   if (is_small && !is_forced) return {Method::kSmall};
-  const Chooser chooser(s, summation != Summation::kDirect);
+  const Chooser chooser(s, summation != Summation::kDirect, has_finite_weights);
   const Method method =
       choose_method<Method>([&](Method forced) { return chooser.can_compute(forced); },
                             [&] { return chooser.fastest(); });

@@ -72,7 +72,7 @@ void deconvolution(const Floats& data, const Floats& weight, const Bias& bias,
     require(a.image > 0, "pad ", a.pad, " leaves nothing of the ", full + extra[i],
             " outputs on spatial axis ", i);
   }
-  compute(filter, result, choose_deconvolution, out);
+  compute(filter, result, [](const Filter& shape) { return choose_deconvolution(shape); }, out);
 }
 
 const Registration kConvolution = register_function<convolution>(

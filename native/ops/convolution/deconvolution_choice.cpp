@@ -1,5 +1,8 @@
 // Which methods can compute a deconvolution, and which of those is the fastest.
 #include "ops/convolution/choice.h"
+#include "ops/convolution/estimates.h"
+#include "ops/convolution/flip.h"
+#include "ops/spatial/checks.h"
 
 namespace opsmith {
 namespace {
@@ -20,7 +23,12 @@ double most_inputs_over(const ConvolutionShape& s, Index most) {
   return inputs;
 }
 
-bool can_compute(Method method, const ConvolutionShape& s) {
+ConvolutionShape simplified(ConvolutionShape s) {
+  simplify(s.window);
+  return s;
+}
+
+bool can_compute(Method method, const ConvolutionShape& s, bool has_finite_weights = true) {
   if (s.channels == 0) return method == Method::kNoChannels;
   switch (method) {
     case Method::kSmall:
@@ -32,6 +40,10 @@ bool can_compute(Method method, const ConvolutionShape& s) {
     case Method::kJoinedTaps:
       return s.channels_last && s.filters <= active_lanes(s.item_bytes) &&
              most_inputs_over(s, kDeconvolutionBox) <= kMostJoinedInputs;
+    case Method::kPixelLanes:
+      return has_finite_weights && pixel_lanes_box(simplified(s), true) > 0;
+    case Method::kFlipped:
+      return has_finite_weights && is_flippable(s.window);
     case Method::kScatter:
       return !s.channels_last;
     default:
@@ -53,28 +65,55 @@ bool direct_beats_scatter(const ConvolutionShape& s, Index lanes) {
                       scatter / s.channels;
 }
 
-Method fastest(const ConvolutionShape& s) {
+// The usual methods suffer from few channels or filters, as they add up each tap's products apart.
+Method or_cheaper(Method usual, const ConvolutionShape& s, bool has_finite_weights) {
+  const Estimates estimates(s, true);
+  Cheapest cheapest(usual, usual == Method::kDirect       ? estimates.each_tap()
+                           : usual == Method::kScatter    ? estimates.scatter()
+                           : usual == Method::kJoinedTaps ? estimates.joined_taps()
+                                                          : estimates.group_lanes());
+  if (cheapest.cycles < kWorthComparing) return usual;
+  if (usual == Method::kDirect && can_compute(Method::kJoinedTaps, s))
+    cheapest.offer(Method::kJoinedTaps, estimates.joined_taps());
+  if (!has_finite_weights) return cheapest.method;
+  cheapest.offer(Method::kPixelLanes, Estimates(simplified(s), true).pixel_lanes());
+  if (is_flippable(s.window)) {
+    const Estimates convolution(simplified(flipped(s)), false);
+    const double flip = 6.0 * s.groups * s.channels * s.filters * tap_count(s.window);
+    cheapest.offer(Method::kFlipped,
+                   1.1 * std::min(convolution.direct(kDirectBox), convolution.patches()) + flip);
+  }
+  return cheapest.method;
+}
+
+Method fastest(const ConvolutionShape& s, bool has_finite_weights) {
   if (s.channels == 0) return Method::kNoChannels;
   const Index slabs = s.batch * s.groups, lanes = active_lanes(s.item_bytes);
   if (multiply_adds(s) <= kSmallConvolution && slabs * window_count(s.window) <= 16 &&
       slabs * s.filters * image_size(s.window) <= kSmallConvolution) {
     return Method::kSmall;
   }
-  if (s.groups > 1 && can_compute(Method::kPixelDepthwise, s)) return Method::kPixelDepthwise;
-  // With enough channels, a product over each plane pays for its scatter.
-  if (suits_group_lanes(s, lanes) && (s.channels_last || s.channels < 12) &&
-      can_compute(Method::kGroupLanes, s)) {
-    return Method::kGroupLanes;
-  }
-  if (2 * s.filters <= lanes && can_compute(Method::kJoinedTaps, s)) return Method::kJoinedTaps;
-  return s.channels_last || direct_beats_scatter(s, lanes) ? Method::kDirect : Method::kScatter;
+  if (4 * s.groups > lanes && s.groups > 1 && can_compute(Method::kPixelDepthwise, s))
+    return Method::kPixelDepthwise;
+  const auto usual = [&] {
+    // With enough channels, a product over each plane pays for its scatter.
+    if (suits_group_lanes(s, lanes) && (s.channels_last || s.channels < 12) &&
+        can_compute(Method::kGroupLanes, s)) {
+      return Method::kGroupLanes;
+    }
+    if (2 * s.filters <= lanes && can_compute(Method::kJoinedTaps, s)) return Method::kJoinedTaps;
+    return s.channels_last || direct_beats_scatter(s, lanes) ? Method::kDirect : Method::kScatter;
+  };
+  return or_cheaper(usual(), s, has_finite_weights);
 }
 
 }  // namespace
 
-LayerPlan<Method> choose_deconvolution(const ConvolutionShape& s) {
-  const Method method = choose_method<Method>([&](Method forced) { return can_compute(forced, s); },
-                                              [&] { return fastest(s); });
+LayerPlan<Method> choose_deconvolution(const ConvolutionShape& s, bool has_finite_weights) {
+  const Method method = choose_method<Method>(
+      [&](Method forced) { return can_compute(forced, s, has_finite_weights); },
+      [&] { return fastest(s, has_finite_weights); });
+  if (method == Method::kPixelLanes) return {method, pixel_lanes_box(simplified(s), true)};
   const bool is_direct = method == Method::kDirect || method == Method::kJoinedTaps;
   return {method, is_direct ? kDeconvolutionBox : method == Method::kGroupLanes ? kLaneBox : 0};
 }

@@ -1,8 +1,8 @@
-#include <cmath>
 #include <utility>
 
 #include "ops/convolution/checks.h"
 #include "ops/convolution/choice.h"
+#include "ops/convolution/flip.h"
 #include "ops/convolution/kernels/weight_gradient.h"
 #include "ops/copy/contiguous.h"
 #include "runtime/buffer.h"
@@ -11,62 +11,46 @@ namespace opsmith {
 namespace {
 
 enum class DataMethod { kFlipped, kDeconvolution };
-enum class WeightMethod { kTiles, kDotProducts, kStencil };
+enum class WeightMethod { kTiles, kDotProducts, kStencil, kBatchLanes };
 
 constexpr Choices<2> choices(DataMethod) { return {"flipped", "deconvolution"}; }
-constexpr Choices<3> choices(WeightMethod) { return {"tiles", "dot_products", "stencil"}; }
+constexpr Choices<4> choices(WeightMethod) {
+  return {"tiles", "dot_products", "stencil", "batch_lanes"};
+}
 
-// At stride 1 it is also a convolution, whose kernels are faster. That pads the gradient with
-// zeros, which an infinite weight would turn into NaN.
 DataMethod choose_data_gradient(const Window& g, bool has_finite_weights = true) {
-  const auto reverses = [](const WindowAxis& a) { return a.stride == 1 && a.pad < span(a); };
-  const bool can_flip = has_finite_weights && reverses(g.d) && reverses(g.h) && reverses(g.w);
+  const bool can_flip = has_finite_weights && is_flippable(g);
   return choose_method<DataMethod>(
       [&](DataMethod method) { return method != DataMethod::kFlipped || can_flip; },
       [&] { return can_flip ? DataMethod::kFlipped : DataMethod::kDeconvolution; });
 }
 
+// With an image per lane: a group's data, gradient and sums.
+double vectors_in_group(const ConvolutionShape& s) {
+  const Window& g = s.window;
+  return 1.0 * s.channels * (image_size(g) + 1.0 * s.filters * tap_count(g)) +
+         s.filters * window_count(g);
+}
+
 WeightMethod choose_weight_gradient(const ConvolutionShape& s) {
   const bool can_slide =
       s.channels == 1 && s.filters <= kMostStencilFilters && fits_stencil(s.window);
+  const Index windows = window_count(s.window);
+  const bool fits_lanes = windows <= 256 && vectors_in_group(s) <= kMostLaneVectors / 2 &&
+                          tap_count(s.window) <= kStencilTaps;
   return choose_method<WeightMethod>(
-      [&](WeightMethod method) { return method != WeightMethod::kStencil || can_slide; },
+      [&](WeightMethod method) {
+        return method == WeightMethod::kBatchLanes ? fits_lanes
+                                                   : method != WeightMethod::kStencil || can_slide;
+      },
       [&] {
+        // The others pay for each plane, which the smallest repay even with most lanes empty.
+        const Index images = min(s.batch, active_lanes(s.item_bytes));
+        if (fits_lanes && s.filters < 6 && windows <= 16 * images) return WeightMethod::kBatchLanes;
         if (can_slide && suits_stencil(s.window)) return WeightMethod::kStencil;
         // Fewer filters would leave most of a vector unused.
         return s.filters >= 6 ? WeightMethod::kTiles : WeightMethod::kDotProducts;
       });
-}
-
-// Reverses the taps and swaps channels with filters. Returns whether all weights are finite.
-template <class T>
-bool flip_weights(const Out& out, const Convolution<T>& p, T* flipped) {
-  const Index taps = tap_count(p.window), channels = p.channels, filters = p.filters;
-  const Index from_channel = p.channels_last ? 1 : taps, from_tap = p.channels_last ? channels : 1;
-  const Index to_filter = p.channels_last ? 1 : taps, to_tap = p.channels_last ? filters : 1;
-  constexpr Index kBlock = 16;
-  const Index blocks = ceil_div(channels, kBlock);
-  std::atomic<bool> is_finite{true};
-  parallel_for(out.host, p.groups * blocks, 1.5 * p.groups * filters * channels * taps,
-               [&](const Share& share) {
-                 bool finite = true;
-                 for (Index unit = share.begin; unit < share.end; ++unit) {
-                   const Index group = unit / blocks * filters * channels * taps,
-                               first = unit % blocks * kBlock;
-                   for (Index f = 0; f < filters; ++f) {
-                     for (Index c = first; c < min(first + kBlock, channels); ++c) {
-                       const T* from = p.weight + group + f * channels * taps + c * from_channel;
-                       T* to = flipped + group + c * filters * taps + f * to_filter +
-                               (taps - 1) * to_tap;
-                       for (Index t = 0; t < taps; ++t, from += from_tap, to -= to_tap) {
-                         finite &= std::isfinite(*to = *from);
-                       }
-                     }
-                   }
-                 }
-                 if (!finite) is_finite = false;
-               });
-  return is_finite;
 }
 
 // `forward` has the gradient for its `x`, and the data's gradient for its `y`.
@@ -75,20 +59,11 @@ void run_data_gradient(const Out& out, const Convolution<T>& forward, DataMethod
                        std::optional<Summation> summation) {
   Convolution<T> p = forward;
   std::swap(p.channels, p.filters);
-  if (running(method) == DataMethod::kDeconvolution)
-    return run_plan(out, p, choose_deconvolution(p));
-
-  const Buffer flipped(p.groups * p.channels * p.filters * tap_count(p.window) * sizeof(T),
-                       "to flip the weights");
-  if (!flip_weights(out, forward, flipped.data<T>())) {
-    return run_data_gradient(out, forward, choose_data_gradient(p.window, false), summation);
+  if (running(method) == DataMethod::kDeconvolution) {
+    run_plan(out, p, choose_deconvolution(p));
+  } else if (!run_flipped(out, p, summation)) {
+    run_data_gradient(out, forward, choose_data_gradient(p.window, false), summation);
   }
-  p.weight = flipped.data<T>();
-  for (WindowAxis* a : {&p.window.d, &p.window.h, &p.window.w}) {
-    std::swap(a->image, a->windows);
-    a->pad = span(*a) - 1 - a->pad;
-  }
-  run_plan(out, p, choose_convolution(p, summation));
 }
 
 // As if the channels were first.
@@ -98,7 +73,11 @@ void run_weight_gradient(const Out& out, WeightGradient<T> p, WeightMethod metho
   const Index positions = p.batch * window_count(p.window);
   const double cost = kProductCost<T> * weights * positions * (1 + 12.0 / p.filters);
   // Slices give small layers work for many threads, at the price of a copy of the weights each.
-  const Index most_slices = min(ceil_div(64, p.groups), (1 << 19) / weights);
+  const bool by_lanes = method == WeightMethod::kBatchLanes;
+  const Index run = by_lanes ? clamp(512 / vectors_in_group(p), 1, p.groups) : 1,
+              runs = ceil_div(p.groups, run);
+  Index most_slices = min(ceil_div(64, runs), (1 << 19) / weights);
+  if (by_lanes) most_slices = min(most_slices, p.batch / 128);
   p.slices = clamp(positions / 768, 1, max(most_slices, 1));
   p.filter_blocks = ceil_div(p.filters, p.kMostFilters);
   const Index strips = p.slices * p.groups * p.filter_blocks;
@@ -114,6 +93,8 @@ void run_weight_gradient(const Out& out, WeightGradient<T> p, WeightMethod metho
   const auto flush = FlushToZero::for_product<T>(cost);
   if (method == WeightMethod::kStencil) {
     solve(out, DepthwiseGradient<T>{p}, strips, cost / 4);
+  } else if (by_lanes) {
+    solve(out, BatchLaneGradient<T>{p, run}, p.slices * runs, cost);
   } else {
     solve(out, p, strips * p.depth_blocks, cost);
   }

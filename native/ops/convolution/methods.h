@@ -16,15 +16,17 @@ enum class ConvolutionMethod {
   kWinograd,
   kGroupLanes,
   kStencil,
+  kPixelLanes,
+  kEachTap,
   kDirect,
   kRows,
   kPatches
 };
 
-constexpr Choices<11> choices(ConvolutionMethod) {
-  return {"no_channels",   "small",    "dense",       "pixel_depthwise",
-          "channel_lanes", "winograd", "group_lanes", "stencil",
-          "direct",        "rows",     "patches"};
+constexpr Choices<13> choices(ConvolutionMethod) {
+  return {"no_channels", "small",       "dense",   "pixel_depthwise", "channel_lanes",
+          "winograd",    "group_lanes", "stencil", "pixel_lanes",     "each_tap",
+          "direct",      "rows",        "patches"};
 }
 
 enum class DeconvolutionMethod {
@@ -32,14 +34,16 @@ enum class DeconvolutionMethod {
   kSmall,
   kPixelDepthwise,
   kGroupLanes,
+  kPixelLanes,
+  kFlipped,
   kDirect,
   kJoinedTaps,
   kScatter
 };
 
-constexpr Choices<7> choices(DeconvolutionMethod) {
-  return {"no_channels", "small",       "pixel_depthwise", "group_lanes",
-          "direct",      "joined_taps", "scatter"};
+constexpr Choices<9> choices(DeconvolutionMethod) {
+  return {"no_channels", "small",  "pixel_depthwise", "group_lanes", "pixel_lanes",
+          "flipped",     "direct", "joined_taps",     "scatter"};
 }
 
 template <class Method>
@@ -55,8 +59,10 @@ constexpr Choices<1> choices(Summation) { return {"direct"}; }
 
 // The result must not be empty.
 LayerPlan<ConvolutionMethod> choose_convolution(const ConvolutionShape& shape,
-                                                std::optional<Summation> summation);
-LayerPlan<DeconvolutionMethod> choose_deconvolution(const ConvolutionShape& shape);
+                                                std::optional<Summation> summation,
+                                                bool has_finite_weights = true);
+LayerPlan<DeconvolutionMethod> choose_deconvolution(const ConvolutionShape& shape,
+                                                    bool has_finite_weights = true);
 
 // Each exists for float and double.
 template <class T>

@@ -1,5 +1,10 @@
 // Runs a plan: cuts the problem into units for the threads that there are, and hands it to a
 // kernel.
+#include <limits>
+
+#include "ops/convolution/flip.h"
+#include "ops/convolution/kernels/pixel_lanes.h"
+#include "ops/convolution/kernels/pointwise.h"
 #include "ops/convolution/methods.h"
 #include "ops/matrix/blocking.h"
 #include "ops/matrix/product.h"
@@ -42,6 +47,29 @@ void run_blocks(const Out& out, const Convolution<T>& p, Index slabs, Index posi
                 double cost) {
   const Blocking blocking = plan_blocks(slabs, positions, block, p.filters, cost);
   solve(out, Problem{p, blocking}, slabs * blocking.blocks * blocking.parts, cost);
+}
+
+template <class T>
+void run_pixel_lanes(const Out& out, Convolution<T> p, bool transposed, Index most, double cost) {
+  const Box positions = all_positions(p.batch, p.window, transposed);
+  const Boxes boxes = plan_boxes(p.groups, positions, most / 8, most, cost);
+  solve(out, PixelLanes<T>{p, transposed, boxes}, p.groups * box_count(boxes), cost);
+}
+
+template <class T>
+bool has_finite_weights(const Convolution<T>& p) {
+  // Only inf and NaN carry from the exponent into the sign.
+  using Bits = Unsigned<sizeof(T)>;
+  constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1),
+                 kOne = Bits{1} << (std::numeric_limits<T>::digits - 1);
+  Bits carries = 0;
+  for (Index i = 0, count = p.groups * p.channels * p.filters * tap_count(p.window); i < count;
+       ++i) {
+    Bits bits;
+    std::memcpy(&bits, p.weight + i, sizeof bits);
+    carries |= (bits & ~kSign) + kOne;
+  }
+  return carries < kSign;
 }
 
 bool winograd_pays(const Out& out, const Convolution<float>& p) {
@@ -92,12 +120,19 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> pla
       return run_lanes<LaneConvolution>(out, p, outputs, plan.block, cost, 1);
     case Method::kStencil:
       return solve(out, PlaneDepthwise<T>{p}, slabs * p.filters * stencil_units_per_plane(g), cost);
+    case Method::kPixelLanes:
+      return run_pixel_lanes(out, p, false, plan.block, cost);
+    case Method::kEachTap:
+      if (!has_finite_weights(p))
+        return run_plan(out, p, choose_convolution(p, Summation::kDirect, false));
+      return run_direct<EachTap>(out, p, outputs, plan.block, cost, false, false);
     case Method::kDirect:
       return run_direct<DirectConvolution>(out, p, outputs, plan.block, cost);
     case Method::kRows:
       return run_blocks<RowConvolution<T>>(out, p, p.groups, p.batch * pixels, kDenseBlock, cost);
     default:
-      return run_blocks<PatchConvolution<T>>(out, p, slabs, pixels, kPixelBlock, cost);
+      return run_blocks<PatchConvolution<T>>(
+          out, p, slabs, pixels, streams_planes(p) ? kStreamedPixels : kPixelBlock, cost);
   }
 }
 
@@ -113,7 +148,13 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<DeconvolutionMethod> p
                       0.5 * slabs * p.filters * pixels;
   const auto flush = FlushToZero::for_product<T>(cost);
   const Box outputs = all_pixels(p.batch, g);
-  if (plan.method == Method::kPixelDepthwise) {
+  if (plan.method == Method::kFlipped) {
+    if (!run_flipped(out, p, Summation::kDirect)) run_plan(out, p, choose_deconvolution(p, false));
+  } else if (plan.method == Method::kPixelLanes) {
+    if (!has_finite_weights(p)) return run_plan(out, p, choose_deconvolution(p, false));
+    simplify(p.window);
+    run_pixel_lanes(out, p, true, plan.block, cost);
+  } else if (plan.method == Method::kPixelDepthwise) {
     solve(out, PixelDeconvolution<T>{p}, p.batch * pixels, cost, 32);
   } else if (plan.method == Method::kGroupLanes) {
     run_lanes<LaneDeconvolution>(out, p, outputs, plan.block, cost, 1);
@@ -124,8 +165,8 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<DeconvolutionMethod> p
     const Index parts = filter_parts(slabs * box_count(boxes), p.filters, 1, cost);
     solve(out, ScatterDeconvolution<T>{p, boxes, parts}, slabs * box_count(boxes) * parts, cost);
   } else {
-    run_direct<DirectDeconvolution>(out, p, outputs, plan.block, cost,
-                                    plan.method == Method::kJoinedTaps);
+    run_direct<EachTap>(out, p, outputs, plan.block, cost, true,
+                        plan.method == Method::kJoinedTaps);
   }
 }
 

@@ -46,6 +46,7 @@ also_forced = pytest.mark.usefixtures("_also_forced")
     ],
     ids=str,
 )
+@also_forced
 def test_layer(shape, filters, options):
     check_shape(conv, shape, filters, (3, 3), **options)
 
@@ -56,6 +57,7 @@ def test_every_tile_remainder(pad):
         check_shape(conv, (1, 64, 16 + size, 21 - size), 33, (3, 3), pad=pad)
 
 
+@also_forced
 @settings(max_examples=12)
 @given(
     shape=st.tuples(st.integers(1, 3), st.integers(16, 80), st.integers(3, 24), st.integers(3, 24)),
@@ -168,7 +170,8 @@ def test_against_pytorch(torch):
     ids=str,
 )
 def test_volume(shape, depth, options):
-    check_shape(conv, shape, 34, (depth, 3, 3), **options)
+    with forcing("convolution", "winograd" if depth <= 7 else None):
+        check_shape(conv, shape, 34, (depth, 3, 3), **options)
 
 
 @pytest.mark.parametrize("value", SPIKES, ids=str)

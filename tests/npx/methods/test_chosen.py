@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from convolutions import operands
+from convolutions import check_layouts, operands
 from helpers import channels_last, normal, planted, refuses
 from methods import force_method, forcing, last_method
 from pullbacks import pull_back
@@ -28,7 +28,11 @@ conv, deconv = npx.convolution, npx.deconvolution
         (conv, (1, 32, 56, 56), 32, 3, {"num_group": 32, "layout": "NHWC"}, "pixel_depthwise"),
         (conv, (1, 64, 14, 14), 64, 3, {"num_group": 16, "layout": "NHWC"}, "channel_lanes"),
         (conv, (8, 64, 7, 7), 100, 7, {}, "dense"),
-        (deconv, (1, 64, 64, 64), 3, 4, {"stride": 2}, "scatter"),
+        (conv, (8, 256, 14, 14), 8, 5, {"pad": 2, "num_group": 4}, "pixel_lanes"),
+        (conv, (8, 96, 7, 7), 32, 5, {"pad": 8, "dilate": 4, "layout": "NHWC"}, "each_tap"),
+        (deconv, (1, 64, 64, 64), 3, 4, {"stride": 2}, "pixel_lanes"),
+        (deconv, (1, 256, 64, 64), 32, 1, {"stride": 4}, "scatter"),
+        (deconv, (1, 8, 32, 32), 64, 3, {"pad": 1, "layout": "NHWC"}, "flipped"),
         (deconv, (1, 64, 16, 16), 32, 4, {"stride": 2, "layout": "NHWC"}, "direct"),
         (deconv, (1, 64, 16, 16), 2, 4, {"stride": 2, "layout": "NHWC"}, "joined_taps"),
     ],
@@ -80,6 +84,24 @@ def test_an_infinite_weight_is_never_flipped():
     assert last_method("data_gradient") == "deconvolution"
     with forcing("data_gradient", "flipped"), pytest.raises(ValueError, match="cannot compute"):
         pull_back(conv, args, {})
+
+
+@pytest.mark.usefixtures("every_isa")
+@pytest.mark.parametrize(
+    ("op", "shape", "filters", "options", "method"),
+    [
+        (conv, (8, 96, 7, 7), 32, {"pad": 8, "dilate": 4}, "each_tap"),
+        (deconv, (1, 8, 32, 32), 64, {"pad": 2}, "flipped"),
+        (deconv, (1, 8, 64, 64), 3, {"stride": 2}, "pixel_lanes"),
+    ],
+)
+def test_methods_that_change_the_padding_need_finite_weights(op, shape, filters, options, method):
+    x, weight, bias = operands(op, shape, filters, (5, 5))
+    for value in (np.inf, np.nan):
+        args = x, planted(weight, (-1, -1, -1, -1), value), bias
+        check_layouts(op, *args, **options)
+        with forcing(op.__name__, method):
+            refuses(ValueError, "cannot compute", op, *args, **options)
 
 
 def test_each_thread_has_its_own_last_method():

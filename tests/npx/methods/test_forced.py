@@ -225,7 +225,15 @@ LAYERS = [
         ((1, 6, 19, 21), 3, (2, 3), {"stride": 2, "num_group": 3}),
         ((1, 2, 3, 20, 30), 2, (2, 3, 3), {"stride": 2, "pad": 1}),
         ((1, 70, 9, 11), 67, (3, 3), {"pad": 1}),
+        ((2, 70, 47, 49), 7, (1, 1), {}),
+        ((3, 38, 150), 14, (5,), {"stride": 4, "pad": 3, "num_group": 2}),
+        ((1, 3, 9000), 2, (7,), {"stride": 3, "dilate": 2, "pad": 9}),
+        ((2, 5, 23, 61), 5, (2, 7), {"stride": (6, 5), "pad": (0, 2)}),
     ]
+]
+BATCHES = [
+    geometry((1100, 70, 5), 70, (3,), pad=1, num_group=70),
+    geometry((37, 6, 5, 4), 9, (3, 2), stride=2, pad=1, num_group=3),
 ]
 POOLINGS = [
     {"shape": shape, "last": last, **options}
@@ -256,7 +264,7 @@ CASES = {
         LAYERS,
     ),
     "data_gradient": (data_gradient, layers(npx.convolution), LAYERS[1:9]),
-    "weight_gradient": (weight_gradient, layers(npx.convolution), LAYERS[1:9]),
+    "weight_gradient": (weight_gradient, layers(npx.convolution), LAYERS[1:9] + BATCHES),
     "pooling": (pooling, poolings(), POOLINGS),
     "pooling_gradient": (pooling_gradient, poolings(), POOLINGS),
     "product": (

@@ -3,6 +3,7 @@
 
 #include "ops/convolution/kernels/panel.h"
 #include "ops/convolution/kernels/patch.h"
+#include "ops/convolution/kernels/pointwise.h"
 #include "ops/matrix/kernels/dense_block.h"
 #include "ops/matrix/kernels/dot.h"
 
@@ -59,7 +60,8 @@ template <class T>
 void patch_convolution(const PatchConvolution<T>& p, const Share& share) {
   constexpr Index kPanelDepth = 1024 / sizeof(T);
   const auto [blocks, parts] = p.blocking;
-  const Index depth = p.channels * tap_count(p.window), step = even_block(depth, kPanelDepth);
+  const Index depth = p.channels * tap_count(p.window);
+  const Index step = even_block(depth, streams_planes(p) ? kStreamedPlanes : kPanelDepth);
   const Index plane = window_count(p.window);
   const T* x_end = p.x + p.batch * p.groups * p.channels * image_size(p.window);
   T* panel = reinterpret_cast<T*>(share.scratch);
@@ -79,14 +81,19 @@ void patch_convolution(const PatchConvolution<T>& p, const Share& share) {
                       plane,         k > 0};
       product.along = Along::kPixels;
       if (rows.end == depth) product.epilogue = from_filter(p.epilogue, first);
-      if (is_pointwise(p.window)) {
+      // The product reads whole vectors, which must not pass the end of the data.
+      if (streams_planes(p) && (rows.end - 1) * plane + pixels.end + kLanes<T> <= x_end - x) {
+        product.b = x + k * plane + pixels.begin;
+        product.b_stride = plane;
+        multiply(product);
+      } else if (is_pointwise(p.window)) {
         const T* next = x + (rows.end == depth ? pixels.end : rows.end * plane + pixels.begin);
         multiply_pointwise(product, x + k * plane + pixels.begin, plane, next, panel);
       } else {
         gather_panel(p.window, x, x_end, rows, pixels, panel, stride);
         multiply(product);
       }
-      if (k && cancelled()) return;
+      if (k / kPanelDepth != rows.end / kPanelDepth && cancelled()) return;
     }
   }
 }

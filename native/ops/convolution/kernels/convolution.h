@@ -70,7 +70,7 @@ static constexpr bool joins_pixels(const ConvolutionShape& p, Index lanes) {
 template <class T>
 struct PixelDeconvolution : Convolution<T> {};
 
-// A filter per vector lane, in either layout. Units are (group, box of the output, part).
+// A filter per vector lane, in either layout. Units are (box of the output, group, part).
 inline constexpr Index kDirectBox = 1024, kDirectFilters = 64;
 inline constexpr Index kDeconvolutionBox = 2 * kDirectBox,
                        kMostJoinedInputs = 8 * kDeconvolutionBox;
@@ -84,10 +84,13 @@ struct Direct : Convolution<T> {
 template <class T>
 struct DirectConvolution : Direct<T> {};
 
+// A product for each tap, over the pixels that it reaches. A convolution's weights must be finite,
+// because they never meet the padding.
 template <class T>
-struct DirectDeconvolution : Direct<T> {
-  // For channels last and filters that fit a vector: whether taps share a vector. Then at most
-  // kMostJoinedInputs may reach a box.
+struct EachTap : Direct<T> {
+  bool transposed;
+  // For a channels-last deconvolution whose filters fit a vector: whether taps share a vector. Then
+  // at most kMostJoinedInputs may reach a box.
   bool joins_taps;
 };
 

@@ -20,8 +20,8 @@ struct Unit {
   Epilogue<T> epilogue;  // From that filter.
 
   Unit(const Direct<T>& p, Index unit)
-      : group(unit / p.parts / box_count(p.boxes)),
-        box(nth_box(p.boxes, unit / p.parts % box_count(p.boxes))),
+      : group(unit / p.parts % p.groups),
+        box(nth_box(p.boxes, unit / p.parts / p.groups)),
         filters(split(p.filters, p.parts, unit % p.parts, kNR<T>)),
         out(grid_of(p.boxes.whole, p.groups * p.filters, p.channels_last)),
         y(p.y + offset(out, box.n.begin, corner(box)) + group * p.filters * out.channel),
@@ -111,12 +111,12 @@ void direct_convolution(const DirectConvolution<T>& p, const Share& share) {
         product.upcoming = is_last ? Upcoming<T>{weight - k + width * depth, depth,
                                                  min(kWidth, p.filters - f - width)}
                                    : Upcoming<T>{weight + length, depth, width};
-        if (p.channels_last && is_last && f + width == p.filters && p.groups == 1) {
-          // After the last weights, the pixels of the next box.
+        if (p.channels_last && is_last && f + width == p.filters) {
+          // After the last weights, this group's share of the next box's pixels.
           const Box real = overlap(seen, in.box);
-          const Index next = volume(real) ? flat_range(real, in.box).end * in.w : 0;
-          product.upcoming = {p.x + next, length,
-                              min(volume(real) * in.w, p.batch * in.n - next) / length};
+          const Index part = volume(real) * p.channels;
+          const Index next = part ? flat_range(real, in.box).end * in.w + unit.group * part : 0;
+          product.upcoming = {p.x + next, length, min(part, p.batch * in.n - next) / length};
         }
         if (p.channels_last && is_last) product.epilogue = from_filter(unit.epilogue, f);
         if (!p.channels_last) product.c = sums, product.c_stride = product.n = padded_width;
@@ -141,9 +141,9 @@ void direct_convolution(const DirectConvolution<T>& p, const Share& share) {
 
 // Each tap adds a product into the box of outputs, from just the inputs that reach it.
 template <class T>
-class Deconvolver {
+class TapAdder {
  public:
-  Deconvolver(const DirectDeconvolution<T>& p, Arena arena)
+  TapAdder(const EachTap<T>& p, Arena arena)
       : p_(p),
         g_(p.window),
         taps_(tap_count(g_)),
@@ -154,7 +154,8 @@ class Deconvolver {
         step_(even_block(p.channels, (tap_step_ > 4 ? 512 : 1024) / sizeof(T))),
         stride_(panel_stride<T>(min(kWidth, p.filters))),
         tap_stride_(padded_stride<T>(step_ * stride_)),
-        in_(grid_of(all_windows(p.batch, g_), p.groups * p.channels, p.channels_last)),
+        in_(grid_of(p.transposed ? all_windows(p.batch, g_) : all_pixels(p.batch, g_),
+                    p.groups * p.channels, p.channels_last)),
         weights_(arena.take<T>(max(tap_step_ * tap_stride_, step_ * kWidth))),
         sums_(arena.take<T>(kDeconvolutionBox * stride_)),
         columns_(arena.take<Index>(step_)),
@@ -172,7 +173,7 @@ class Deconvolver {
       for (Index t = 0; t < taps_; t += tap_step_) {
         const Range channels{c, min(c + step_, end)}, taps{t, min(t + tap_step_, taps_)};
         p_.joins_taps ? add_joined(unit.box, channels, taps)
-                      : add_each(unit.box, channels, taps, filters);
+                      : add_each(unit, channels, taps, filters);
         if (cancelled()) return false;
       }
     }
@@ -186,32 +187,49 @@ class Deconvolver {
   template <class Visit>
   void for_each_pair(const Box& box, Index number, const Grid& from, Visit visit) const {
     const Point tap = nth_tap(g_, number);
-    const Box windows = windows_reaching(g_, box, tap);
+    const bool transposed = p_.transposed;
+    const Box windows = transposed ? windows_reaching(g_, box, tap)
+                                   : overlap(box, windows_reaching(g_, from.box, tap));
     const Grid to = grid_of(box, stride_, true);
-    const Index count = size(windows.w), input_step = from.w,
-                output_step = min(g_.w.stride, g_.w.image) * stride_;
+    const Index count = size(windows.w), step = min(g_.w.stride, g_.w.image);
+    const Index input_step = (transposed ? 1 : step) * from.w,
+                output_step = (transposed ? step : 1) * stride_;
     for_each_row(windows, [&](Index n, Point window) {
-      const Index input = offset(from, n, window),
-                  output = offset(to, n, point_under(g_, window, tap));
+      const Point pixel = point_under(g_, window, tap);
+      const Index input = offset(from, n, transposed ? window : pixel),
+                  output = offset(to, n, transposed ? pixel : window);
       for (Index i = 0; i < count; ++i) visit(input + i * input_step, output + i * output_step);
     });
   }
 
-  void add_each(const Box& box, Range channels, Range taps, Range filters) const {
-    const Index width = size(filters), each = p_.filters * taps_;
-    for (Index c = 0; c < size(channels); ++c) {
-      const T* weight = p_.weight + (channels.begin + c) * each;
+  // Fills weights_, which is [tap][channel][filter].
+  void read_weights(Index group, Range channels, Range taps, Range filters) const {
+    const Index width = size(filters), first_channel = channels.begin - group * p_.channels;
+    const Steps steps(p_.transposed ? p_.filters : p_.channels, taps_, p_.channels_last);
+    const Index channel_step = p_.transposed ? steps.image : steps.channel;
+    const Index filter_step = p_.transposed ? steps.channel : steps.image;
+    const T* weight = p_.weight + group * p_.channels * p_.filters * taps_ +
+                      first_channel * channel_step + filters.begin * filter_step +
+                      taps.begin * steps.pixel;
+    if (channel_step == 1 && size(taps) == 1) {
+      return transpose(weight, filter_step, width, size(channels), weights_, stride_, true);
+    }
+    for (Index c = 0; c < size(channels); ++c, weight += channel_step) {
       if (p_.channels_last) {
-        gather_row<T>(weight + taps.begin * p_.filters + filters.begin, 1, {0, width}, width, 0,
-                      weights_ + c * stride_);
+        gather_row<T>(weight, 1, {0, width}, width, 0, weights_ + c * stride_);
       } else {
-        transpose(weight + filters.begin * taps_ + taps.begin, taps_, width, size(taps),
-                  weights_ + c * stride_, tap_stride_, true);
+        transpose(weight, filter_step, width, size(taps), weights_ + c * stride_, tap_stride_,
+                  true);
       }
     }
+  }
+
+  void add_each(const Unit<T>& unit, Range channels, Range taps, Range filters) const {
+    const Index width = size(filters);
+    read_weights(unit.group, channels, taps, filters);
     for (Index i = 0; i < size(taps); ++i) {
       Index pairs = 0;
-      for_each_pair(box, taps.begin + i, in_, [&](Index input, Index output) {
+      for_each_pair(unit.box, taps.begin + i, in_, [&](Index input, Index output) {
         inputs_[pairs] = input;
         outputs_[pairs++] = output;
       });
@@ -246,7 +264,7 @@ class Deconvolver {
     }
   }
 
-  const DirectDeconvolution<T>& p_;
+  const EachTap<T>& p_;
   const Window g_;
   const Index taps_, tap_step_, step_, stride_, tap_stride_;
   const Grid in_;
@@ -256,12 +274,12 @@ class Deconvolver {
 };
 
 template <class T>
-void direct_deconvolution(const DirectDeconvolution<T>& p, const Share& share) {
-  const Deconvolver<T> deconvolver(p, Arena(share.scratch));
+void each_tap(const EachTap<T>& p, const Share& share) {
+  const TapAdder<T> adder(p, Arena(share.scratch));
   for (Index number = share.begin; number < share.end; ++number) {
     const Unit<T> unit(p, number);
     for (Index f = unit.filters.begin; f < unit.filters.end; f += kWidth) {
-      if (!deconvolver.run(unit, {f, min(f + kWidth, unit.filters.end)})) return;
+      if (!adder.run(unit, {f, min(f + kWidth, unit.filters.end)})) return;
     }
   }
 }
@@ -269,6 +287,6 @@ void direct_deconvolution(const DirectDeconvolution<T>& p, const Share& share) {
 }  // namespace
 
 OPSMITH_KERNEL(DirectConvolution, direct_convolution);
-OPSMITH_KERNEL(DirectDeconvolution, direct_deconvolution);
+OPSMITH_KERNEL(EachTap, each_tap);
 
 }  // namespace opsmith

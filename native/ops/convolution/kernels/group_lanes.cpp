@@ -182,15 +182,6 @@ struct Slide {
   Bits<T> turn;  // For each lane, the one whose sum it takes over.
 };
 
-// GCC would otherwise load the value again in each multiply-add that uses it.
-template <class V>
-OPSMITH_INLINE V in_register(V value) {
-#if defined(__AVX512F__) || defined(OPSMITH_AVX2)
-  asm("" : "+v"(value));
-#endif
-  return value;
-}
-
 template <class V, class Numbers>
 OPSMITH_INLINE V pick_lanes(V value, Numbers numbers) {
 #ifdef __clang__

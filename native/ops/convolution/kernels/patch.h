@@ -14,6 +14,15 @@ OPSMITH_INLINE void copy(const T* source, Index count, T* target) {
   }
 }
 
+// GCC would otherwise load the value again in each multiply-add that uses it.
+template <class V>
+OPSMITH_INLINE V in_register(V value) {
+#if defined(__AVX512F__) || defined(OPSMITH_AVX2)
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
 // Steps in an array of (images, channels, pixels) or (images, pixels, channels).
 struct Steps {
   Index image, channel, pixel;

@@ -1,6 +1,7 @@
 #include "ops/convolution/kernels/weight_gradient.h"
 
 #include "ops/convolution/kernels/panel.h"
+#include "ops/convolution/kernels/patch.h"
 #include "ops/matrix/kernels/dot.h"
 #include "ops/matrix/kernels/gemm.h"
 #include "ops/spatial/kernels/stencil.h"
@@ -144,8 +145,66 @@ void depthwise_gradient(const DepthwiseGradient<T>& p, const Share& share) {
   }
 }
 
+template <class T>
+void batch_lane_gradient(const BatchLaneGradient<T>& p, const Share& share) {
+  using V = Vec<T>;
+  constexpr Index kW = kLanes<T>, kImagesInPiece = 32 * kW;  // Pieces are added up in double.
+  const Index taps = tap_count(p.window), pixels = image_size(p.window),
+              windows = window_count(p.window);
+  const Index inputs = p.channels * pixels, outputs = p.filters * windows,
+              weights = p.filters * p.channels * taps;
+  Arena arena(share.scratch);
+  V *x = arena.take<V>(p.run * inputs), *grad = arena.take<V>(p.run * outputs),
+    *sums = arena.take<V>(p.run * weights);
+  double* totals = arena.take<double>(p.run * weights);
+  Index* offsets = arena.take<Index>(windows * taps);
+  for (Index i = 0; i < windows; ++i)
+    locate_taps(p.window, nth_window(p.window, i), 1, offsets + i * taps);
+
+  const auto add_products = [&](Index groups) {
+    V* sum = sums;
+    for (Index f = 0; f < groups * p.filters; ++f) {
+      const V *plane = x + f / p.filters * inputs, *factors = grad + f * windows;
+      for (Index c = 0; c < p.channels; ++c, plane += pixels) {
+        for (Index t = 0; t < taps; ++t) {
+          V total{};
+          for (Index i = 0; i < windows; ++i) {
+            const Index at = offsets[i * taps + t];
+            total = fma(factors[i], at < 0 ? V{} : plane[at], total);
+          }
+          *sum++ += total;
+        }
+      }
+    }
+  };
+  const Index runs = ceil_div(p.groups, p.run);
+  for (Index unit = share.begin; unit < share.end; ++unit) {
+    const Index first = unit % runs * p.run, groups = min(p.run, p.groups - first),
+                count = groups * weights;
+    const Range images = split(p.batch, p.slices, unit / runs, kW);
+    const auto read = [&](const T* array, Index each, Index n, V* target) {
+      transpose(array + (n * p.groups + first) * each, p.groups * each, min(kW, images.end - n),
+                groups * each, reinterpret_cast<T*>(target), kW, true);
+    };
+    fill<double>(totals, count, 0);
+    for (Index piece = images.begin; piece < images.end; piece += kImagesInPiece) {
+      fill<T>(reinterpret_cast<T*>(sums), count * kW, 0);
+      for (Index n = piece; n < min(piece + kImagesInPiece, images.end); n += kW) {
+        read(p.x, inputs, n, x);
+        read(p.grad, outputs, n, grad);
+        add_products(groups);
+      }
+      for (Index i = 0; i < count; ++i) totals[i] += sum_of_lanes(sums[i])[0];
+      if (piece > images.begin && cancelled()) return;
+    }
+    for (Index i = 0; i < count; ++i)
+      p.sums[(unit / runs * p.groups + first) * weights + i] = totals[i];
+  }
+}
+
 }  // namespace
 
+OPSMITH_KERNEL(BatchLaneGradient, batch_lane_gradient);
 OPSMITH_KERNEL(DepthwiseGradient, depthwise_gradient);
 OPSMITH_KERNEL(WeightGradient, weight_gradient);
 

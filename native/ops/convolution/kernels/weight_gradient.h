@@ -23,4 +23,11 @@ inline constexpr Index kMostStencilFilters = 5;
 template <class T>
 struct DepthwiseGradient : WeightGradient<T> {};
 
+// The same with an image per vector lane, for planes too small to fill the vectors. Units are
+// (slice of the batch, run of groups).
+template <class T>
+struct BatchLaneGradient : WeightGradient<T> {
+  Index run;
+};
+
 }  // namespace opsmith

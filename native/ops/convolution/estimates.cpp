@@ -1,0 +1,189 @@
+#include "ops/convolution/estimates.h"
+
+#include <cmath>
+
+#include "ops/convolution/kernels/pixel_lanes.h"
+#include "ops/matrix/blocking.h"
+
+namespace opsmith {
+namespace {
+
+// The largest of the pixel lanes' boxes of at most `most` positions.
+struct FirstBox {
+  double positions = 1, cells = 1, real_cells = 1, vectors = 1, boxes = 1;
+  double input_phases = 1, output_phases = 1;
+  Index width = 0, real_width = 0;
+
+  FirstBox(const ConvolutionShape& s, bool transposed, Index most) {
+    double last = 0, step = 1;
+    for (const WindowAxis& a : {s.window.w, s.window.h, s.window.d, WindowAxis{s.batch, s.batch}}) {
+      const PhasedAxis axis = phased(a, transposed);
+      const Index length = even_block(axis.positions, max(most, 1));
+      const Index under = size(cells_under(axis, {0, length})), real = clamp(axis.cells, 1, under);
+      most /= axis.positions;
+      if (!width) width = length, real_width = real;
+      positions *= length;
+      cells *= under;
+      real_cells *= real;
+      boxes *= 1.0 * axis.positions / length;
+      input_phases *= axis.input_phases;
+      output_phases *= axis.output_phases;
+      last += (length - 1) * step;
+      step *= pitch_of(axis, {0, length});
+      vectors = std::min(vectors * length, std::ceil((last + 1) / active_lanes(s.item_bytes)));
+    }
+  }
+
+  // Of the copy and the sums, with their margins.
+  double bytes(const ConvolutionShape& s) const {
+    return (cells + 160) * s.item_bytes *
+           (channels_together(s) * input_phases + s.filters * output_phases);
+  }
+  // Of the lists of rows and vectors.
+  double most_list_bytes() const { return cells * 24 * (input_phases + output_phases + 1); }
+};
+
+// About how many of the taps fall in the image, of all that there are.
+double real_share(const Window& g) {
+  double share = 1;
+  for (const WindowAxis& a : {g.d, g.h, g.w}) {
+    const double pad = 1.0 * a.pad / a.stride * (a.pad + a.dilate) / a.dilate;
+    share *= std::max(1 - pad / a.kernel / a.windows, 0.3);
+  }
+  return share;
+}
+
+}  // namespace
+
+double most_pixels_under(const Window& g, Index batch, Index most) {
+  double pixels = 1;
+  for (const WindowAxis& a : {g.w, g.h, g.d, WindowAxis{batch, batch}}) {
+    pixels *= (clamp(most, 1, a.windows) - 1.0) * a.stride + span(a);
+    if (a.windows > 1) most = a.windows > most ? 0 : int(most) / int(a.windows);  // Quicker.
+  }
+  return pixels;
+}
+
+Index pixel_lanes_box(const ConvolutionShape& s, bool transposed) {
+  const Window& g = s.window;
+  if (tap_count(g) > 4096 || std::max({g.d.stride, g.h.stride, g.w.stride}) > 1024) return 0;
+  // A box stays in the L2 cache, unless its margins would then outweigh it.
+  constexpr double kCachedBytes = 320 << 10, kMostBytes = kScratchBytes * 0.75;
+  Index best = 0;
+  double room = kMostBytes;
+  for (Index most = 64; most <= 8192; most *= 2) {
+    const FirstBox box(s, transposed, most);
+    if (box.bytes(s) > room || box.bytes(s) + box.most_list_bytes() > kMostBytes) break;
+    best = most;
+    if (box.boxes == 1) break;
+    room = kCachedBytes * (box.cells < 2 * box.positions ? 1 : 3);
+  }
+  return best;
+}
+
+Estimates::Estimates(const ConvolutionShape& shape, bool transposed)
+    : ConvolutionShape(shape),
+      transposed_(transposed),
+      lanes_(active_lanes(item_bytes)),
+      taps_(tap_count(window)),
+      positions_(1.0 * batch * groups * window_count(window)),
+      outputs_(transposed ? 1.0 * batch * groups * image_size(window) : positions_),
+      products_(multiply_adds(shape) / lanes_ / 2),
+      traffic_(((transposed ? positions_ : 1.0 * batch * groups * image_size(window)) * channels +
+                outputs_ * filters) /
+               lanes_) {}
+
+double Estimates::group_lanes() const {
+  return ((transposed_ ? 15 : 2.1) * products_ + 32 * traffic_) * round_up(groups, lanes_) / groups;
+}
+
+double Estimates::each_tap() const {
+  const double real = real_share(window), products = products_ * real * lane_waste(filters, lanes_);
+  const double planar = channels_last ? 0 : 0.5 * (transposed_ ? 1 : min(window.w.stride, 4));
+  const double vectors = ceil_div(filters, lanes_), pairs = positions_ * taps_ * real * vectors;
+  const double boxes =
+      std::ceil(outputs_ / groups / (transposed_ ? kDeconvolutionBox : kDirectBox));
+  const double weights =
+      boxes * groups * channels * vectors * (channels_last ? taps_ : round_up(taps_, lanes_));
+  if (transposed_)
+    return (2.25 + planar) * products + 11 * pairs + 3 * weights + 34 * outputs_ * vectors;
+  return (2.75 + planar) * products + 7 * pairs + 44 * weights + 10 * traffic_;
+}
+
+double Estimates::pixel_lanes() const {
+  const Index most = pixel_lanes_box(*this, transposed_);
+  if (!most) return INFINITY;
+  const FirstBox box(*this, transposed_, most);
+  // Of moving a row of `count` channels, whose values lie `step` apart.
+  const auto move = [&](Index count, Index width, double step, double widest_step) {
+    const double vectors = ceil_div(width, lanes_);
+    if (channels_last && count > lanes_ / 4) return 12.5 * vectors * round_up(count, lanes_);
+    if (channels_last) step *= groups * count;
+    return count * (step > widest_step ? 2.9 * (width + 4) : 7 * (vectors * step + 1));
+  };
+  const Index stride = window.w.stride;
+  const double reads = box.input_phases * box.real_cells / box.real_width *
+                       move(channels, box.real_width, transposed_ ? 1 : stride, 4);
+  const double writes = box.output_phases * box.positions / box.width *
+                        move(filters, box.width, transposed_ ? stride : 1, 1);
+  const double steps = 1.0 * channels * taps_ * (0.62 * filters + 2.15 * ceil_div(filters, 6));
+  const double stores =
+      5 * box.output_phases * filters * ceil_div(channels, channels_together(*this));
+  return box.boxes * groups * (std::ceil(box.vectors / 4) * 4 * (steps + stores) + reads + writes) +
+         (channels_last && groups > 1 ? 17 : 5) * traffic_;
+}
+
+double Estimates::direct(Index box) const {
+  const WindowAxis& w = window.w;
+  const double boxes = std::max(positions_ / box, 1.0 * groups);
+  // Of each cache line of a plane, a step uses less at a larger stride.
+  const double planar = channels_last ? 0 : std::min(0.55 * w.stride * w.stride / w.kernel, 3.0);
+  const double copied =
+      window.d.pad + window.h.pad + w.pad ? most_pixels_under(window, batch, box) : 0;
+  return (1.8 + planar) * products_ * lane_waste(filters, lanes_) + 6.5 * traffic_ +
+         (boxes * channels * (18.0 * filters * taps_ + 30 * copied) +
+          (channels_last ? 0 : 12 * outputs_ * filters)) /
+             lanes_;
+}
+
+double Estimates::patches() const {
+  const WindowAxis& w = window.w;
+  const double values = positions_ * channels * taps_;
+  if (channels_last) {
+    const Index run = channels * (groups == 1 && w.dilate == 1 ? w.kernel : 1);
+    return 2 * products_ * lane_waste(batch * window_count(window), lanes_) + 3 * traffic_ +
+           values * (18.0 / lanes_ + (taps_ > 1 ? 64.0 / run : 0));
+  }
+  const double gather = w.stride > 2 ? 34 : w.stride == 2 ? 15 : 4;
+  return 1.7 * products_ * lane_waste(window_count(window), lanes_) + 6 * traffic_ +
+         values * (gather / lanes_ + 37.0 / w.windows);
+}
+
+double Estimates::stencil() const {
+  return 2.4 * products_ + 24 * traffic_ + 500.0 * batch * groups * filters;
+}
+
+double Estimates::winograd() const {
+  const Index tiles = tile_count(batch, window),
+              blocks = ceil_div(tiles, WinogradConvolution::kMaxTilesInBlock);
+  const double slices = 1.0 * groups * channels * window.d.kernel * ceil_div(filters, lanes_);
+  return slices * (27.0 * tiles + 960.0 * blocks) + 170 * traffic_;
+}
+
+double Estimates::scatter() const {
+  const WindowAxis& w = window.w;
+  const Index pixels = window_count(window);
+  const double weights =
+      1.0 * batch * ceil_div(pixels, kPixelBlock) * groups * channels * filters * taps_;
+  return 1.3 * products_ * lane_waste(pixels, lanes_) + 57 * weights / lanes_ + 18 * traffic_ +
+         positions_ * filters * taps_ *
+             ((w.stride > 2 ? 3.2 : 0) + 21.0 / lanes_ + 51.0 / w.windows);
+}
+
+double Estimates::joined_taps() const {
+  const Index width = even_block(taps_, max(kDirectFilters / filters, 1)) * filters;
+  return 1.6 * products_ * lane_waste(width, lanes_) + 20 * positions_ * taps_ + 7 * outputs_ +
+         32 * traffic_;
+}
+
+}  // namespace opsmith
