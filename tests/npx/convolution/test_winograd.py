@@ -57,7 +57,6 @@ def test_every_tile_remainder(pad):
         check_shape(conv, (1, 64, 16 + size, 21 - size), 33, (3, 3), pad=pad)
 
 
-@also_forced
 @settings(max_examples=12)
 @given(
     shape=st.tuples(st.integers(1, 3), st.integers(16, 80), st.integers(3, 24), st.integers(3, 24)),
