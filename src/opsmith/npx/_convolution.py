@@ -95,10 +95,8 @@ def convolution(
     >>> convolution([[[1.0, 2.0, 3.0, 4.0]]], [[[1, 10]]])
     array([[[21., 32., 43.]]])
     """
-    return _convolution_by(
-        data, weight, bias, no_bias, kernel, stride, dilate, pad, num_filter,
-        num_group, layout, method, out,
-    )  # fmt: skip
+    layer = data, weight, bias, no_bias, kernel, stride, dilate, pad, num_filter, num_group, layout
+    return _convolution(*layer, out) if method is None else _convolution_by(*layer, method, out)
 
 
 def _deconvolution_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
