@@ -122,7 +122,7 @@ class Chooser : ConvolutionShape {
         return groups > 1 && (taps_ <= (w.windows >= 28 ? 16 : 9) || w.stride > 1 || w.dilate > 1 ||
                               joins_pixels(*this, lanes_ / 2));
       case Method::kChannelLanes:
-        return w.stride <= 2 && suits_channel_lanes() && is_worth_copying(block(method));
+        return suits_channel_lanes() && is_worth_copying(block(method));
       case Method::kWinograd:
         // With fewer channels, filters or tiles, the transforms cost more than the products save.
         return min(channels, filters) >= 16 && min(window.h.windows, w.windows) >= 3 &&
