@@ -216,7 +216,11 @@ class Call final : public InterpreterHost {
     const Subject about = subject(input.position);
     Tensor& packed = *input.packed;
 
-    const DType dtype = promotion_.passed_as(kind, input.dtype);
+    DType dtype = promotion_.passed_as(kind, input.dtype);
+    // A few integers are cast here sooner than the product can set out to convert them.
+    if (kind == Kind::kMatrix && dtype == DType::kInt64 && shape_of(input.array).product() <= 64) {
+      dtype = promotion_.common();
+    }
     if (kind == Kind::kState) {
       refuse_shared_state(input);
       input.updated = copy_as(input.array, dtype, about, storage);

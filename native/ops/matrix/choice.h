@@ -4,13 +4,14 @@
 #include "ops/common/operator.h"
 #include "ops/matrix/blocking.h"
 #include "ops/matrix/kernels/product.h"
+#include "ops/matrix/kernels/small.h"
 
 namespace opsmith {
 
-enum class ProductMethod { kDotProducts, kPackedRows, kPackedColumns, kStreamed, kLanes };
+enum class ProductMethod { kDotProducts, kPackedRows, kPackedColumns, kStreamed, kLanes, kSmall };
 
-constexpr Choices<5> choices(ProductMethod) {
-  return {"dot_products", "packed_rows", "packed_columns", "streamed", "lanes"};
+constexpr Choices<6> choices(ProductMethod) {
+  return {"dot_products", "packed_rows", "packed_columns", "streamed", "lanes", "small"};
 }
 
 // No choice depends on a factor's dtype, so that a narrow one gives the bits of its cast.
@@ -52,6 +53,8 @@ class ProductChoice {
                (streams_b() ? rows_ : columns_) <= StreamedProduct<T>::kMostSmallRows;
       case ProductMethod::kLanes:
         return fits_a_lane(has_rows_in_lanes() ? 1 : rows_);
+      case ProductMethod::kSmall:
+        return p_.batch == 1 && max(max(rows_, columns_), depth_) <= SmallProduct<T>::kLongestSide;
       default:
         return true;
     }
@@ -59,6 +62,8 @@ class ProductChoice {
 
   [[gnu::always_inline]] ProductMethod fastest() const {
     if (depth_ == 0) return ProductMethod::kDotProducts;
+    if (can_compute(ProductMethod::kSmall) && rows_ * columns_ * (depth_ + 2) <= 48)
+      return ProductMethod::kSmall;
     if (p_.batch * rows_ >= 12 && suits_lanes()) return ProductMethod::kLanes;
     const Index small = min(rows_, columns_), large = max(rows_, columns_);
     const Factor &larger = columns_ >= rows_ ? p_.b : p_.a,

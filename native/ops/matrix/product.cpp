@@ -148,8 +148,9 @@ template <class T>
   const auto method = choose_method<ProductMethod>(
       [&](ProductMethod method) { return choice.can_compute(method); },
       [&]() __attribute__((always_inline)) { return choice.fastest(); });
+  if (running(method) == ProductMethod::kSmall) return run_on(active_isa, SmallProduct<T>{p}, {});
   const auto flush = FlushToZero::for_product<T>(0.1 * p.batch * p.a.count * p.b.count * p.depth);
-  switch (running(method)) {
+  switch (method) {
     case ProductMethod::kDotProducts: {
       const bool b_is_large = choice.dots_b();
       const Index packed_rows = max((b_is_large ? p.a : p.b).count, ThinProduct<T>::kRowsTogether);
@@ -164,7 +165,7 @@ template <class T>
       return solve_by_columns(out, p);
     case ProductMethod::kStreamed:
       return solve_streamed(out, p, choice.streams_b());
-    case ProductMethod::kLanes:
+    default:
       return solve_in_lanes(out, p, choice);
   }
 }
