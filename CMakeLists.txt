@@ -41,6 +41,15 @@ set_target_properties(_native PROPERTIES BUILD_WITH_INSTALL_RPATH ON
 target_link_options(opsmith PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>")
 install(TARGETS opsmith _native DESTINATION opsmith)
 
+# Skylake and its kin decode a jump that crosses 32 bytes anew each time. A tiny call is mostly jumps.
+include(CheckCXXCompilerFlag)
+set(aligned_jumps -Wa,-mbranches-within-32B-boundaries)
+check_cxx_compiler_flag(${aligned_jumps} OPSMITH_ALIGNS_JUMPS)
+if(OPSMITH_ALIGNS_JUMPS AND NOT OPSMITH_SANITIZE)
+  target_compile_options(core PRIVATE ${aligned_jumps})
+  target_compile_options(_native PRIVATE ${aligned_jumps})
+endif()
+
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT ${kernel_sources})
   target_compile_options(kernels_${isa} PRIVATE -fno-exceptions ${ARGN})

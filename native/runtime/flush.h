@@ -10,20 +10,28 @@ namespace opsmith {
 // No Python code may run meanwhile, so it comes after the results are allocated.
 class FlushToZero {
  public:
-  explicit FlushToZero(bool is_wanted = true) : is_ours_(is_wanted && !(read() & kFlag)) {
-    if (is_ours_) set(true);
+  // `cost` is that of the work, in cycles.
+  explicit FlushToZero(double cost, bool is_wanted = true) {
+    if (!is_wanted) return;
+    callers_state_ = read();
+    if (callers_state_ & kFlag) return;
+    write(callers_state_ | kFlag);
+    is_ours_ = true;
+    // Shorter work never looks for signals, and would notice the time that this takes.
+    if (cost > kNeverPaused) is_on = is_pausable_ = true;
   }
   FlushToZero(const FlushToZero&) = delete;
   FlushToZero& operator=(const FlushToZero&) = delete;
   ~FlushToZero() {
-    if (is_ours_) set(false);
+    if (is_ours_) write(callers_state_);
+    if (is_pausable_) is_on = false;
   }
 
   // For a product, in which a subnormal operand must still count. ARM's mode would drop those too,
   // and its CPUs lose no time on them. A short product has less to gain than the switch costs.
   template <class T>
   static FlushToZero for_product(double cost) {
-    return FlushToZero(kSparesOperands && sizeof(T) == 4 && cost > 2000);
+    return FlushToZero(cost, kSparesOperands && sizeof(T) == 4 && cost > kNeverPaused);
   }
 
   // Gives the caller its own mode back while a signal handler runs.
@@ -41,6 +49,8 @@ class FlushToZero {
   };
 
  private:
+  static constexpr double kNeverPaused = 2000;
+
 #if defined(__x86_64__)
   static constexpr std::uint64_t kFlag = 1 << 15;
   static constexpr bool kSparesOperands = true;
@@ -68,7 +78,8 @@ class FlushToZero {
   }
 
   static inline thread_local bool is_on = false;
-  const bool is_ours_;
+  std::uint64_t callers_state_ = 0;
+  bool is_ours_ = false, is_pausable_ = false;
 };
 
 }  // namespace opsmith

@@ -32,8 +32,9 @@ constexpr bool kRounds = !std::is_same_v<Name, Relu>;
 
 template <class Name, class T>
 void run(const Out& out, const Elementwise<Name, T>& problem, Index count) {
-  const FlushToZero flush(kRounds<Name>);
-  solve(out, problem, count, kCyclesPerByte<Name> * sizeof(T) * count, kElementsTogether);
+  const double cost = kCyclesPerByte<Name> * sizeof(T) * count;
+  const FlushToZero flush(cost, kRounds<Name>);
+  solve(out, problem, count, cost, kElementsTogether);
 }
 
 // Calls `body` with a typed pointer to bools or integers.

@@ -20,8 +20,9 @@ void solve_by_rows(const Tensor& data, const Out& out, double cycles, bool flush
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
     T* const y = allocate<T>(out, data.shape);
-    const FlushToZero flush(flushes);
-    parallel_for(out.host, count, cycles * bytes * count, [&](const Share& share) {
+    const double cost = cycles * bytes * count;
+    const FlushToZero flush(cost, flushes);
+    parallel_for(out.host, count, cost, [&](const Share& share) {
       for (Index row = share.begin / width, at = row * width; at < share.end; ++row, at += width) {
         const auto* x = reinterpret_cast<const T*>(data.data<char>() + row_offset(rows, row));
         const Range run{max(share.begin - at, 0), min(share.end - at, width)};

@@ -81,7 +81,7 @@ void apply(const Tensor& data, const Tensor* grad, const std::optional<Floats>& 
     if (gamma) problem.slopes = gamma->data<T>();
     problem.slope_offsets = &offsets;
     const double cost = curve.cycles_per_byte() * sizeof(T) * data.size();
-    const FlushToZero flush;
+    const FlushToZero flush(cost);
     solve(out, problem, data.size(), cost, kElementsTogether);
   });
 }

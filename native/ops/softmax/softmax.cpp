@@ -106,7 +106,7 @@ class Plan {
     const Index rows = p.outer * p.inner;
     const double cost = element_cost * rows * p.count;
     p.slabs = running(choose_slabs(p, kIsGradient));
-    const FlushToZero flush;
+    const FlushToZero flush(cost);
     if (p.slabs == Slabs::kFolded) return solve(out, p, rows, cost, p.inner);
     if (p.slabs == Slabs::kTransposed) {
       return solve(out, p, rows, cost, p.inner > 2 ? 16 * p.inner : p.kTogether);
