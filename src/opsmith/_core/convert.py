@@ -34,7 +34,7 @@ def to_array(value: Any, operator: str, name: str) -> Array:
             f"{operator}: autograd is tracing {name}, and no gradient would flow; "
             "call the operators of opsmith.autograd.npx instead"
         )
-    if (jax := sys.modules.get("jax.core")) and holds(value, lambda x: isinstance(x, jax.Tracer)):
+    if _holds_instance(value, "jax.core", "Tracer"):
         raise TypeError(
             f"{operator}: JAX is tracing {name}, which has no values yet; "
             "inside jax.jit, make the call through jax.pure_callback"
@@ -162,10 +162,13 @@ def is_integer(value: object) -> bool:
 
 
 def _holds_mask(value: object) -> bool:
-    # NumPy loads numpy.ma on first use, and no masked array exists before that.
-    if (masked := sys.modules.get("numpy.ma")) is None:
-        return False
-    return holds(value, lambda entry: isinstance(entry, masked.MaskedArray))
+    return _holds_instance(value, "numpy.ma", "MaskedArray")
+
+
+def _holds_instance(value: object, module: str, name: str) -> bool:
+    # None exists before its module is loaded.
+    kind = getattr(sys.modules.get(module), name, None)
+    return kind is not None and holds(value, lambda entry: isinstance(entry, kind))
 
 
 def holds(value: object, matches: Callable[[object], bool], depth: int = 0) -> bool:

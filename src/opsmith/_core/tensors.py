@@ -79,5 +79,7 @@ def _as_bfloat16(bits: Array) -> Array:
     try:
         from ml_dtypes import bfloat16
     except ImportError:
-        return np.left_shift(bits, 16, np.empty(bits.shape, np.int32), dtype=np.int32).view("f4")
+        wide = bits.astype(np.int32)
+        wide <<= 16
+        return wide.view(np.float32)
     return bits.view(bfloat16)

@@ -131,6 +131,8 @@ def _bind(definition: Definition, arguments: tuple[Any, ...]) -> list[Operand]:
             parameter.dtype if parameter.dtype is not None else placeholders[parameter.type_name]
         )
         if _is_number(value):
+            if parameter.is_raw and parameter.name in definition.indexed:
+                raise TypeError(f"{parameter.name} is a scalar, but the code indexes it")
             operands.append(
                 Operand(parameter, dtype, _cast_scalar(parameter, value, dtype), (), value)
             )

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterable
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -78,6 +79,14 @@ class Definition:
     @functools.cached_property
     def tokens(self) -> dict[str, list[Token]]:
         return {label: tokenize(text) for label, text in self.sections.items()}
+
+    @functools.cached_property
+    def indexed(self) -> frozenset[str]:
+        """The names that have a subscript, outside the preamble, whose names are its own."""
+        sections = (tokens for name, tokens in self.tokens.items() if name != "preamble")
+        return frozenset(
+            a.text for tokens in sections for a, b in pairwise(tokens) if b.text == "["
+        )
 
     @functools.cached_property
     def words(self) -> frozenset[str]:

@@ -250,6 +250,7 @@ PRODUCTS = [
     for rows, depth, columns in [(1, 1, 1), (3, 700, 130), (70, 600, 67), (2, 3, 2100), (3, 0, 2)]
     for batch in (None, 2)[: 2 if depth else 1]
 ] + [{"rows": 40, "depth": 70, "columns": 1, "batch": 1}]
+PRODUCTS += [{"rows": 7, "depth": 8, "columns": 8, "batch": 1, "flips": (True, False)}]
 
 # For each choice: what makes a case, from arguments that are drawn and from those that are listed.
 CASES = {

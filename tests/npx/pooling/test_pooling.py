@@ -195,7 +195,7 @@ def test_empty(shape):
         (ValueError, "p_value", {"pool_type": "lp"}),
         (ValueError, "p_value", {"pool_type": "lp", "p_value": 0}),
         (ValueError, "p_value", {"pool_type": "lp", "p_value": 4}),
-        (ValueError, "pooling_convention", {"pooling_convention": "ceil"}),
+        (ValueError, "pooling_convention", {"pooling_convention": "floor"}),
         (ValueError, "pooling_convention", {"pooling_convention": "same"}),
         (ValueError, "pad", {"data": normal(1, 2, 9), "pooling_convention": "same", "pad": 1}),
         (ValueError, "layout", {"layout": "NWC"}),

@@ -278,6 +278,9 @@ def _autograd():
     for call in {each.name: each for each in [*reversed(NPX), sign]}.values():
         yield _through_autograd(call, getattr(autograd.npx, call.labels[0]))
     yield replace(_through_vjp(sign), name="autograd.sign")
+    forward = kernels.elementwise("T x", "T y", "y = x", "sample")
+    backward = kernels.elementwise("T gy", "T gx", "gx = gy", "sample")
+    yield _of(autograd, "differentiable", forward=forward, backward=backward)
 
 
 # What the packed functions take beyond the arguments of the public function of the same name.

@@ -90,5 +90,6 @@ def _named(cases: list[Case], names: Sequence[str]) -> list[Case]:
 def _names_of(case: Case) -> set[str]:
     if case.category == "binary":
         return {"binary", case.operator}
-    bare = {case.operator.removeprefix("npx."), case.options.get("act_type")} - {None}
+    operator = case.operator.removeprefix("npx.")
+    bare = {operator, str(case.options.get("act_type", operator))}
     return {*bare, *(f"npx.{name}" for name in bare)}
