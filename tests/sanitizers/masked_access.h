@@ -27,6 +27,8 @@
   TOUCHING(_mm256_maskload_pd, 8, p, _mm256_movemask_pd((__m256d)(m)), p, m)
 
 #ifdef __AVX512F__
+#define _mm_maskz_loadu_epi8(m, p) TOUCHING(_mm_maskz_loadu_epi8, 1, p, __mmask16(m), m, p)
+#define _mm256_maskz_loadu_epi8(m, p) TOUCHING(_mm256_maskz_loadu_epi8, 1, p, __mmask32(m), m, p)
 #define _mm512_maskz_loadu_ps(m, p) TOUCHING(_mm512_maskz_loadu_ps, 4, p, __mmask16(m), m, p)
 #define _mm512_maskz_loadu_pd(m, p) TOUCHING(_mm512_maskz_loadu_pd, 8, p, __mmask8(m), m, p)
 #define _mm512_mask_storeu_ps(p, m, v) TOUCHING(_mm512_mask_storeu_ps, 4, p, __mmask16(m), p, m, v)

@@ -174,12 +174,14 @@ def test_volume(shape, depth, options):
 
 
 @pytest.mark.parametrize("value", SPIKES, ids=str)
-@also_forced
 def test_spike_in_a_volume(value):
     x, weight, bias = operands(conv, (2, 18, 4, 7, 9), 19, (3, 3, 3))
     spiked = planted(planted(x, (0, 0, 0, 0, 0), value), (1, 17, 2, 3, 4), value)
-    check_layouts(conv, spiked, weight, bias, pad=1)
-    check_layouts(conv, x, planted(weight, (5, 3, 0, 1, 2), value), bias, pad=1)
+    for arrays in ([spiked, weight, bias], [x, planted(weight, (5, 3, 0, 1, 2), value), bias]):
+        with forcing("convolution", "winograd"):
+            check_layouts(conv, *arrays, pad=1)
+        # Left to itself, it gives way in so small a volume.
+        assert_same(conv(*arrays, pad=1), conv(*arrays, pad=1, method="direct"))
 
 
 def test_volume_against_pytorch(torch):
