@@ -218,7 +218,8 @@ class Call final : public InterpreterHost {
 
     DType dtype = promotion_.passed_as(kind, input.dtype);
     // A few integers are cast here sooner than the product can set out to convert them.
-    if (kind == Kind::kMatrix && dtype == DType::kInt64 && shape_of(input.array).product() <= 64) {
+    if (kind == Kind::kMatrix && dtype == DType::kInt64 && is_clean(input.array) &&
+        shape_of(input.array).product() <= 64) {
       dtype = promotion_.common();
     }
     if (kind == Kind::kState) {

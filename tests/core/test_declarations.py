@@ -47,6 +47,7 @@ every_operator = pytest.mark.parametrize("record", DECLARED, ids=label)
 
 
 def arrays_of(results):
+    results = () if results is None else results
     return [storage_of(each) for each in (results if isinstance(results, tuple) else [results])]
 
 

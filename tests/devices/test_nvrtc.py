@@ -66,8 +66,8 @@ def build(nvrtc, text, architecture):
 
 
 def test_every_source_is_listed():
-    # support.cl is part of each user kernel that is translated for OpenCL.
-    assert set(SOURCES) == {"support.cl"} | {name for name, _ in PROGRAMS}
+    # Those two are parts of the user kernels that are translated for OpenCL.
+    assert set(SOURCES) == {"bessel.cl", "support.cl"} | {name for name, _ in PROGRAMS}
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])

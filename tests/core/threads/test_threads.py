@@ -58,6 +58,8 @@ SPLITS = {
 }
 
 PACKED = [each for each in SUBJECTS if each.name.startswith(("packed.npx", "packed.binary"))]
+# Whether it has a result depends on the thread count. That of `sort` does not.
+PACKED = [each for each in PACKED if each.name != "packed.npx.sort.copy_for_numpy"]
 PARAMETERS = ("weight", "bias", "scale", "gamma", "beta", "mean", "running_mean", "running_var")
 
 
