@@ -114,13 +114,13 @@ def test_a_bad_index_raises_only_on_request(torch):
     assert_same(npx.one_hot(index, 3), np.zeros((1, 3), np.float32))
 
 
-def test_adj_must_be_less_than_the_stride_whatever_the_dilation(torch):
+def test_adj_must_be_less_than_the_stride_or_the_dilation(torch):
     x, w = normal(1, 1, 4), normal(1, 1, 2)
     options = {"dilation": 2, "output_padding": 1}
     y = torch.nn.functional.conv_transpose1d(torch.tensor(x), torch.tensor(w), **options)
-    assert y.shape == (1, 1, 7)
+    np.testing.assert_allclose(npx.deconvolution(x, w, dilate=2, adj=1), y.numpy(), atol=1e-6)
     with pytest.raises(ValueError, match="adj"):
-        npx.deconvolution(x, w, dilate=2, adj=1)
+        npx.deconvolution(x, w, dilate=2, adj=2)
 
 
 def test_default_momenta_agree_but_the_running_variance_is_biased(torch):

@@ -82,4 +82,5 @@ def _as_bfloat16(bits: Array) -> Array:
         wide = bits.astype(np.int32)
         wide <<= 16
         return wide.view(np.float32)
-    return bits.view(bfloat16)
+    narrow: Array = bits.view(bfloat16)
+    return narrow
