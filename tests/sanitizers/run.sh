@@ -50,7 +50,8 @@ run_pytest --quiet --numprocesses=0 tests/sanitizers
 if [[ $sanitizer == tsan ]]; then
   # Left out: what counts the process's threads, time or memory, to which TSan adds its own; and
   # the slowest instruction set, whose work is split in the same way; and the repeats at one thread.
-  left_out="affinity or sleeps or release_the_gil or threadpoolctl or opencl or baseline or 1t"
+  left_out="affinity or sleeps or release_the_gil or threadpoolctl or opencl or threadIdx"
+  left_out+=" or baseline or 1t"
   run tests/{binary,core,ffi,kernels,npx} --ignore=tests/core/memory \
     -k "(thread or ctrl_c or concurrent or test_program) and not ($left_out)"
   exit
