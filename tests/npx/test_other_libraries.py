@@ -44,6 +44,23 @@ def test_gradients_of_bfloat16(call):
         assert np.abs(got.astype("float32") - want).max() <= 2**-6 * np.abs(want).max()
 
 
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.parametrize("wide", ["float32", "float64"])
+def test_a_wide_grad_of_a_bfloat16_result(call, wide):
+    args = narrowed(call.args)
+    (y, pullback), (_, precise) = (vjp(call.op, *a, **call.options) for a in (args, widened(args)))
+    grad = normal(*y.shape, dtype=wide)
+    for at in differentiated(call):
+        got, want = pullback(grad)[at], precise(grad)[at]
+        assert got.dtype == bfloat16
+        assert np.abs(got.astype("float32") - want).max() <= 2**-6 * np.abs(want).max()
+
+
+def test_a_wide_grad_is_not_rounded_to_bfloat16():
+    _, pullback = vjp(npx.embedding, [0, 0], np.ones((1, 1), bfloat16))
+    assert pullback(np.float32([[1 + 2**-12], [-1]]))[1].item() == 2**-12
+
+
 @pytest.mark.parametrize(
     ("other", "want"),
     [("int64", bfloat16), ("float16", "float32"), ("float32", "float32"), ("float64", "float64")],

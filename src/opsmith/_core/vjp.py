@@ -11,7 +11,7 @@ from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.convert import is_integer, refuse_other_kinds, to_array
 from opsmith._core.declaration import Gradient, Operator, record_of
 from opsmith._core.dispatch import is_cpu
-from opsmith._core.dtypes import as_floats, kind_of
+from opsmith._core.dtypes import as_floats, is_bfloat16, kind_of
 
 Pullback: TypeAlias = Callable[[Operand], tuple[Array | None, ...]]
 
@@ -95,7 +95,7 @@ def differentiate(
                 f"{operator}: grad must have the result's shape {shape}, got {array.shape}"
             )
         try:
-            gradients = backward(as_floats(array, dtype)) if wanted else {}
+            gradients = backward(_as_grad(array, dtype)) if wanted else {}
         except MemoryError as error:  # It would name another operator, which the rule calls.
             raise MemoryError(f"{operator}: no memory for the gradient ({error})") from error
         cast = {name: _cast(gradients[name], dtypes[name].type) for name in wanted}
@@ -140,6 +140,12 @@ def _wanted(
                 f"{operator}: {name} must hold floats to have a gradient, got {dtypes[name]}"
             )
     return frozenset(dtypes.keys() & chosen)
+
+
+def _as_grad(grad: Array, result_dtype: np.dtype[Any]) -> Array:
+    # The kernels compute in float32, and would at once widen what had been narrowed for them.
+    stays_wide = grad.dtype != result_dtype and is_bfloat16(result_dtype)
+    return as_floats(grad, np.float32 if stays_wide else result_dtype)
 
 
 def _cast(gradient: Array, dtype: type) -> Array:
