@@ -76,6 +76,51 @@ def test_subnormal_operands_count_in_products(op, data, weight):
     assert_close(op(x, w), getattr(reference, op.__name__)(x, w), rtol=1e-3)
 
 
+@every_target
+@pytest.mark.parametrize("size", [1e-22, 1e-27, 1e-33, 3e-38, 1e-39])
+@pytest.mark.parametrize("eps", [1e-12, 1e-40])
+@pytest.mark.parametrize("offset", [0, 0.1, 100])
+@pytest.mark.parametrize(
+    ("op", "shape", "axes", "options"),
+    [
+        (npx.layer_norm, (9, 70), (1,), {}),
+        (npx.group_norm, (3, 4, 37), (1, 2), {}),
+        (npx.batch_norm, (3, 4, 37), (0, 2), {"training": True}),
+    ],
+    ids=["layer", "group", "batch"],
+)
+def test_faint_data_is_normalised_to_every_digit(op, shape, axes, options, offset, eps, size):
+    x = ((normal(*shape, dtype="float64") + offset) * size).astype("float32")
+    gamma, grad = normal(shape[1], seed=1), normal(*shape, seed=2)
+    running = np.ones((2 * (op is npx.batch_norm), shape[1]), "float32")
+    y, pullback = vjp(op, x, gamma, 0 * gamma, *running, eps=eps, **options)
+
+    wide = x.astype("float64")
+    inverse = 1 / np.sqrt(wide.var(axes, keepdims=True) + eps)
+    standard = (wide - wide.mean(axes, keepdims=True)) * inverse
+    factor = gamma.astype("float64").reshape(-1, *[1] * (x.ndim - 2))
+    h = grad * factor
+    through = standard * (h * standard).mean(axes, keepdims=True) + h.mean(axes, keepdims=True)
+    dgamma = (grad * standard).sum((0, *range(2, x.ndim)))
+    wanted = standard * factor, (h - through) * inverse, dgamma
+    for got, want in zip((y, *pullback(grad)[:2]), wanted, strict=True):
+        assert_close(got, want, atol=1e-5 * np.abs(want).max())
+
+
+@every_target
+def test_the_statistics_of_faint_rows():
+    x, ones = (normal(9, 70) + 3) * np.float32(1e-38), np.ones(70, "float32")
+    _, mean, deviation = npx.layer_norm(x, ones, ones, eps=0.25, output_mean_var=True)
+    assert_close(mean, x.mean(1, "float64", keepdims=True), rtol=2e-7)
+    assert_same(deviation, np.full_like(mean, 0.5))
+
+
+@every_target
+def test_max_pooling_passes_subnormals_on():
+    x, options = normal(2, 8, 40, 40) * np.float32(1e-39), {"kernel": 3, "stride": 2, "pad": 1}
+    assert_same(npx.pooling(x, **options), reference.pooling(x, **options).astype("float32"))
+
+
 def test_the_callers_mode_comes_back(torch):
     tiny = np.full(4, np.finfo("float32").tiny)
     for flushes in (True, False):

@@ -158,7 +158,7 @@ void train(const Arguments& a) {
   const bool has_samples = a.x.size() > 0;
 
   const auto [mean, variance] = moments_of<T>(a, view);
-  std::vector<T> rounded_mean(mean.begin(), mean.end()), scale(channels), shift(channels);
+  std::vector<T> rounded_mean(channels), scale(channels), shift(channels);
   const auto update = [&](const Tensor& running, Index c, double batch) {
     T& value = static_cast<T*>(running.memory)[c];
     if (has_samples) value = a.momentum * value + (1 - a.momentum) * batch;
@@ -166,6 +166,7 @@ void train(const Arguments& a) {
   for (Index c = 0; c < channels; ++c) {
     const double inverse = 1 / std::sqrt(variance[c] + a.eps);
     const double factor = a.fix_gamma ? inverse : inverse * a.gamma.data<T>()[c];
+    rounded_mean[c] = centre_for<T>(mean[c], variance[c]);
     const double rounding = rounded_mean[c] - mean[c];
     scale[c] = factor;
     // The shift makes up for the digits that the mean lost.

@@ -80,10 +80,13 @@ void training_gradient(const Floats& x, const Floats& grad, const Floats& gamma,
       const double along_x = (totals.of_term(1)[c] - offset * dbeta) * inverse;
       if (!fix_gamma) dgamma[c] = along_x;
       const auto set = [&](int k, double value) { parameters[k * channels + c] = value; };
-      set(Problem::kMean, mean.data<T>()[c]);
+      const double given = mean.data<T>()[c], centre = centre_for<T>(given, variance);
+      // Times standard values this small, a subnormal slope would give 0, and slowly.
+      const bool vanishes = is_below_normal<T>(along_x * share) && variance < 0x1p-100 * eps;
+      set(Problem::kMean, centre);
       set(Problem::kInverse, inverse);
-      set(Problem::kSlope, along_x * share);
-      set(Problem::kShift, (dbeta - offset * inverse * along_x) * share);
+      set(Problem::kSlope, vanishes ? 0 : along_x * share);
+      set(Problem::kShift, (dbeta - (given - centre + offset) * inverse * along_x) * share);
       set(Problem::kScale, fix_gamma ? inverse : inverse * gamma.data<T>()[c]);
     }
     if (of_parameters) {

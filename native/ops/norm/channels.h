@@ -1,6 +1,8 @@
 // Running the kernels that have a parameter or a sum for each channel of (outer, channels, inner).
 #pragma once
 
+#include <cmath>
+#include <limits>
 #include <vector>
 
 #include "ops/common/gradients.h"
@@ -47,6 +49,18 @@ class LongRows {
  private:
   Index channels_, inner_, samples_ = 1, width_ = 0;
 };
+
+template <class T>
+bool is_below_normal(double value) {
+  return std::abs(value) < std::numeric_limits<T>::min();
+}
+
+// What the kernels subtract for a mean; a shift makes up for the rest. A subnormal one would leave
+// subnormal differences, which are slow, and within the data's spread 0 loses no digits.
+template <class T>
+T centre_for(double mean, double variance) {
+  return is_below_normal<T>(mean) && mean * mean < variance ? 0 : mean;
+}
 
 template <class T>
 void solve_affine(const Out& out, const ChannelAffine<T>& p, Index outer) {

@@ -15,13 +15,53 @@ constexpr Index kMostRowsTogether = 8;
 // How far ahead of itself, in elements, the first pass over the data fetches it.
 constexpr Index kLead = 1024;
 
+// A row of floats is faint if its mean square is under this share of eps, and of 1. Its differences
+// and products could be subnormal, and so slow, unless they are first magnified by the gain.
+constexpr double kFaint = 0x1p-160, kFaintGain = 0x1p48;
+
+OPSMITH_INLINE double normal_float_or_zero(double value) {
+  return __builtin_fabs(value) < 0x1p-126 ? 0 : value;
+}
+
 template <class T>
 struct Statistics {
-  // `mean` is rounded, and `correction` makes up for the digits that it lost.
-  T mean, inverse, correction, deviation;
+  struct Line {
+    T factor, correction;
+  };
 
-  Vec<T> standardize(Vec<T> x) const { return fma(x - mean, splat(inverse), splat(correction)); }
+  // `mean` is magnified and rounded, and a correction makes up for the digits that it lost.
+  T gain, mean, deviation;
+  Line plain, magnifying;
+
+  T inverse() const { return magnifying.factor; }
+  Vec<T> standardize(Vec<T> x) const { return along(plain, x); }
+  Vec<T> magnify(Vec<T> x) const { return along(magnifying, x); }  // The same, times the gain.
+  double without_gain(double magnified) const {
+    return gain == 1 ? magnified : magnified / kFaintGain;
+  }
+
+  // What `magnify(x)` is multiplied by to give s * mean(h * s), from mean(h * magnify(x)).
+  T slope(double projection) const {
+    return gain == 1 ? projection : normal_float_or_zero(projection / (kFaintGain * kFaintGain));
+  }
+
+ private:
+  Vec<T> along(Line line, Vec<T> x) const {
+    const Vec<T> centred = kIsSingle<T> ? fma(x, splat(gain), splat(-mean)) : x - mean;
+    return fma(centred, splat(line.factor), splat(line.correction));
+  }
 };
+
+template <class T>
+[[gnu::cold, gnu::noinline]] Statistics<T> faint_statistics(double mean, double deviation) {
+  const T rounded = mean * kFaintGain;
+  const double inverse = 1 / deviation, correction = (rounded - mean * kFaintGain) * inverse;
+  const auto line = [&](double scale) {
+    return typename Statistics<T>::Line{static_cast<T>(inverse * scale),
+                                        static_cast<T>(normal_float_or_zero(correction * scale))};
+  };
+  return {kFaintGain, rounded, static_cast<T>(deviation), line(1 / kFaintGain), line(1)};
+}
 
 // Sums are of the distance from a centre, in double. For float any sample is a good enough centre,
 // so one pass will do; for double, a first pass finds the mean.
@@ -47,10 +87,15 @@ OPSMITH_INLINE Statistics<T> statistics_of(const T* x, Index count, double eps, 
       ahead);
   const double offset = totals[0] * share, variance = totals[1] * share - offset * offset;
   const double deviation = __builtin_sqrt((variance < 0 ? 0 : variance) + eps);
+  const double exact_mean = centre + offset, mean_square = exact_mean * exact_mean + variance;
+  if (kIsSingle<T> && mean_square < kFaint && mean_square < kFaint * eps && mean_square > 0) {
+    return faint_statistics<T>(exact_mean, deviation);
+  }
   const double inverse = 1 / deviation;
-  const T mean = centre + offset;
-  return {mean, static_cast<T>(inverse), static_cast<T>((mean - centre - offset) * inverse),
-          static_cast<T>(deviation)};
+  const T mean = exact_mean;
+  const typename Statistics<T>::Line line{static_cast<T>(inverse),
+                                          static_cast<T>((mean - centre - offset) * inverse)};
+  return {1, mean, static_cast<T>(deviation), line, line};
 }
 
 template <class T>
@@ -73,7 +118,7 @@ template <class T>
       T* y = p.y + (first + r) * count;
       if (++group == p.groups) group = 0;
       if (p.means) {
-        p.means[first + r] = row.mean;
+        p.means[first + r] = row.without_gain(row.mean);
         p.deviations[first + r] = row.deviation;
       }
       if (spatial == 1) {
@@ -107,28 +152,32 @@ struct Row {
   Vec<T> standard(Index at, Index lanes) const {
     return statistics.standardize(load_up_to(x + at, lanes));
   }
+  Vec<T> magnified(Index at, Index lanes) const {
+    return statistics.magnify(load_up_to(x + at, lanes));
+  }
   Vec<T> grad(Index at, Index lanes) const { return load_up_to(dy + at, lanes); }
   Row from(Index at) const { return {x + at, dy + at, statistics}; }
 
-  // Adds the sums of h * s and of h. `gamma(at, lanes)` gives the factor in h, and `next`
-  // is fetched meanwhile.
+  // Adds the sums of h * s, magnified, and of h. `gamma(at, lanes)` gives the factor in h, and
+  // `next` is fetched meanwhile.
   template <class Gamma>
   void add_projections(Index count, Gamma gamma, double (&totals)[2], const T* next) const {
     add_sums<T>(
         count, totals,
         [&](Index at, Index lanes, Vec<T>* sums) {
           const Vec<T> h = grad(at, lanes) * gamma(at, lanes);
-          sums[0] = fma(h, standard(at, lanes), sums[0]);
+          sums[0] = fma(h, magnified(at, lanes), sums[0]);
           sums[1] += h;
         },
         Lookahead<T, 1>{{next}});
   }
 
   template <class Gamma>
-  void write_gradient(T* dx, Index count, Gamma gamma, T slope, T shift) const {
+  void write_gradient(T* dx, Index count, Gamma gamma, double projection, T shift) const {
+    const T slope = statistics.slope(projection);
     generate(dx, count, [=, row = *this](Index at, Index lanes) {
-      const Vec<T> through_row = fma(row.standard(at, lanes), splat(slope), splat(shift));
-      return (row.grad(at, lanes) * gamma(at, lanes) - through_row) * row.statistics.inverse;
+      const Vec<T> through_row = fma(row.magnified(at, lanes), splat(slope), splat(shift));
+      return (row.grad(at, lanes) * gamma(at, lanes) - through_row) * row.statistics.inverse();
     });
   }
 };
@@ -221,7 +270,7 @@ void differentiate_by_channel(const GroupNormGradient<T>& p, Range samples, Inde
       slope += parameters.gamma[c] * totals[0];
       shift += parameters.gamma[c] * totals[1];
       if (!p.sums) continue;
-      parameters.dgamma[c] += totals[0];
+      parameters.dgamma[c] += row.statistics.without_gain(totals[0]);
       parameters.dbeta[c] += totals[1];
     }
     for (Index c = 0; p.dx && c < p.channels; ++c) {

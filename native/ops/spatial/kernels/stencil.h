@@ -159,7 +159,8 @@ class Stencil {
     }
     // Away from the array's ends, whole vectors can be read and the padding blended over them.
     const Range even = inside(left, step, image, count), odd = inside(left + 1, step, image, count);
-    Vec<T> sum{};
+    // These only carry a NaN along. From 0, tiny values could cancel to slow, subnormal sums.
+    Vec<T> sum = splat<T>(1), second_sum = sum;
     for (Index i = 0; i < count; i += kW) {
       const auto lanes_of = [&](Range valid) {
         return first_lanes<T>(clamp(valid.end - i, 0, kW)) &
@@ -184,13 +185,15 @@ class Stencil {
       } else {
         for_each_row([&](Vec<T> a) {
           const Vec<T> b = load(from + kW);
-          sum += a + b;
+          sum += a;
+          second_sum += b;
           // With a single phase, the even one overwrites the odd.
           store(to + odd_phase, blend(odd_lanes, every_other<1>(a, b), outside));
           store(to, blend(even_lanes, every_other<0>(a, b), outside));
         });
       }
     }
+    sum += second_sum;
     return !any(sum != sum);
   }
 
