@@ -34,9 +34,12 @@ void copy_for_numpy(const Strided& data, std::optional<Index> axis, Out out) {
   // Shorter rows are faster a vector of rows at a time; so is work for more threads.
   constexpr Index kShortestRow = 40, kMostThreads = 2;
   if (!axis || item_size(data.dtype) < 4 || active_isa == Isa::kBaseline) return;
-  const Index count = data.shape[checked_axis(*axis, data.rank(), "data", data.shape)];
-  const Index size = data.size();
+  const int along = checked_axis(*axis, data.rank(), "data", data.shape);
+  const Index count = data.shape[along], size = data.size(), bytes = item_size(data.dtype);
   if (count < kShortestRow || size > kLargest || compares_subnormals_as_zeros()) return;
+  const bool is_strided =
+      AroundAxis(data.shape, along).inner > 1 || data.byte_strides[along] != bytes;
+  if (network_is_fastest({size / count, count, count, bytes, is_strided, false, true})) return;
   const bool is_shared = size > count || split_sizes(count, 1).parts > 0;
   if (is_shared && threads_for(kSortCost * size) > kMostThreads) return;
   copy_values(data, out.allocate(data.shape, data.dtype), out);

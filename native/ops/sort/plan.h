@@ -30,15 +30,29 @@ KeyCode<Key> key_code(DType dtype, bool ascends) {
 
 struct SortShape {
   Index rows, count, wanted, key_bytes;
-  bool is_strided;   // In the data or in the results.
-  bool holds_order;  // A result is contiguous int64 indices of whole rows.
+  bool is_strided;    // In the data or in the results.
+  bool holds_order;   // A result is contiguous int64 indices of whole rows.
+  bool is_of_values;  // Only whole rows of values are wanted, and they are as wide as keys.
 };
 
-constexpr Choices<3> choices(SortMethod) { return {"count", "radix", "select"}; }
+constexpr Choices<4> choices(SortMethod) { return {"count", "radix", "select", "network"}; }
 
 inline const Registration kSortMethods = register_methods<SortMethod>("sort");
 
+inline bool network_can_sort(const SortShape& shape) {
+  const Index lanes = (16 << static_cast<int>(Isa{active_isa})) / shape.key_bytes;
+  return shape.is_of_values && !shape.is_strided && shape.count >= kFewestNetworkValues &&
+         shape.count <= kMostNetworkVectors * lanes;
+}
+
+// It pads a row to a multiple of 16 vectors, and needs an instruction for the keys' minimum.
+inline bool network_is_fastest(const SortShape& shape) {
+  const Isa least = shape.key_bytes == 4 ? Isa::kAvx2 : Isa::kAvx512;
+  return network_can_sort(shape) && active_isa >= least && shape.count > 128;
+}
+
 inline SortMethod fastest_sort(const SortShape& shape) {
+  if (network_is_fastest(shape)) return SortMethod::kNetwork;
   // Counting takes count^2 steps for a vector of rows, however few of its lanes are used.
   const Index longest_counted = shape.rows >= 4 ? 640 / shape.key_bytes : 24;
   const bool selects = shape.wanted <= shape.count / 8;
@@ -49,10 +63,12 @@ inline SortMethod fastest_sort(const SortShape& shape) {
 }
 
 inline SortMethod choose_sort(const SortShape& shape) {
-  // Counting never looks for an interrupt.
-  return choose_method<SortMethod>(
-      [&](SortMethod method) { return method != SortMethod::kCount || shape.count <= 4096; },
-      [&] { return fastest_sort(shape); });
+  const auto can_sort = [&](SortMethod method) {
+    if (method == SortMethod::kNetwork) return network_can_sort(shape);
+    // Counting never looks for an interrupt.
+    return method != SortMethod::kCount || shape.count <= 4096;
+  };
+  return choose_method<SortMethod>(can_sort, [&] { return fastest_sort(shape); });
 }
 
 // `threads` is how many share one row.

@@ -65,6 +65,11 @@ void solve_sort(Sort<Key>& problem, const SortShape& shape, const Out& out) {
   const double row_cost = shape.count * (shape.wanted <= shape.count / 8 ? 1.0 : kSortCost) + 30;
   const Index threads = threads_for(row_cost * shape.rows);
   const SortMethod method = running(choose_sort(shape));
+  if (method == SortMethod::kNetwork) {
+    const SortValues<Key> values{{problem.data, problem.rows, shape.count, problem.step, 1,
+                                  problem.code, static_cast<Key*>(problem.values)}};
+    return solve(out, values, shape.rows, 1.0 * sizeof(Key) * shape.count * shape.rows);
+  }
   problem.plan = plan_sort_by_rows(method, shape, threads);
   // A few long rows would leave threads idle, unless they share each one.
   const bool is_long = split_sizes(shape.count, threads).parts > 0;
@@ -125,8 +130,11 @@ void sort_along(const Tensor& data, int axis, const Request& request, Dims mask_
   const bool holds_order = has_indices && view.inner == 1 && wanted == view.count &&
                            item_size(request.index_dtype) == 8 && !is_float(request.index_dtype);
   const bool is_strided = view.inner > 1 || problem.step != problem.item_bytes;
+  const bool is_of_values =
+      request.wanted == Wanted::kValue && wanted == view.count && problem.item_bytes == sizeof(Key);
   solve_sort(problem,
-             {view.outer * view.inner, view.count, wanted, sizeof(Key), is_strided, holds_order},
+             {view.outer * view.inner, view.count, wanted, sizeof(Key), is_strided, holds_order,
+              is_of_values},
              out);
 }
 

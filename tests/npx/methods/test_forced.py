@@ -145,12 +145,13 @@ def softmax(shape, op=npx.softmax, dtype="float32"):
     return Case(lambda: op(*args, **options), verify)
 
 
-def sort(shape, share=1.0, family=FAMILIES[0], ascends=True, dtype="float32"):
+def sort(shape, share=1.0, family=FAMILIES[0], ascends=True, dtype="float32", values=False):
     """The first `share` of each row along axis 1."""
     x, k = family(np.random.default_rng(0), shape, dtype), max(1, int(share * shape[1]))
+    order = stable_order(x, 1, ascends)[:, :k]
     return Case(
-        lambda: npx.topk(x, 1, k, is_ascend=ascends),
-        lambda got: assert_same_bits(got, stable_order(x, 1, ascends)[:, :k]),
+        lambda: npx.topk(x, 1, k, "value" if values else "indices", ascends),
+        lambda got: assert_same_bits(got, np.take_along_axis(x, order, 1) if values else order),
     )
 
 
@@ -302,9 +303,15 @@ CASES = {
                 "family": st.sampled_from(FAMILIES),
                 "ascends": st.booleans(),
                 "dtype": st.sampled_from(["int8", "float16", "float32", "uint64", "float64"]),
+                "values": st.booleans(),
             }
         ),
-        [{"shape": shape} for shape in [(1, 1), (40, 9), (3, 4096), (1, 50_000)]],
+        [{"shape": shape} for shape in [(1, 1), (40, 9), (3, 4096), (1, 50_000)]]
+        + [
+            {"shape": (3, count), "dtype": dtype, "values": True}
+            for count in (16, 17, 500)
+            for dtype in ("float32", "uint64")
+        ],
     ),
     "binary_product": (
         binary_product,

@@ -119,6 +119,17 @@ def test_every_length_around_the_networks(dtype):
 
 
 @pytest.mark.usefixtures("every_isa")
+@pytest.mark.parametrize("dtype", ["float32", "uint32", "float64", "int64"])
+def test_values_at_every_height_of_the_network(dtype):
+    rng = np.random.default_rng(0)
+    for number, n in enumerate(n + more for n in range(128, 4097, 128) for more in (-3, 0, 1)):
+        for family in (any_bits, FAMILIES[number % len(FAMILIES)]):
+            x, ascending = family(rng, (2, n), dtype), number % 4 < 2
+            want = np.take_along_axis(x, stable_order(x, -1, ascending), -1)
+            assert_same_bits(npx.sort(x, -1, ascending), want)
+
+
+@pytest.mark.usefixtures("every_isa")
 def test_rows_whose_samples_mislead():
     x = np.random.default_rng(0).integers(0, 2**30, 9 * 1000)
     x[500::1000] = -np.arange(9) * 2**50
@@ -189,8 +200,9 @@ def test_zeros_and_nan_keep_their_bits_among_ordinary_values(odd, dtype):
         check_all(x, axis, ascending=False)
 
 
-def test_subnormals_keep_their_order_when_the_process_flushes_them(torch):
-    bits = np.random.default_rng(0).integers(1, 1000, 5000, np.int32)
+@pytest.mark.parametrize("count", [1000, 5000])
+def test_subnormals_keep_their_order_when_the_process_flushes_them(torch, count):
+    bits = np.random.default_rng(0).integers(1, 1000, count, np.int32)
     torch.set_flush_denormal(True)
     try:
         result = npx.sort(bits.view("float32"))

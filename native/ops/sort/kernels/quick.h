@@ -3,8 +3,8 @@
 #pragma once
 
 #include "ops/sort/kernels/keys.h"
+#include "ops/sort/kernels/network.h"
 #include "simd/partition.h"
-#include "simd/shuffle.h"
 
 #ifdef OPSMITH_AVX512
 namespace opsmith {
@@ -56,117 +56,6 @@ inline Index partition(const Item* from, Item* to, Index count, Item pivot) {
   return front - to;
 }
 
-// Sorts kRows vectors down their columns: the i-th lowest ends in lane i / kRows of row i % kRows.
-// So most comparisons are between whole vectors, and need no shuffle.
-template <int kRows>
-class Network {
- public:
-  using V = Vec<std::uint32_t>;
-
-  OPSMITH_INLINE static void sort(V* rows) {
-    sort_columns<0, kRows>(rows);
-    merge_columns<2>(rows);
-  }
-
- private:
-  template <int kBit>
-  struct SecondWhere {
-    static constexpr int source(int i, int lanes) { return i & kBit ? lanes + i : i; }
-  };
-
-  // Intel's cores have one port for minima and maxima, and two for logic.
-  OPSMITH_INLINE static void order(V& low, V& high) {
-    const V least = smaller(low, high);
-    high = low ^ high ^ least;
-    low = least;
-  }
-
-  // Like `order`, but the other way round in the lanes whose number has kBit.
-  template <int kBit>
-  OPSMITH_INLINE static void order_by_lane(V& a, V& b) {
-    const V kept = shuffle<SecondWhere<kBit>>(smaller(a, b), larger(a, b));
-    b = a ^ b ^ kept;
-    a = kept;
-  }
-
-  // Batcher's odd-even merge sort.
-  template <int kFirst, int kCount>
-  OPSMITH_INLINE static void sort_columns(V* rows) {
-    if constexpr (kCount > 1) {
-      sort_columns<kFirst, kCount / 2>(rows);
-      sort_columns<kFirst + kCount / 2, kCount / 2>(rows);
-      merge_rows<kCount, 1>(rows + kFirst);
-    }
-  }
-
-  template <int kCount, int kApart>
-  OPSMITH_INLINE static void merge_rows(V* rows) {
-    if constexpr (kCount == 2) {
-      order(rows[0], rows[kApart]);
-    } else {
-      merge_rows<kCount / 2, 2 * kApart>(rows);
-      merge_rows<kCount / 2, 2 * kApart>(rows + kApart);
-      OPSMITH_UNROLL
-      for (int i = 1; i < kCount - 1; i += 2) order(rows[i * kApart], rows[(i + 1) * kApart]);
-    }
-  }
-
-  // Bitonic merges, of the halves of each kColumns columns and then of ever more.
-  template <int kColumns>
-  OPSMITH_INLINE static void merge_columns(V* rows) {
-    OPSMITH_UNROLL
-    for (int i = 0; i < kRows / 2; ++i) {
-      V &top = rows[i], &bottom = rows[kRows - 1 - i];
-      V mirrored = shuffle<Swap<kColumns - 1>>(bottom, bottom);
-      order_by_lane<kColumns / 2>(top, mirrored);
-      bottom = shuffle<Swap<kColumns - 1>>(mirrored, mirrored);
-      halve_lanes<kColumns / 4>(top, bottom);
-    }
-    halve_rows<kRows / 2>(rows);
-    if constexpr (kColumns < kLanes<std::uint32_t>) merge_columns<2 * kColumns>(rows);
-  }
-
-  // Of two vectors, the lanes whose number has kBit clear (0) or set (1).
-  template <int kBit, int kHalf>
-  struct Trade {
-    static constexpr int source(int i, int lanes) {
-      return (i & kBit ? lanes : 0) + (i & ~kBit) + kHalf * kBit;
-    }
-  };
-
-  // Undoes the trades of kBit and each lower bit: it zips within groups of 2 * kBit lanes.
-  template <int kBit, int kHalf>
-  struct TradeBack {
-    static constexpr int source(int i, int lanes) {
-      return i % 2 * lanes + (i & -2 * kBit) + kHalf * kBit + i % (2 * kBit) / 2;
-    }
-  };
-
-  // Orders the lanes that are kApart apart, then those half as far, and so on, in two vectors.
-  template <int kApart, int kWidest = kApart>
-  OPSMITH_INLINE static void halve_lanes(V& a, V& b) {
-    if constexpr (kApart > 0) {
-      const V first = shuffle<Trade<kApart, 0>>(a, b), second = shuffle<Trade<kApart, 1>>(a, b);
-      a = smaller(first, second);
-      b = larger(first, second);
-      halve_lanes<kApart / 2, kWidest>(a, b);
-    } else if constexpr (kWidest > 0) {
-      const V first = shuffle<TradeBack<kWidest, 0>>(a, b);
-      b = shuffle<TradeBack<kWidest, 1>>(a, b);
-      a = first;
-    }
-  }
-
-  template <int kApart>
-  OPSMITH_INLINE static void halve_rows(V* rows) {
-    OPSMITH_UNROLL
-    for (int i = 0; i < kRows; ++i) {
-      if (!(i & kApart)) order(rows[i], rows[i + kApart]);
-    }
-    if constexpr (kApart > 1) halve_rows<kApart / 2>(rows);
-  }
-};
-
 // Orders up to kNetworkItems by `(item - low) >> shift`, which has at most kNetworkKeyBits. Ties
 // keep their order, or if `is_reversed`, the opposite one. `to` may be `from`.
 template <int kRows = kNetworkItems / kLanes<std::uint32_t>>
@@ -197,7 +86,7 @@ template <int kRows = kNetworkItems / kLanes<std::uint32_t>>
     rows[i] = digits << kSlotBits | (slots ^ flip);
     if (i >= kFullRows) rows[i] = slots < std::uint32_t(count) ? rows[i] : ~V{};
   }
-  Network<kRows>::sort(rows);
+  Network<std::uint32_t, kRows>::sort(rows);
 
   alignas(64) std::uint32_t sorted[kRows][kWidth];
   OPSMITH_UNROLL

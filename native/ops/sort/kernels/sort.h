@@ -26,9 +26,10 @@ struct Workers {
 };
 
 enum class SortMethod {
-  kCount,   // Short rows, a row per lane: a key's place is the number of keys before it.
-  kRadix,   // Whole rows. Long ones are first split into buckets that fit the cache.
-  kSelect,  // One pass that keeps the best so far, then kRadix on those.
+  kCount,    // Short rows, a row per lane: a key's place is the number of keys before it.
+  kRadix,    // Whole rows. Long ones are first split into buckets that fit the cache.
+  kSelect,   // One pass that keeps the best so far, then kRadix on those.
+  kNetwork,  // Values alone, by a sorting network. Its problem is SortValues.
 };
 
 inline constexpr Index kMaxSortBlock = 16;
@@ -105,6 +106,12 @@ struct Mend {
   KeyCode<Key> code;
   Key* values;  // (outer, count, inner).
 };
+
+// Makes the values too, from contiguous rows of these lengths.
+template <class Key>
+struct SortValues : Mend<Key> {};
+
+inline constexpr Index kFewestNetworkValues = 16, kMostNetworkVectors = 256;
 
 // Bytes that the tables of `split_sizes` take.
 static constexpr Index split_table_bytes(SplitSizes sizes) {

@@ -1,9 +1,11 @@
 // Finds the zeros and the NaNs of a sorted row, and overwrites them with the data's, in their
 // order.
+#pragma once
+
 #include "ops/sort/kernels/keys.h"
 
 namespace opsmith {
-namespace {
+inline namespace OPSMITH_ISA {
 
 // The first of `count` positions at which `holds` does, given that it then holds to the end.
 template <class Test>
@@ -59,17 +61,5 @@ void mend_row(const Mend<Key>& p, const char* source, Key* row) {
   }
 }
 
-template <class Key>
-void mend_rows(const Mend<Key>& p, const Share& share) {
-  for (Index row = share.begin; row < share.end; ++row) {
-    mend_row(p, p.data + row_offset(*p.rows, row),
-             p.values + row / p.inner * p.count * p.inner + row % p.inner);
-  }
-}
-
-}  // namespace
-
-OPSMITH_PLAIN_KERNEL(Mend<std::int32_t>, mend_rows);
-OPSMITH_PLAIN_KERNEL(Mend<std::int64_t>, mend_rows);
-
+}  // namespace OPSMITH_ISA
 }  // namespace opsmith
