@@ -30,7 +30,9 @@ void mend_row(const Mend<Key>& p, const char* source, Key* row) {
   }
   if (numbers == count && (next_zero == count || row[next_zero * inner] & size_bits)) return;
 
-  constexpr Index kRun = 64, kAhead = 2048;
+  constexpr Index kRun = 64, kHeld = 256, kAhead = 2048;
+  Key held[kHeld + kRun];
+  Index held_count = 0;
   for (Index first = 0; first < count; first += kRun, source += kRun * step) {
     const Index length = min(kRun, count - first);
     const Key* run = reinterpret_cast<const Key*>(source);
@@ -49,15 +51,24 @@ void mend_row(const Mend<Key>& p, const char* source, Key* row) {
     }
     for (std::size_t line = 0; line < kRun * sizeof(Key); line += 64)
       prefetch(source + kAhead + line);
-    for (; found; found &= found - 1) {
-      const Key raw = run[__builtin_ctzll(found)];
-      const Index is_zero = (raw & size_bits) == 0;
+    const auto take_one = [&] {
+      held[held_count] = run[__builtin_ctzll(found | std::uint64_t{1} << (kRun - 1))];
+      held_count += found != 0;
+      found &= found - 1;
+    };
+    // Most runs have at most three, and a branch on how many would be mispredicted.
+    take_one(), take_one(), take_one();
+    while (found) take_one();
+    if (held_count < kHeld && first + kRun < count) continue;
+    for (Index i = 0; i < held_count; ++i) {
+      const Index is_zero = (held[i] & size_bits) == 0;
       const Index at = next_nan + ((next_zero - next_nan) & -is_zero);
       if (at >= count) return;  // The row is not the data's.
-      row[at * inner] = raw;
+      row[at * inner] = held[i];
       next_zero += is_zero;
       next_nan += 1 - is_zero;
     }
+    held_count = 0;
   }
 }
 
