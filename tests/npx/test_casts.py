@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import LENGTHS, assert_same, normal
 
-from opsmith import ffi, npx
+from opsmith import ffi, npx, vjp
 
 cast = ffi.get_function("runtime.cast")
 INTEGERS = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
@@ -70,6 +70,22 @@ def test_any_length_and_layout(pair):
         assert_cast(x[0, 0, :length], target)
     for view in [x, x.T, x.swapaxes(1, 2), x[:, 1:, 5:], x[::-1, :, ::2], x[0, 0, 0, ...]]:
         assert_cast(view, target)
+
+
+@pytest.mark.parametrize("start", range(16))
+def test_long_rows_at_any_alignment(half, dtype, start):
+    for source, target in [(half, dtype), (dtype, half)]:
+        assert_cast(normal(3, 301).astype(source)[:, start:], target)
+
+
+@pytest.mark.parametrize("kind", ["avg", "sum"])
+def test_the_pooling_gradients_that_cast_no_data(half, kind):
+    x, grad = normal(2, 5, 8, 6).astype(half), normal(2, 5, 4, 3).astype(half)
+    want = grad.astype("float32").repeat(2, 2).repeat(2, 3) / (4 if kind == "avg" else 1)
+    for data in (x, x.astype("float32", "F"), x.astype("float64", "F")):
+        (got,) = vjp(npx.pooling, data, kernel=2, stride=2, pool_type=kind)[1](grad)
+        assert got.dtype == data.dtype
+        assert_same(got.astype("float64"), want.astype(data.dtype).astype("float64"))
 
 
 def test_a_narrow_call_is_the_wide_one_rounded(half):

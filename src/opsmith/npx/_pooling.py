@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from opsmith._core.aliases import Arguments, Array, Operand, PerAxis
 from opsmith._core.chunking import Layout, axis_of, only
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
@@ -25,7 +27,18 @@ def _pooling_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     result = op(**arguments)
     result.flags.writeable = False  # The gradient reads it.
     options = [arguments[name] for name in _OPTIONS]
-    return result, lambda grad: {"data": _gradient(grad, result, arguments["data"], *options, None)}
+    data = arguments["data"]
+    would_copy = data.itemsize < 4 or not data.flags.c_contiguous
+
+    def backward(grad: Array) -> dict[str, Array]:
+        values = result, data
+        if would_copy and arguments["pool_type"] in ("avg", "sum"):
+            # These gradients need only the shapes, so memory that is never touched will do.
+            dtype = np.float64 if data.itemsize == 8 else np.float32
+            values = np.empty(result.shape, dtype), np.empty(data.shape, dtype)
+        return {"data": _gradient(grad, *values, *options, None)}
+
+    return result, backward
 
 
 def _chunks(operands: Arguments, options: Arguments) -> Layout:

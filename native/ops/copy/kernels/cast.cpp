@@ -43,6 +43,12 @@ OPSMITH_INLINE void cast_vector(const From* source, To* target, Index lanes) {
   }
 }
 
+// NumPy aligns to 16 bytes, and a vector that straddles two cache lines costs as much as two.
+template <class Wide, class T>
+OPSMITH_INLINE Index lanes_before_boundary(const T* address) {
+  return -(reinterpret_cast<std::uintptr_t>(address) / sizeof(T)) % kLanes<Wide>;
+}
+
 template <class From, class To>
 [[gnu::flatten]] void cast_rows(const void* source, Index source_stride, Index rows, Index width,
                                 void* target, Index target_stride) {
@@ -53,9 +59,13 @@ template <class From, class To>
     To* const to = static_cast<To*>(target) + row * target_stride;
     // The hardware does not foresee rows that lie apart.
     const Index ahead = row + kRowsAhead < rows ? kRowsAhead * source_stride : 0;
-    for_each_vector<Wide>(width, [&](Index at, Index lanes) {
-      prefetch(from + ahead + at);
-      cast_vector(from + at, to + at, lanes);
+    const Index head = width < 16 * kLanes<Wide>   ? 0
+                       : sizeof(From) > sizeof(To) ? lanes_before_boundary<Wide>(from)
+                                                   : lanes_before_boundary<Wide>(to);
+    if (head) cast_vector(from, to, head);
+    for_each_vector<Wide>(width - head, [&](Index at, Index lanes) {
+      prefetch(from + head + ahead + at);
+      cast_vector(from + head + at, to + head + at, lanes);
     });
   }
 }
