@@ -31,8 +31,12 @@ PyObject* copy_natively(PyArrayObject* array, DType dtype, Subject subject, PyAr
   constexpr Index kWorthIt = 1024;
   const DType from = dtype_of(PyArray_DESCR(array), subject);
   const bool only_moves = from == dtype;
+  // NumPy is quick at rows of bytes that are adjacent or repeated.
+  const int rank = PyArray_NDIM(array);
+  const bool gathers_bytes = item_size(dtype) == 1 && rank && PyArray_STRIDE(array, rank - 1) > 1;
+  const bool moves_vectors = dtype >= DType::kFloat32 || gathers_bytes;
   if (!can_cast(from, dtype) || !PyArray_CheckExact(array) || !PyArray_ISBEHAVED_RO(array) ||
-      (only_moves && (dtype < DType::kFloat32 || shape_of(array).product() < kWorthIt))) {
+      (only_moves && (!moves_vectors || shape_of(array).product() < kWorthIt))) {
     return nullptr;
   }
   static const Function* const cast = find_function("runtime.cast");

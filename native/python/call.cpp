@@ -50,8 +50,10 @@ class Call final : public InterpreterHost {
       if (!check_out(shape, wanted)) return nullptr;
       if (wanted == dtype && can_write_into_out(dtype)) return PyArray_DATA(out_);
     }
-    if (first_cast_ && can_overwrite_first(shape, dtype))
-      return PyArray_DATA(result.array = first_cast_);
+    if (has_copies_) {
+      if (PyArrayObject* copy = copy_to_overwrite(shape, dtype))
+        return PyArray_DATA(result.array = copy);
+    }
     PyObject* array = PyArray_NewFromDescr(&PyArray_Type, descriptor_of(dtype), shape.count,
                                            shape.values, nullptr, nullptr, 0, nullptr);
     if (!array) {
@@ -72,6 +74,7 @@ class Call final : public InterpreterHost {
     Tensor* packed;
     PyArrayObject* array;    // Null for one that is only described.
     PyArrayObject* updated;  // The private copy of a kState input.
+    PyArrayObject* copy;     // That of any other, if its dtype or layout needed one.
     Index shape[kMaxRank], byte_strides[kMaxRank];
   };
 
@@ -176,7 +179,7 @@ class Call final : public InterpreterHost {
     input.position = position;
     input.kind = kind;
     input.packed = &packed;
-    input.updated = nullptr;
+    input.updated = input.copy = nullptr;
     if (kind == Kind::kState || !PyArray_CheckExact(object)) {
       object = storage.hold(convert_in_python(kind == Kind::kState ? "to_state" : "to_input",
                                               object, subject(position)));
@@ -228,9 +231,8 @@ class Call final : public InterpreterHost {
       has_state_ = true;
       view(input.updated, dtype, packed);
     } else if (dtype != input.dtype) {
-      PyArrayObject* const copy =
-          view_cast(input.array, input.dtype, dtype, about, storage, packed);
-      if (&packed == &values_[0].tensor) first_cast_ = copy;
+      input.copy = view_cast(input.array, input.dtype, dtype, about, storage, packed);
+      has_copies_ |= input.copy != nullptr;
     } else if (is_clean(input.array)) {
       view(input.array, dtype, packed);
       if (kind == Kind::kMatrix) packed.byte_strides = nullptr;  // It saves studying them.
@@ -249,7 +251,8 @@ class Call final : public InterpreterHost {
   [[gnu::noinline]] void pack_unclean(Input& input, Storage& storage) {
     PyArrayObject* array = input.array;
     if (!keeps_strides(input.kind) || !PyArray_ISBEHAVED_RO(array)) {
-      array = copy_as(array, input.dtype, subject(input.position), storage);
+      array = input.copy = copy_as(array, input.dtype, subject(input.position), storage);
+      has_copies_ = true;
     }
     view(array, input.dtype, *input.packed);
     std::copy_n(PyArray_STRIDES(array), PyArray_NDIM(array), input.byte_strides);
@@ -301,11 +304,18 @@ class Call final : public InterpreterHost {
     return spares_inputs(function_, values_, out_position_, target);
   }
 
-  // Its cast is our own, and is in the cache already.
-  [[gnu::noinline]] bool can_overwrite_first(Dims shape, DType dtype) const {
-    const Tensor& first = values_[0].tensor;
-    return result_count_ == 1 && function_.kinds[function_.arity - 1] == Kind::kInPlaceOut &&
-           first.dtype == dtype && first.shape == shape;
+  // A copy is our own, and is in the cache already. A function that works in place does so on its
+  // first argument, and one of opsmith's gradients on its `grad` too.
+  [[gnu::noinline]] PyArrayObject* copy_to_overwrite(Dims shape, DType dtype) const {
+    if (result_count_ > 1 || function_.kinds[function_.arity - 1] != Kind::kInPlaceOut)
+      return nullptr;
+    for (const Input* input = inputs_; input != inputs_ + input_count_; ++input) {
+      const std::string_view name = function_.parameter_names[input->position];
+      const bool may_go = input->position == 0 || (name == "grad" && !function_.context);
+      if (may_go && input->copy && input->packed->dtype == dtype && input->packed->shape == shape)
+        return input->copy;
+    }
+    return nullptr;
   }
 
   // Everything that can fail comes before the first write to one of the caller's arrays.
@@ -343,9 +353,9 @@ class Call final : public InterpreterHost {
   Input inputs_[kMaxParameters];
   Result results_[kMaxResults];
   int input_count_ = 0, result_count_ = 0, out_position_ = 0;
-  bool has_state_ = false;
+  bool has_state_ = false, has_copies_ = false;
   Promotion promotion_;
-  PyArrayObject *out_ = nullptr, *first_cast_ = nullptr;
+  PyArrayObject* out_ = nullptr;
   Storage storage_;
   std::forward_list<List> lists_;
   std::unique_ptr<Description> description_;  // If any operand is only described.

@@ -6,6 +6,7 @@
 #include <structmember.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "python/call.h"
@@ -16,8 +17,9 @@ namespace {
 // Where a parameter goes, if not to a position of the packed function.
 constexpr signed char kIgnored = -1, kPythonOnly = -2, kDevice = -3;
 constexpr Index kMaxNames = 32;
-// Below this many elements, a copy costs less than the Python that would avoid it.
-constexpr Index kWorthReordering = 16384;
+// Below this many elements, a copy costs less than the Python that would avoid it. One that keeps
+// the order of the axes is cheap for as long as it stays in the cache.
+constexpr Index kWorthReordering = 16384, kWorthReadingRows = 131072;
 
 struct Shortcut {
   PyObject ob_base;
@@ -99,8 +101,21 @@ Route bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* key
   return nullptr;
 }
 
+bool is_transposed(PyArrayObject* array) {
+  Index inner = 0;
+  for (int axis = PyArray_NDIM(array) - 1; axis >= 0; --axis) {
+    const Index step = std::abs(PyArray_STRIDE(array, axis));
+    if (step == 0 || PyArray_DIM(array, axis) == 1) continue;
+    if (step < inner) return true;
+    inner = step;
+  }
+  return false;
+}
+
 [[gnu::noinline]] PyObject* call_strided(const Shortcut& s, PyObject* const* packed) {
-  if (s.reordered != Py_None && PyArray_SIZE(as_array(packed[0])) >= kWorthReordering) {
+  PyArrayObject* const first = as_array(packed[0]);
+  if (s.reordered != Py_None &&
+      PyArray_SIZE(first) >= (is_transposed(first) ? kWorthReordering : kWorthReadingRows)) {
     PyObject* result = PyObject_Vectorcall(s.reordered, packed, s.function->arity, nullptr);
     if (result != Py_NotImplemented) return result;
     Py_DECREF(result);

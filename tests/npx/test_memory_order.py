@@ -1,6 +1,7 @@
 """Large inputs that are not C-contiguous: read in place, or copied by our own kernel."""
 
 import itertools
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -122,3 +123,66 @@ def test_gradients():
     result, pullback = opsmith.vjp(npx.pooling, x, kernel=2)
     got = opsmith.vjp(npx.pooling, stored(x, (0, 2, 3, 1)), kernel=2)[1](result)
     assert_same(got[0], pullback(result)[0])
+
+
+@pytest.mark.usefixtures("every_target")
+def test_rows_of_a_large_slice(dtype):
+    x = normal(7, 11, 30, 90).astype(dtype)
+    for view in (x[..., :83], x[::-1, :, 1:, 2:], np.broadcast_to(x[:, :1], x.shape)):
+        assert_same(npx.relu(view), np.maximum(view, 0))
+
+
+@pytest.mark.usefixtures("every_target")
+@pytest.mark.parametrize("shape", [(70, 131), (300, 5), (9, 40, 3), (3, 9, 37)])
+def test_a_result_may_take_the_place_of_a_copy(dtype, shape):
+    x, grad = normal(*shape).astype(dtype), normal(*shape, seed=1).astype(dtype)
+    calls = [(npx.relu, [], {}), (npx.erf, [], {}), (npx.leaky_relu, [], {"act_type": "gelu"})]
+    calls.append((npx.leaky_relu, [normal(shape[1])], {"act_type": "prelu"}))
+    for axis in range(len(shape)):
+        calls += [(op, [], {"axis": axis}) for op in (npx.softmax, npx.log_softmax)]
+        calls += [
+            (op, [grad > -1], {"axis": axis}) for op in (npx.masked_softmax, npx.masked_log_softmax)
+        ]
+    other_x, other_grad = np.asfortranarray(x), np.asfortranarray(grad)
+    for op, rest, options in calls:
+        want, pullback = opsmith.vjp(op, x, *rest, **options)
+        got, other = opsmith.vjp(op, other_x, *map(np.asfortranarray, rest), **options)
+        assert_same(got, want)
+        for gradients in (pullback(other_grad), other(grad), other(other_grad)):
+            assert_same(gradients[0], pullback(grad)[0])
+    assert_same(other_x, x)
+    assert_same(other_grad, grad)
+
+
+def test_a_copy_and_its_result_share_their_memory():
+    x = normal(200, 600)[:, ::2]
+    pullback = opsmith.vjp(npx.sigmoid, x.copy())[1]
+    for call in (npx.relu, npx.softmax, pullback):
+        tracemalloc.start()
+        call(x)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 1.5 * x.nbytes
+
+
+@pytest.mark.usefixtures("every_target")
+@pytest.mark.parametrize("width", [15, 16, 17, 33, 300])
+def test_copies_of_bytes(width):
+    for rows in (15, 64, 131):
+        x = np.random.default_rng(0).integers(0, 256, (rows, 2 * width - 1), np.uint8)
+        for view in (x[:, ::2], x[:, :width], x[:, ::-3], np.asfortranarray(x[:, :width])):
+            assert_same(ffi.get_function("runtime.cast")(view, "uint8", None), view)
+
+
+@pytest.mark.usefixtures("every_target")
+@pytest.mark.parametrize("kind", ["int8", "float16", "float32", "float64"])
+def test_topk_of_strided_and_repeated_values(kind):
+    x = (30 * normal(4097)).astype(kind)
+    for view in (x[::2], x[1::2], np.broadcast_to(x[0], 2100)):
+        assert_same(npx.topk(view, k=5), np.argsort(-view.astype(float), kind="stable")[:5])
+
+
+@pytest.mark.parametrize("count", [3, 200])
+def test_embedding_in_a_transposed_table(count):
+    table, data = normal(37, 70).T, np.arange(count) * 11 % 70
+    assert_same(npx.embedding(data, table), table[data])

@@ -92,7 +92,7 @@ void by_rows(const Strided& data, Out out) {
 }
 
 template <class Name>
-void gradient(const Floats& data, const Floats& grad, Out out) {
+void gradient(const Floats& data, const Floats& grad, InPlaceOut out) {
   check_grad(grad, data.shape);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
@@ -119,7 +119,8 @@ struct ByType {
     static constexpr std::array kFunctions{by_rows<Names>...};
     kFunctions[static_cast<int>(type)](data, out);
   }
-  static void differentiate(const Floats& data, const Floats& grad, ActivationType type, Out out) {
+  static void differentiate(const Floats& data, const Floats& grad, ActivationType type,
+                            InPlaceOut out) {
     static constexpr std::array kFunctions{gradient<Names>...};
     kFunctions[static_cast<int>(type)](data, grad, out);
   }

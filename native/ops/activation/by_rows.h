@@ -23,8 +23,15 @@ void solve_by_rows(const Tensor& data, const Out& out, double cycles, bool flush
     const double cost = cycles * bytes * count;
     const FlushToZero flush(cost, flushes);
     parallel_for(out.host, count, cost, [&](const Share& share) {
+      Index offset = 0, left = 0;  // Finding a row takes divisions, so its neighbours are counted.
       for (Index row = share.begin / width, at = row * width; at < share.end; ++row, at += width) {
-        const auto* x = reinterpret_cast<const T*>(data.data<char>() + row_offset(rows, row));
+        if (left == 0) {
+          offset = row_offset(rows, row);
+          left = rows.sizes[0] - row % rows.sizes[0];
+        }
+        const auto* x = reinterpret_cast<const T*>(data.data<char>() + offset);
+        offset += rows.strides[0];
+        --left;
         const Range run{max(share.begin - at, 0), min(share.end - at, width)};
         run_on(isa, make(x, y + at), {run, share.scratch});
       }

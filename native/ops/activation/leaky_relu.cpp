@@ -100,7 +100,8 @@ void leaky_relu_by_rows(const Strided& data, LeakyType type, double slope, doubl
 }
 
 void data_gradient(const Floats& data, const Floats& grad, const std::optional<Floats>& gamma,
-                   LeakyType type, double slope, double lower_bound, double upper_bound, Out out) {
+                   LeakyType type, double slope, double lower_bound, double upper_bound,
+                   InPlaceOut out) {
   check_grad(grad, data.shape);
   apply(data, &grad, gamma, type, curve_of(type, slope, lower_bound, upper_bound), out);
 }

@@ -1,5 +1,6 @@
 #include "ops/indexing/kernels/embedding.h"
 
+#include "ops/copy/contiguous.h"
 #include "ops/indexing/indices.h"
 #include "runtime/buffer.h"
 
@@ -30,6 +31,13 @@ void look_up(const I* indices, Index total, const Tensor& weight, IndexMode mode
   });
 }
 
+// The arguments are values, which no store to `target` can change.
+template <Index kBytes>
+void gather(char* target, const char* row, Index width, Index step) {
+#pragma GCC unroll 8
+  for (Index i = 0; i < width; ++i) std::memcpy(target + i * kBytes, row + i * step, kBytes);
+}
+
 void embedding(const Indices& data, const Strided& weight, std::optional<Index> input_dim,
                std::optional<Index> output_dim, IndexMode mode, Out out) {
   require(weight.rank() == 2, "weight must have shape (input_dim, output_dim), got ", weight.shape);
@@ -40,17 +48,27 @@ void embedding(const Indices& data, const Strided& weight, std::optional<Index> 
           ", but weight has shape ", weight.shape);
   check_has_rows(rows, total);
   char* const result = static_cast<char*>(out.allocate(with_last_axis(data, width), weight.dtype));
-  const Index step = weight.byte_strides[1], row_bytes = width * item_size(weight.dtype);
+  const Index step = weight.byte_strides[1], item_bytes = item_size(weight.dtype);
+  const Index row_bytes = width * item_bytes;
   with_indices(data, [&](const auto* indices) {
     check_indices(indices, total, rows, 0, mode, "data");
     if (width == 0) return;
-    if (step == item_size(weight.dtype) && width > 2) {
-      return look_up(indices, total, weight, mode, result, out.host,
-                     [=](char* target, const char* row) { std::memcpy(target, row, row_bytes); });
+    const auto copy_rows = [&](const Tensor& table) {
+      look_up(indices, total, table, mode, result, out.host,
+              [=](char* target, const char* row) { std::memcpy(target, row, row_bytes); });
+    };
+    if (step == item_bytes && width > 2) return copy_rows(weight);
+    // Each element of a transposed row is in a cache line of its own. If much of the table is
+    // wanted, it is quicker to turn all of it.
+    if (weight.byte_strides[0] == item_bytes && width > 2 && total > rows / 2) {
+      const Buffer table(rows * row_bytes, "for a contiguous copy of weight");
+      copy_contiguous(weight, table.data(), out);
+      const Index strides[] = {row_bytes, item_bytes};
+      return copy_rows({table.data(), weight.shape, strides, weight.dtype});
     }
     with_item_size(weight.dtype, [&](auto bytes) {
       look_up(indices, total, weight, mode, result, out.host, [=](char* target, const char* row) {
-        for (Index i = 0; i < width; ++i) std::memcpy(target + i * bytes, row + i * step, bytes);
+        gather<decltype(bytes)::value>(target, row, width, step);
       });
     });
   });

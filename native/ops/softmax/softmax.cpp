@@ -142,7 +142,7 @@ void masked_softmax(const Floats& data, const Contiguous& mask, std::optional<In
 
 void softmax_gradient(const Floats& result, const Floats& grad, std::optional<Index> axis,
                       const std::optional<Indices>& length, const std::optional<Contiguous>& mask,
-                      std::optional<double> temperature, bool logarithm, Out out) {
+                      std::optional<double> temperature, bool logarithm, InPlaceOut out) {
   Plan plan(result, axis, temperature, logarithm);
   require(!length || !mask, "length and mask cannot both be given");
   if (length) plan.use_lengths(*length);

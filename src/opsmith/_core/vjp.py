@@ -84,7 +84,7 @@ def differentiate(
 
     result, backward = record.gradient.rule(record.function, arguments, wanted)
     first = result[0] if isinstance(result, tuple) else result
-    shape, dtype = first.shape, first.dtype
+    shape, dtype, copies_grad = first.shape, first.dtype, record.gradient.copies_grad
 
     def pullback(grad: Operand) -> tuple[Array | None, ...]:
         array = grad if type(grad) is np.ndarray else to_array(grad, operator, "grad")
@@ -95,7 +95,8 @@ def differentiate(
                 f"{operator}: grad must have the result's shape {shape}, got {array.shape}"
             )
         try:
-            gradients = backward(_as_grad(array, dtype)) if wanted else {}
+            is_ready = copies_grad and array.dtype == dtype
+            gradients = backward(array if is_ready else _as_grad(array, dtype)) if wanted else {}
         except MemoryError as error:  # It would name another operator, which the rule calls.
             raise MemoryError(f"{operator}: no memory for the gradient ({error})") from error
         cast = {name: _cast(gradients[name], dtypes[name].type) for name in wanted}

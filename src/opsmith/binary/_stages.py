@@ -40,8 +40,10 @@ def binarize(x: Operand, *, device: str | None = None, out: Array | None = None)
     if isinstance(array, Described):
         return Described(array.shape, bool)
     target = check_out(out, array.shape, np.bool_, "binarize")
-    if array.itemsize == 2 and kind_of(array.dtype) == "f":
-        array = as_floats(array, np.float32)  # NumPy compares these one at a time.
+    has_gaps = array.strides[-1:] != (array.itemsize,)
+    if kind_of(array.dtype) == "f" and (array.itemsize == 2 or has_gaps):
+        # NumPy compares these one at a time.
+        array = as_floats(array, np.float32 if array.itemsize == 2 else array.dtype)
     compare = np.not_equal if array.dtype.kind == "b" else np.greater_equal
     return compare(
         array, array.dtype.type(0), out=np.empty(array.shape, bool) if out is None else target

@@ -8,6 +8,7 @@ from functools import partial
 from opsmith._core.aliases import Arguments, Array, Decorated, Operand
 from opsmith._core.chunking import Axes, Layout, elementwise
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
+from opsmith._core.dtypes import as_floats
 from opsmith.ffi import get_function
 from opsmith.npx import _memory_order
 
@@ -36,7 +37,7 @@ def _elementwise(packed: Callable[..., Array], *ignored: str) -> Callable[[Decor
     rule = partial(_elementwise_rule, get_function(f"{packed.__name__}.gradient"))
     return operator(
         packed,
-        gradient=Gradient(rule, ("data",)),
+        gradient=Gradient(rule, ("data",), copies_grad=True),
         chunks=elementwise,
         ignored=ignored,
         reordered=_memory_order.elementwise,
@@ -105,11 +106,13 @@ def _leaky_relu_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     curve = [arguments[name] for name in ("act_type", "slope", "lower_bound", "upper_bound")]
 
     def backward(grad: Array) -> dict[str, Array]:
-        gradients = {}
+        gradients, x = {}, data
+        if len(wanted) > 1:  # One copy serves both.
+            x, grad = as_floats(data, data.dtype), as_floats(grad, grad.dtype)
         if "data" in wanted:
-            gradients["data"] = _leaky_relu_gradient(data, grad, gamma, *curve, None)
+            gradients["data"] = _leaky_relu_gradient(x, grad, gamma, *curve, None)
         if "gamma" in wanted:
-            gradients["gamma"] = _gamma_gradient(data, grad, gamma, None)
+            gradients["gamma"] = _gamma_gradient(x, grad, gamma, None)
         return gradients
 
     return op(**arguments), backward
@@ -125,7 +128,7 @@ def _leaky_relu_chunks(operands: Arguments, options: Arguments) -> Layout:
 
 @operator(
     _leaky_relu,
-    gradient=Gradient(_leaky_relu_rule, ("data", "gamma")),
+    gradient=Gradient(_leaky_relu_rule, ("data", "gamma"), copies_grad=True),
     chunks=_leaky_relu_chunks,
     reordered=_memory_order.leaky_relu,
 )

@@ -48,7 +48,9 @@ def _chunks(operands: Arguments, options: Arguments) -> Layout:
     return Layout(inputs, [axes], whole=[axis], broadcast=["mask"])
 
 
-_PLAIN, _LOGARITHM = (Gradient(partial(_rule, each), ("data",)) for each in (False, True))
+_PLAIN, _LOGARITHM = (
+    Gradient(partial(_rule, each), ("data",), copies_grad=True) for each in (False, True)
+)
 
 
 @operator(_softmax, gradient=_PLAIN, chunks=_chunks)

@@ -3,6 +3,7 @@
 
 #include "ops/binary/kernels/tile.h"
 #include "ops/common/kernels/copy.h"
+#include "ops/common/kernels/gather_bytes.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
@@ -11,10 +12,8 @@ inline namespace OPSMITH_ISA {
 inline BitRows adjacent_bytes(const BitRows& all, Range rows, Range bytes, Byte* room) {
   const Byte* const first = all.data + rows.begin * all.stride + bytes.begin * all.step;
   if (all.step == 1) return {first, size(rows), size(bytes), all.stride, 1};
-  const Index width = size(bytes), count = size(rows), stride = all.stride, step = all.step;
-  for (Index byte = 0; byte < width; ++byte) {
-    for (Index r = 0; r < count; ++r) room[r * width + byte] = first[r * stride + byte * step];
-  }
+  const Index width = size(bytes), count = size(rows);
+  gather_bytes(first, all.stride, all.step, count, width, room, width);
   return {room, count, width, width, 1};
 }
 

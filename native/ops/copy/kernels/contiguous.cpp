@@ -1,6 +1,7 @@
 #include "ops/copy/kernels/contiguous.h"
 
 #include "ops/common/kernels/copy.h"
+#include "ops/common/kernels/gather_bytes.h"
 #include "ops/copy/kernels/cast.h"
 
 namespace opsmith {
@@ -10,6 +11,9 @@ template <class T>
 void copy_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index columns, T* target,
                Index target_stride) {
   const Index step = p.columns.source_stride;
+  if constexpr (sizeof(T) == 1) {
+    return gather_bytes(source, p.rows.source_stride, step, rows, columns, target, target_stride);
+  }
   if constexpr (std::is_floating_point_v<T>) {
     if (step != 1 && p.rows.source_stride == 1 && rows > 1) {
       return transpose(source, step, columns, rows, target, target_stride);

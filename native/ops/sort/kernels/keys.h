@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/sort/kernels/sort.h"
-#include "simd/vector.h"
+#include "simd/shuffle.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
@@ -58,11 +58,24 @@ void load_keys(const Sort<Key>& p, const char* source, Index count, Key* keys) {
   with_raw_type<Key>(p.item_bytes, [&](auto zero) {
     using Raw = decltype(zero);
     using Narrow = typename VectorOf<Raw, sizeof(Raw) * kLanes<Key>>::Unaligned;
-    const Index step = p.step, whole = step == sizeof(Raw) ? count - count % kLanes<Key> : 0;
-    encode_each(p.code, keys, whole, [&](Index at) {
+    const auto raw = [=](Index at) {
       return __builtin_convertvector(*reinterpret_cast<const Narrow*>(source + at * sizeof(Raw)),
                                      Vec<Key>);
-    });
+    };
+    const Index step = p.step;
+    Index whole = 0;
+    if (step == sizeof(Raw)) {
+      whole = count - count % kLanes<Key>;
+      encode_each(p.code, keys, whole, raw);
+    } else if (step == 2 * sizeof(Raw) && count > 0) {
+      whole = (count - 1) / kLanes<Key> * kLanes<Key>;  // The loads reach past the last they keep.
+      encode_each(p.code, keys, whole,
+                  [=](Index at) { return every_other<0>(raw(2 * at), raw(2 * at + kLanes<Key>)); });
+    } else if (step == 0 && count > 0) {
+      whole = count - count % kLanes<Key>;
+      const Vec<Key> repeated = splat<Key>(read_raw<Raw>(source));
+      encode_each(p.code, keys, whole, [=](Index) { return repeated; });
+    }
     for (Index i = whole; i < count; ++i) keys[i] = read_raw<Raw>(source + i * step);
     encode_in_place(p.code, keys + whole, count - whole);
   });
