@@ -128,9 +128,9 @@ class Chooser : ConvolutionShape {
         return min(channels, filters) >= 16 && min(window.h.windows, w.windows) >= 3 &&
                tile_count(batch, window) >= 4;
       case Method::kGroupLanes:
-        // Wide rows fill the vectors as they are, with no transposing.
+        // Wide rows fill the vectors as they are, with no transposing, up to a stride of 2.
         if (!channels_last && channels == 1 && taps_ < 20 && w.windows > max(lanes_ / 2, 7) &&
-            !has_short_planes())
+            w.stride <= 2 && !has_short_planes())
           return false;
         return suits_group_lanes(*this, lanes_) && is_worth_copying(block(method));
       case Method::kStencil:
@@ -171,6 +171,8 @@ class Chooser : ConvolutionShape {
   bool suits_channel_lanes() const {
     // Any two are too much: slow shuffles, few taps for each shuffle, and transposing the data.
     if ((active_isa == Isa::kBaseline) + (taps_ < 3) + !channels_last > 1) return false;
+    // A stride leaves little to share in a copy, and `direct` would fill its vectors without one.
+    if (channels_last && filters == lanes_ && window.w.stride > 2) return false;
     // With few windows, ordering the weights would take longer than the sums.
     return groups > 1 && (channels_last || 2 * groups * channels >= lanes_) &&
            positions_ >= 2 * channels;

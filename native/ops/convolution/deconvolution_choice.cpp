@@ -61,8 +61,8 @@ bool direct_beats_scatter(const ConvolutionShape& s, Index lanes) {
       lane_waste(s.filters, lanes) *
       (kPlanarCost + 2 * kTransposeCost / in_box + (8 + 2 * kTransposeCost / uses) / s.channels);
   const double scatter = (g.w.stride > 2 ? 48 : 12) + 512.0 / g.w.windows;
-  return direct < lane_waste(pixels, lanes) * (1 + kTransposeCost / min(pixels, kPixelBlock)) +
-                      scatter / s.channels;
+  return direct < lane_waste(pixels, lanes) * (1 + 2 * kTransposeCost / min(pixels, kPixelBlock)) +
+                      scatter / even_block(s.channels, 256);
 }
 
 // The usual methods suffer from few channels or filters, as they add up each tap's products apart.

@@ -36,7 +36,7 @@ struct FirstBox {
 
   // Of the copy and the sums, with their margins.
   double bytes(const ConvolutionShape& s) const {
-    return (cells + 160) * s.item_bytes *
+    return (cells + 160) * s.item_bytes * groups_together(s) *
            (channels_together(s) * input_phases + s.filters * output_phases);
   }
   // Of the lists of rows and vectors.
@@ -107,17 +107,22 @@ double Estimates::each_tap() const {
       boxes * groups * channels * vectors * (channels_last ? taps_ : round_up(taps_, lanes_));
   if (transposed_)
     return (2.25 + planar) * products + 11 * pairs + 3 * weights + 34 * outputs_ * vectors;
-  return (2.75 + planar) * products + 7 * pairs + 44 * weights + 10 * traffic_;
+  // Deep products run near full speed, unless few filters share each value that is read from a
+  // plane.
+  const double pace = channels_last || vectors >= 4 ? 1.6 + 32.0 / channels : 2.75;
+  return (pace + planar) * products + 7 * pairs + 44 * weights + 10 * traffic_;
 }
 
 double Estimates::pixel_lanes() const {
   const Index most = pixel_lanes_box(*this, transposed_);
   if (!most) return INFINITY;
   const FirstBox box(*this, transposed_, most);
+  const Index together = groups_together(*this);
   // Of moving a row of `count` channels, whose values lie `step` apart.
   const auto move = [&](Index count, Index width, double step, double widest_step) {
     const double vectors = ceil_div(width, lanes_);
-    if (channels_last && count > lanes_ / 4) return 12.5 * vectors * round_up(count, lanes_);
+    if (channels_last && count * together > lanes_ / 4)
+      return 12.5 * vectors * round_up(count * together, lanes_) / together;
     if (channels_last) step *= groups * count;
     return count * (step > widest_step ? 2.9 * (width + 4) : 7 * (vectors * step + 1));
   };
@@ -130,7 +135,7 @@ double Estimates::pixel_lanes() const {
   const double stores =
       5 * box.output_phases * filters * ceil_div(channels, channels_together(*this));
   return box.boxes * groups * (std::ceil(box.vectors / 4) * 4 * (steps + stores) + reads + writes) +
-         (channels_last && groups > 1 ? 17 : 5) * traffic_;
+         (channels_last && groups > together ? 17 : 5) * traffic_;
 }
 
 double Estimates::direct(Index box) const {
@@ -140,7 +145,9 @@ double Estimates::direct(Index box) const {
   const double planar = channels_last ? 0 : std::min(0.55 * w.stride * w.stride / w.kernel, 3.0);
   const double copied =
       window.d.pad + window.h.pad + w.pad ? most_pixels_under(window, batch, box) : 0;
-  return (1.8 + planar) * products_ * lane_waste(filters, lanes_) + 6.5 * traffic_ +
+  const double partial_stores = channels_last && 2 * filters < lanes_ ? 12 * outputs_ : 0;
+  return (1.8 + planar) * products_ * lane_waste(filters, lanes_) + partial_stores +
+         6.5 * traffic_ +
          (boxes * channels * (18.0 * filters * taps_ + 30 * copied) +
           (channels_last ? 0 : 12 * outputs_ * filters)) /
              lanes_;

@@ -52,8 +52,9 @@ void run_blocks(const Out& out, const Convolution<T>& p, Index slabs, Index posi
 template <class T>
 void run_pixel_lanes(const Out& out, Convolution<T> p, bool transposed, Index most, double cost) {
   const Box positions = all_positions(p.batch, p.window, transposed);
-  const Boxes boxes = plan_boxes(p.groups, positions, most / 8, most, cost);
-  solve(out, PixelLanes<T>{p, transposed, boxes}, p.groups * box_count(boxes), cost);
+  const Index runs = ceil_div(p.groups, groups_together(p));
+  const Boxes boxes = plan_boxes(runs, positions, most / 8, most, cost);
+  solve(out, PixelLanes<T>{p, transposed, boxes}, runs * box_count(boxes), cost);
 }
 
 template <class T>
@@ -63,12 +64,17 @@ bool has_finite_weights(const Convolution<T>& p) {
   constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1),
                  kOne = Bits{1} << (std::numeric_limits<T>::digits - 1);
   Bits carries = 0;
-  for (Index i = 0, count = p.groups * p.channels * p.filters * tap_count(p.window); i < count;
-       ++i) {
-    Bits bits;
-    std::memcpy(&bits, p.weight + i, sizeof bits);
-    carries |= (bits & ~kSign) + kOne;
-  }
+  const auto add = [&](const T* weights, Index count) {
+    for (Index i = 0; i < count; ++i) {
+      Bits bits;
+      std::memcpy(&bits, weights + i, sizeof bits);
+      carries |= (bits & ~kSign) + kOne;
+    }
+  };
+  constexpr Index kRun = 64;  // The compiler vectorises only a loop of known length.
+  const Index count = p.groups * p.channels * p.filters * tap_count(p.window);
+  for (Index i = 0; i + kRun <= count; i += kRun) add(p.weight + i, kRun);
+  add(p.weight + count / kRun * kRun, count % kRun);
   return carries < kSign;
 }
 

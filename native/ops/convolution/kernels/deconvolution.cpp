@@ -2,6 +2,7 @@
 // convolution over inserted zeros, this multiplies nothing that the plain sum does not.
 #include "ops/convolution/kernels/convolution.h"
 #include "ops/convolution/kernels/patch.h"
+#include "ops/convolution/kernels/pointwise.h"
 #include "ops/matrix/kernels/gemm.h"
 
 namespace opsmith {
@@ -149,6 +150,9 @@ void scatter_planes(const Convolution<T>& p, Index slab, const Box& box, Range f
   T *weights = arena.take<T>(kRowsTogether * weight_stride), *nothing = arena.take<T>(stride);
   fill<T>(nothing, stride, -0.0);  // Adding this changes no value.
   const bool pairs = g.w.stride == 2 && g.w.dilate == 1;
+  // So few rows wait for memory, as those of a thin 1x1 convolution do.
+  const bool streams = width <= 2 * kMR;
+  const T* const x_end = p.x + p.batch * p.groups * p.channels * plane;
 
   const Range outputs = flat_range(box, all_pixels(1, g));
   const Box windows = windows_over(g, box);
@@ -176,15 +180,22 @@ void scatter_planes(const Convolution<T>& p, Index slab, const Box& box, Range f
       const Index channels = min(channel_step, p.channels - first);
       const T* x = p.x + (slab * p.channels + first) * plane + pixels.begin;
       const T* weight = p.weight + (slab % p.groups * p.channels + first) * width;
-      for (Index c = 0; c < channels; ++c) {
-        gather_row<T>(x + c * plane, 1, {0, count}, count, 0, inputs + c * stride);
-      }
       Point tap{};
       for (Index row = filters.begin * taps; row < filters.end * taps; row += kRowsTogether) {
         const Index rows = min(kRowsTogether, filters.end * taps - row);
         transpose(weight + row, width, channels, rows, weights, weight_stride, true);
-        multiply<T>({rows, round_up(count, kLanes<T>), channels, weights, weight_stride, inputs,
-                     stride, patches, stride});
+        for (Index c = 0, depth; c < channels; c += depth) {
+          depth = streams ? min(kStreamedPlanes, channels - c) : channels;
+          // The product reads whole vectors, which must not pass the end of the data.
+          const Index padded = round_up(count, kLanes<T>);
+          const bool in_place = streams && (c + depth - 1) * plane + padded <= x_end - x;
+          for (Index i = 0; i < depth && !in_place && row == filters.begin * taps; ++i) {
+            gather_row<T>(x + (c + i) * plane, 1, {0, count}, count, 0, inputs + i * stride);
+          }
+          multiply<T>({rows, padded, depth, weights + c, weight_stride,
+                       in_place ? x + c * plane : inputs, in_place ? plane : stride, patches,
+                       stride, c > 0});
+        }
         for (Index i = 0; i < rows; ++i, next_tap(g, tap)) {
           T* y = p.y + (slab * p.filters + (row + i) / taps) * image_size(g);
           const T* values = patches + i * stride;

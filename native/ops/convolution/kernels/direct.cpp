@@ -151,7 +151,7 @@ class TapAdder {
         tap_step_(even_block(taps_, p.joins_taps      ? kWidth / p.filters
                                     : p.channels_last ? 1
                                                       : 16)),
-        step_(even_block(p.channels, (tap_step_ > 4 ? 512 : 1024) / sizeof(T))),
+        step_(even_block(p.channels, step_bytes() / sizeof(T))),
         stride_(panel_stride<T>(min(kWidth, p.filters))),
         tap_stride_(padded_stride<T>(step_ * stride_)),
         in_(grid_of(p.transposed ? all_windows(p.batch, g_) : all_pixels(p.batch, g_),
@@ -177,12 +177,26 @@ class TapAdder {
         if (cancelled()) return false;
       }
     }
-    p_.channels_last ? unit.write_pixels(sums_, stride_, filters.begin, width)
-                     : unit.write_planes(sums_, stride_, {0, count}, filters.begin, width);
+    if (p_.channels_last) {
+      unit.write_pixels(sums_, stride_, filters.begin, width);
+      return true;
+    }
+    // So few planes at a time that the hardware can fetch them all ahead.
+    constexpr Index kPlanes = 16;
+    for (Index f = 0; f < width; f += kPlanes) {
+      unit.write_planes(sums_ + f, stride_, {0, count}, filters.begin + f, min(kPlanes, width - f));
+    }
     return true;
   }
 
  private:
+  // Of the channels in one product. From planes, each takes a line of the L1 cache beside its
+  // weights.
+  Index step_bytes() const {
+    if (tap_step_ <= 4) return 1024;
+    return p_.channels_last || p_.filters <= kWidth / 2 ? 512 : 256;
+  }
+
   // Calls `visit(offset in from, offset in sums_)` for each input that the tap puts in the box.
   template <class Visit>
   void for_each_pair(const Box& box, Index number, const Grid& from, Visit visit) const {
@@ -238,7 +252,8 @@ class TapAdder {
             0, weights_ + i * tap_stride_, stride_, sums_, 0, true},
            inputs_,
            columns_,
-           outputs_});
+           outputs_,
+           p_.channels_last});
     }
   }
 

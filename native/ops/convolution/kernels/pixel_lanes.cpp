@@ -105,6 +105,7 @@ class Block {
                     p.groups * p.channels, p.channels_last)),
         out_(grid_of(p.transposed ? all_pixels(p.batch, p.window) : all_windows(p.batch, p.window),
                      p.groups * p.filters, p.channels_last)),
+        groups_(groups_together(p)),
         together_(channels_together(p)),
         taps_(tap_count(p.window)),
         input_phases_(d_.input_phases * h_.input_phases * w_.input_phases),
@@ -126,41 +127,22 @@ class Block {
     arena.take<Run>(reads_end_ - reads_);
     writes_ = arena.take<Run>(rows * output_phases_);
     list_writes(row_sums);
-    sums_ = arena.take<T>(output_phases_ * p.filters * sum_step_);
-    cells_ = arena.take<T>(together_ * channel_step_);
+    sums_ = arena.take<T>(output_phases_ * groups_ * p.filters * sum_step_);
+    cells_ = arena.take<T>(groups_ * together_ * channel_step_);
     // The padding stays as it is from one copy to the next.
-    fill<T>(cells_, together_ * channel_step_, 0);
+    fill<T>(cells_, groups_ * together_ * channel_step_, 0);
   }
 
-  bool run(Index group) const {
-    const T* const weights = p_.weight + group * p_.channels * p_.filters * taps_;
+  bool run(Range groups) const {
     for (Index c = 0; c < p_.channels; c += together_) {
-      const Index channels = min(together_, p_.channels - c);
-      read(p_.x + (group * p_.channels + c) * in_.channel, channels);
-      for (Index phase = 0; phase < output_phases_; ++phase) {
-        const Term* const terms = terms_ + phase_ends_[phase] * together_;
-        const Index count = (phase_ends_[phase + 1] - phase_ends_[phase]) * channels;
-        if (c && !count) continue;
-        const Sum<T> sum{cells_,
-                         weights + c * weight_of_channel(),
-                         sums_ + phase * p_.filters * sum_step_,
-                         terms,
-                         terms + count,
-                         vectors_,
-                         vectors_ + vector_count_,
-                         p_.transposed ? weight_.channel : weight_.image,
-                         sum_step_,
-                         c > 0};
-        const Index tiles = ceil_div(p_.filters, kMR);
-        for (Index tile = 0, first = 0; tile < tiles; ++tile) {
-          const int filters = ceil_div(p_.filters - first, tiles - tile);
-          sum_filters<kMR>(sum, first, filters);
-          first += filters;
-        }
-      }
+      const Range channels{c, min(c + together_, p_.channels)};
+      // If there are several groups, these are all of their channels.
+      read(p_.x + (groups.begin * p_.channels + c) * in_.channel, size(groups) * size(channels));
+      for (Index i = 0; i < size(groups); ++i) add_group(groups.begin + i, i, channels);
       if (c && cancelled()) return false;
     }
-    write(from_filter(p_.epilogue, group * p_.filters), p_.y + group * p_.filters * out_.channel);
+    const Index first = groups.begin * p_.filters;
+    write(from_filter(p_.epilogue, first), p_.y + first * out_.channel, size(groups) * p_.filters);
     return true;
   }
 
@@ -168,6 +150,32 @@ class Block {
   static constexpr Index kW = kLanes<T>;
   // With fewer channels than this, single values move quicker than transposed squares.
   static constexpr Index kWorthTransposing = kW / 4 + 1;
+
+  // `place` is the group's among those that were copied together.
+  void add_group(Index group, Index place, Range channels) const {
+    const T* const weights = p_.weight + group * p_.channels * p_.filters * taps_;
+    for (Index phase = 0; phase < output_phases_; ++phase) {
+      const Term* const terms = terms_ + phase_ends_[phase] * together_;
+      const Index count = (phase_ends_[phase + 1] - phase_ends_[phase]) * size(channels);
+      if (channels.begin && !count) continue;
+      const Sum<T> sum{cells_ + place * together_ * channel_step_,
+                       weights + channels.begin * weight_of_channel(),
+                       sums_ + (phase * groups_ + place) * p_.filters * sum_step_,
+                       terms,
+                       terms + count,
+                       vectors_,
+                       vectors_ + vector_count_,
+                       p_.transposed ? weight_.channel : weight_.image,
+                       sum_step_,
+                       channels.begin > 0};
+      const Index tiles = ceil_div(p_.filters, kMR);
+      for (Index tile = 0, first = 0; tile < tiles; ++tile) {
+        const int filters = ceil_div(p_.filters - first, tiles - tile);
+        sum_filters<kMR>(sum, first, filters);
+        first += filters;
+      }
+    }
+  }
 
   Index cell(Index n, Index d, Index h, Index w) const {
     return ((n * d_.pitch + d) * h_.pitch + h) * w_.pitch + w;
@@ -267,7 +275,7 @@ class Block {
       for (Index d = at.d * d_.output_phases; d < (at.d + 1) * d_.output_phases; ++d) {
         for (Index h = at.h * h_.output_phases; h < (at.h + 1) * h_.output_phases; ++h) {
           for (Index w = at.w * phases; w < (at.w + 1) * phases;
-               ++w, sums += p_.filters * sum_step_) {
+               ++w, sums += groups_ * p_.filters * sum_step_) {
             if (d >= out_.box.d.end || h >= out_.box.h.end || w >= out_.box.w.end) continue;
             const bool is_cut = w + (size(w_.box) - 1) * phases >= out_.box.w.end;
             *run++ = {offset(out_, n, {d, h, w}), sums, size(w_.box) - is_cut};
@@ -336,16 +344,16 @@ class Block {
     }
   };
 
-  [[gnu::noinline]] void write(Epilogue<T> epilogue, T* y) const {
+  [[gnu::noinline]] void write(Epilogue<T> epilogue, T* y, Index filters) const {
     const Index step = w_.output_phases * out_.w;
-    if (p_.channels_last && p_.filters >= kWorthTransposing) {
+    if (p_.channels_last && filters >= kWorthTransposing) {
       for (const Run* run = writes_; run != writes_end_; ++run) {
-        finish_transposed<Along::kFilters>(epilogue, 0, sums_ + run->inside, sum_step_, p_.filters,
+        finish_transposed<Along::kFilters>(epilogue, 0, sums_ + run->inside, sum_step_, filters,
                                            run->count, y + run->outside, step);
       }
       return;
     }
-    for (Index f = 0; f < p_.filters; ++f, y += out_.channel) {
+    for (Index f = 0; f < filters; ++f, y += out_.channel) {
       for (const Run *run = writes_, *end = writes_end_; run != end; ++run) {
         const T* const sums = sums_ + f * sum_step_ + run->inside;
         T* const target = y + run->outside;
@@ -365,24 +373,26 @@ class Block {
   const Range images_;
   const Axis d_, h_, w_;
   const Grid in_, out_;
-  const Index together_, taps_, input_phases_, output_phases_;
+  const Index groups_, together_, taps_, input_phases_, output_phases_;
   const Index plane_, channel_step_;  // In cells_, from one phase and one channel to the next.
   const Steps weight_;
   Index vector_count_, sum_step_;
   Index *vectors_, *phase_ends_;
   Term* terms_;
   Run *reads_, *reads_end_, *writes_, *writes_end_;
-  T* cells_;  // [channel][phase][cell]
-  T* sums_;   // [phase][filter][vector]
+  T* cells_;  // [group][channel][phase][cell]
+  T* sums_;   // [phase][group][filter][vector]
 };
 
 template <class T>
 void pixel_lanes(const PixelLanes<T>& p, const Share& share) {
+  const Index together = groups_together(p), runs = ceil_div(p.groups, together);
   for (Index unit = share.begin; unit < share.end;) {
-    const Index box = unit / p.groups;
+    const Index box = unit / runs;
     const Block<T> block(p, nth_box(p.boxes, box), Arena(share.scratch));
-    for (; unit < min(share.end, (box + 1) * p.groups); ++unit) {
-      if (!block.run(unit % p.groups)) return;
+    for (; unit < min(share.end, (box + 1) * runs); ++unit) {
+      const Index first = unit % runs * together;
+      if (!block.run({first, min(first + together, p.groups)})) return;
     }
   }
 }

@@ -10,8 +10,8 @@
 
 namespace opsmith {
 
-// Units are (box of positions, group). A deconvolution's weights must be finite, because they are
-// multiplied by the padding too.
+// Units are (box of positions, run of groups). A deconvolution's weights must be finite, because
+// they are multiplied by the padding too.
 template <class T>
 struct PixelLanes : Convolution<T> {
   bool transposed;
@@ -55,6 +55,12 @@ static constexpr Box all_positions(Index batch, const Window& g, bool transposed
 static constexpr Index channels_together(const ConvolutionShape& s) {
   const Index most = clamp(256 / tap_count(s.window), s.channels_last ? 16 : 1, 32);
   return s.channels_last ? min(s.channels, most / 16 * 16) : even_block(s.channels, most);
+}
+
+// Narrow groups of channels-last data are copied in and out together, as they share their vectors.
+static constexpr Index groups_together(const ConvolutionShape& s) {
+  if (!s.channels_last || s.groups == 1) return 1;
+  return even_block(s.groups, max(min(16 / s.channels, 64 / s.filters), 1));
 }
 
 }  // namespace opsmith

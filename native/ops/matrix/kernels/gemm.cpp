@@ -42,8 +42,7 @@ OPSMITH_INLINE void multiply_tile(const Kind<T>& g, Index row, Index column, con
 
   const Index b_stride = g.b_stride, depth = g.k;
   const T* b = g.b + column;
-  const auto step = [&](Index k) {
-    if constexpr (kIsIndexed) k = g.a_columns[k];
+  const auto step_at = [&](Index k) {
     V right[kVectors];
     OPSMITH_UNROLL
     for (int j = 0; j < kVectors; ++j) right[j] = load(b + j * kW);
@@ -55,7 +54,31 @@ OPSMITH_INLINE void multiply_tile(const Kind<T>& g, Index row, Index column, con
     }
     b += b_stride;
   };
+  const auto step = [&](Index k) {
+    if constexpr (kIsIndexed) k = g.a_columns[k];
+    step_at(k);
+  };
   Index k = 0;
+  if constexpr (kIsIndexed && kVectors == 1 && kRows > kMR) {
+    // Each value of A feeds one multiply-add, so reading it is the work. At a constant offset that
+    // takes no instruction of its own, and the next tile's rows are fetched meanwhile.
+    if (g.has_plain_columns && g.m >= kRows) {
+      const Index* const next_rows = g.a_rows + min(row + kRows, g.m - kRows);
+      for (; k + kLine <= depth; k += kLine) {
+        OPSMITH_UNROLL
+        for (int i = 0; i < kRows; ++i) prefetch(g.a + k + next_rows[i]);
+        OPSMITH_UNROLL
+        for (Index i = 0; i < kLine; ++i) step_at(i);
+        OPSMITH_UNROLL
+        for (int i = 0; i < kRows; ++i) {
+          a[i] += kLine;
+          asm("" : "+r"(a[i]));
+        }
+      }
+      OPSMITH_UNROLL
+      for (int i = 0; i < kRows; ++i) a[i] -= k;
+    }
+  }
   for (; fetch && k + kLine <= depth; k += kLine) {
     const T* line = fetch + k;
     OPSMITH_UNROLL

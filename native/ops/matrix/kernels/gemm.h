@@ -43,7 +43,8 @@ struct Gemm {
 template <class T>
 struct IndexedGemm : Gemm<T> {
   const Index *a_rows, *a_columns;
-  const Index* c_rows = nullptr;  // Offsets that replace c_stride.
+  const Index* c_rows = nullptr;   // Offsets that replace c_stride.
+  bool has_plain_columns = false;  // Whether a_columns[j] is j, which the narrowest tile exploits.
 };
 
 template <class T>
