@@ -28,7 +28,8 @@ def client(tmp_path_factory, shared_cache):
         for name in ("OPSMITH_NUM_THREADS", "OMP_NUM_THREADS"):
             patch.delenv(name, raising=False)
         settings = {
-            "distributed.comm.timeouts.connect": PATIENCE,
+            # A worker that wants data from one that was just killed goes on trying for this long.
+            "distributed.comm.timeouts.connect": PATIENCE / 6,
             "temporary-directory": str(tmp_path_factory.mktemp("cluster")),
         }
         options = {

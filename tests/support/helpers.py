@@ -117,6 +117,7 @@ def refuses(error, argument, op, *args, **options):
 
 def traced_bytes():
     """Return what tracemalloc counts, less what pytest-xdist's thread receives meanwhile."""
+    sys._clear_type_cache()  # It keeps up to 4,096 names that C code has looked up.
     return sum(
         each.size
         for each in tracemalloc.take_snapshot().statistics("filename")

@@ -63,10 +63,16 @@ def test_references_and_allocations_stay_flat(call):
 
     tracemalloc.start()
     try:
-        references, allocated = exercise(10), traced_bytes()
-        assert exercise(100).tolist() == references.tolist()
-        # One leaked array on any one path would come to over 10 kB.
-        assert traced_bytes() - allocated < 8000
+        references = exercise(10)
+
+        def growth():
+            allocated = traced_bytes()
+            assert exercise(100).tolist() == references.tolist()
+            return traced_bytes() - allocated
+
+        # One leaked array on any one path would come to over 10 kB in every round. A table of the
+        # interpreter's that grows, or another test's thread that wakes, spoils only one.
+        assert any(growth() < 8000 for _ in range(3))
     finally:
         tracemalloc.stop()
 
