@@ -1,5 +1,6 @@
 """Fixtures that choose the instruction set, the thread count and the device."""
 
+import gc
 import itertools
 import shutil
 import sys
@@ -23,6 +24,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("opsmith")
+
+
+def pytest_collection_finish():
+    # Every full collection would walk tens of thousands of tests, which takes a second.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
