@@ -71,7 +71,7 @@ test-neon: .venv/.tools
 	tests/emulation/neon/run.sh $(ARGS)
 
 # These need Linux and GCC.
-test-asan test-tsan: .venv/.dev
+test-asan test-tsan: .venv/.built .venv/.dev
 	$(PARALLEL) tests/sanitizers/run.sh $(@:test-%=%) $(ARGS)
 
 wheels: .venv/.tools

@@ -16,6 +16,9 @@ constexpr std::array<std::string_view, 3> choices(Isa) { return {"baseline", "av
 std::string_view name_of(Isa isa) { return choices(isa)[static_cast<int>(isa)]; }
 
 bool supports_isa(Isa isa) {
+#ifdef OPSMITH_ONLY_ISA
+  if (isa != Isa{OPSMITH_ONLY_ISA}) return false;
+#endif
 #ifdef OPSMITH_X86_KERNELS
   unsigned eax, ebx, ecx, edx;
   const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);

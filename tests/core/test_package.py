@@ -1,5 +1,7 @@
 """What importing opsmith does, and what it leaves alone."""
 
+import os
+
 import numpy as np
 import pytest
 from helpers import assert_same, run_python, start_python
@@ -42,7 +44,7 @@ def test_subnormals_survive_the_import_and_every_operator():
 
 def test_default_isa_is_the_best_usable():
     usable = list(opsmith.list_isas())
-    assert "baseline" in usable
+    assert "baseline" in usable or os.environ.get("OPSMITH_TEST_SANITIZER")  # It has only one.
     assert run_python(PRINT_ISA) == max(usable, key=ISAS.index)
 
 
@@ -58,4 +60,4 @@ def test_unusable_isa_fails_the_import(isa):
     process = start_python(PRINT_ISA, OPSMITH_ISA=isa)
     assert process.returncode == 1
     message = process.stderr.splitlines()[-1]
-    assert all(word in message for word in ("OPSMITH_ISA", isa, "baseline")), message
+    assert all(word in message for word in ("OPSMITH_ISA", isa, *opsmith.list_isas())), message

@@ -11,7 +11,9 @@ checks=${all_checks[$sanitizer]}
 out=$PWD/build/$sanitizer
 cc=${CC:-cc} cxx=${CXX:-c++}
 
-build_package "$out" -DOPSMITH_SANITIZE="$checks"
+# One instruction set at a time, since each takes minutes: the widest, unless OPSMITH_ISA names one.
+isa=$(python -c "import opsmith; print(opsmith.get_isa())")
+build_package "$out" -DOPSMITH_SANITIZE="$checks" -DOPSMITH_ONLY_ISA="$isa"
 use_package "$out"
 
 # Python does not free everything at exit; tests/core/memory/test_soak.py looks for leaks instead.
@@ -49,9 +51,9 @@ run_pytest --quiet --numprocesses=0 tests/sanitizers
 
 if [[ $sanitizer == tsan ]]; then
   # Left out: what counts the process's threads, time or memory, to which TSan adds its own; and
-  # the slowest instruction set, whose work is split in the same way; and the repeats at one thread.
+  # the repeats at one thread.
   left_out="affinity or sleeps or release_the_gil or threadpoolctl or opencl or threadIdx"
-  left_out+=" or baseline or 1t"
+  left_out+=" or 1t"
   run tests/{binary,core,ffi,kernels,npx} --ignore=tests/core/memory \
     -k "(thread or ctrl_c or concurrent or test_program) and not ($left_out)"
   exit

@@ -109,13 +109,16 @@ void with_item_size(DType dtype, Body body) {
 }
 
 template <class Problem>
-void run_on(Isa isa, const Problem& problem, const Share& share) {
+void run_on([[maybe_unused]] Isa isa, const Problem& problem, const Share& share) {
+#ifdef OPSMITH_ONLY_ISA
+  Kernel<Problem>::template run<Isa{OPSMITH_ONLY_ISA}>(problem, share);
+#else
 #ifdef OPSMITH_X86_KERNELS
   if (isa == Isa::kAvx2) return Kernel<Problem>::template run<Isa::kAvx2>(problem, share);
   if (isa == Isa::kAvx512) return Kernel<Problem>::template run<Isa::kAvx512>(problem, share);
 #endif
-  static_cast<void>(isa);
   Kernel<Problem>::template run<Isa::kBaseline>(problem, share);
+#endif
 }
 
 // Runs all of a problem's units. Threads get runs that start at multiples of `together`.
