@@ -32,6 +32,14 @@ struct Function {
   std::shared_ptr<const void> context = nullptr;  // What a user's function needs besides.
   const Function* older = nullptr;
 
+  // The parameters after `out` came with later releases, so a call from Python may leave them out.
+  int least_arity() const {
+    for (int i = 0; i < arity; ++i) {
+      if (kinds[i] == Kind::kOut || kinds[i] == Kind::kInPlaceOut) return context ? arity : i + 1;
+    }
+    return arity;
+  }
+
   Error labelled(Error error) const {
     error.message.insert(0, label + ": ");
     return error;
