@@ -148,8 +148,8 @@ class Call final : public Host {
         out_position_ = at;
         return check_writable(at, view(at, given));
       default:
-        if (given.type == OPSMITH_TENSOR)
-          promotion_.include(kind(at), view(at, given).tensor().dtype);
+        if (given.type != OPSMITH_TENSOR) return promotion_.include(kind(at), value);
+        promotion_.include(kind(at), view(at, given).tensor().dtype);
     }
   }
 

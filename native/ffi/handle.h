@@ -5,11 +5,15 @@
 #include <memory>
 #include <string>
 
+#include "ffi/value.h"
+
 // The C interface's opaque type.
 struct OpsmithHandle {
   const std::string type;  // What `object` is, by a name that its maker chose.
   void* const object;
   void (*const destroy)(void* object);
+  // For a prepared weight: the shape and dtype of the array that it stands for, with no memory.
+  const opsmith::Tensor* const stands_for = nullptr;
   std::atomic<std::size_t> references{1};
 };
 

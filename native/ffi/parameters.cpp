@@ -28,6 +28,7 @@ std::string in_words(const Value& value) {
     case Value::Type::kTensors:
       return "a list of arrays";
     case Value::Type::kHandle:
+      if (value.handle->stands_for) return "a prepared Weight";
       return "a handle of type '" + value.handle->type + "'";
     case Value::Type::kForeign:
       break;

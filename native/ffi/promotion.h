@@ -1,6 +1,7 @@
 // Which dtype a call computes in, and which its results get. Every host follows these rules.
 #pragma once
 
+#include "ffi/handle.h"
 #include "ffi/parameters.h"
 
 namespace opsmith {
@@ -14,9 +15,16 @@ class Promotion {
     included_ |= bit_of(dtype);
   }
 
+  // A prepared weight counts as the array that it stands for.
+  void include(Kind kind, const Value& value) {
+    if (value.type == Value::Type::kHandle && value.handle->stands_for) {
+      include(kind, value.handle->stands_for->dtype);
+    }
+  }
+
   void request_result(DType dtype) { result_ = dtype; }
 
-  // Called once, after the two above and before those below.
+  // Called once, after those above and before those below.
   void settle() {
     // DType lists the floats last, narrowest first. Neither of the two 16-bit ones holds the other.
     constexpr unsigned kBothHalves = bit_of(DType::kFloat16) | bit_of(DType::kBFloat16);

@@ -156,10 +156,22 @@ class Call final : public InterpreterHost {
   }
 
   void collect_array(int position, PyObject* object) {
+    if (reinterpret_cast<PyObject*>(Py_TYPE(object)) == weight_type) {
+      return collect_weight(position, object);
+    }
     Value& value = values_[position];
     value.type = Value::Type::kTensor;
     read_array(position, function_.kinds[position], object, storage_, inputs_[input_count_++],
                value.tensor);
+  }
+
+  // A parameter that takes none refuses it.
+  [[gnu::noinline]] void collect_weight(int position, PyObject* object) {
+    static PyObject* const kName = checked(PyUnicode_InternFromString("_handle"));
+    Value& value = values_[position];
+    pack_plain(storage_.hold(checked(PyObject_GetAttr(object, kName))), subject(position), storage_,
+               value);
+    promotion_.include(function_.kinds[position], value);
   }
 
   [[gnu::noinline]] void collect_list(int position, PyObject* object) {

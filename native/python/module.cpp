@@ -1,5 +1,7 @@
 // The extension module `opsmith._native`: the registry's functions as Python callables.
 #define OPSMITH_IMPORTS_NUMPY
+#include <algorithm>
+
 #include "c/caller_lock.h"
 #include "c/definition.h"
 #include "python/api.h"
@@ -35,17 +37,24 @@ PyTypeObject* make_owner_type() {
 
 PyObject* call_packed(PyObject* owner, PyObject* const* arguments, Py_ssize_t count) {
   const Function& function = *reinterpret_cast<Owner*>(owner)->function;
-  if (count != function.arity) {
+  if (count == function.arity) return call(function, arguments);
+  const int least = function.least_arity();
+  if (count < least || count > function.arity) {
     return PyErr_Format(PyExc_TypeError, "%s takes %d arguments, got %zd", function.name.c_str(),
-                        function.arity, count);
+                        count < least ? least : function.arity, count);
   }
-  return call(function, arguments);
+  PyObject* all[kMaxParameters];
+  std::fill(std::copy_n(arguments, count, all), all + function.arity, Py_None);
+  return call(function, all);
 }
 
 PyObject* make_callable(const Function& function) {
   // This form of docstring gives help() and inspect the signature.
   std::string doc = function.name.substr(function.name.rfind('.') + 1) + "($self";
-  for (int i = 0; i < function.arity; ++i) doc += std::string(", ") + function.parameter_names[i];
+  for (int i = 0; i < function.arity; ++i) {
+    doc += std::string(", ") + function.parameter_names[i];
+    if (i >= function.least_arity()) doc += "=None";
+  }
   doc += ", /)\n--\n\nThe packed function '" + function.name + "'.";
   // Like the registry, the definition lasts as long as the process.
   auto* definition =
@@ -109,6 +118,11 @@ PyObject* load_library(PyObject* const* given, Index) {
   return names.release();
 }
 
+PyObject* set_weight_type(PyObject* const* given, Index) {
+  weight_type = Py_NewRef(given[0]);
+  Py_RETURN_NONE;
+}
+
 // PyGILState_Check says yes on every thread once there has been a second interpreter.
 bool holds_gil() {
   if (!interpreter_is_running()) return false;
@@ -132,6 +146,7 @@ PyObject* make_module() {
   static PyMethodDef methods[] = {method<refresh>("refresh"),
                                   method<add_callable>("add_callable"),
                                   method<load_library>("load_library"),
+                                  method<set_weight_type>("set_weight_type"),
                                   {}};
   static PyModuleDef definition{};
   definition.m_base = PyModuleDef_HEAD_INIT;

@@ -14,10 +14,12 @@ from opsmith._core import threadpoolctl as _threadpoolctl
 from opsmith._core.paths import get_include, get_library
 from opsmith._core.runtime import get_isa, get_num_threads, list_isas, set_num_threads
 from opsmith._core.vjp import vjp
+from opsmith._core.weights import Weight, prepare
 from opsmith.devices import list_devices, to_device
 
 __version__ = "0.1.0"
 __all__ = [
+    "Weight",
     "binary",
     "ffi",
     "get_include",
@@ -28,6 +30,7 @@ __all__ = [
     "list_isas",
     "np",
     "npx",
+    "prepare",
     "set_num_threads",
     "to_device",
     "vjp",

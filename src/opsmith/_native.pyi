@@ -13,6 +13,9 @@ def add_callable(name: bytes, function: Callable[..., Any], /) -> None:
 def load_library(path: bytes, /) -> list[str]:
     """Register a library's functions, and return their names."""
 
+def set_weight_type(weight_type: type, /) -> None:
+    """Let its instances cross as their `_handle`, where an array is wanted."""
+
 class Shortcut:
     def __init__(
         self,

@@ -1,6 +1,7 @@
 // The elementwise functions of one array. Their maths is in kernels/curves.cpp.
 #include "ops/activation/by_rows.h"
 #include "ops/activation/kernels/elementwise.h"
+#include "ops/activation/type.h"
 #include "ops/common/gradients.h"
 
 namespace opsmith {
@@ -12,13 +13,13 @@ struct SoftRelu;
 struct SoftSign;
 struct LogSigmoid;
 struct Mish;
+struct Gelu;
+struct GeluTanh;
+struct Silu;
+struct Relu6;
+struct HardSigmoid;
+struct HardSwish;
 struct Erf;
-
-enum class ActivationType { kRelu, kSigmoid, kTanh, kSoftRelu, kSoftSign, kLogSigmoid, kMish };
-
-constexpr Choices<7> choices(ActivationType) {
-  return {"relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid", "mish"};
-}
 
 namespace {
 
@@ -125,7 +126,8 @@ struct ByType {
     kFunctions[static_cast<int>(type)](data, grad, out);
   }
 };
-using Activation = ByType<Relu, Sigmoid, Tanh, SoftRelu, SoftSign, LogSigmoid, Mish>;
+using Activation = ByType<Relu, Sigmoid, Tanh, SoftRelu, SoftSign, LogSigmoid, Mish, Gelu, GeluTanh,
+                          Silu, Relu6, HardSigmoid, HardSwish>;
 
 const Registration kActivation =
     register_function<Activation::apply>("npx.activation", "data", "act_type", "out");

@@ -1,50 +1,48 @@
 // The two operators: they check, allocate, choose a method and run it.
 #include "ops/convolution/checks.h"
 #include "ops/convolution/methods.h"
+#include "ops/weights/weight.h"
 
 namespace opsmith {
 namespace {
 
 template <class Choose>
-void compute(const Filter& filter, const Sizes& sizes, Choose choose, const Out& out) {
+void compute(const Filter& filter, const Weight* prepared, Fused fused, const Sizes& sizes,
+             Choose choose, const Out& out) {
+  Shape shape;
+  filter.spatial.result_shape(filter.batch, filter.groups * filter.filters, sizes, shape);
+  fused.check(shape);
   with_float_type(filter.data.dtype, [&](auto zero) {
     using T = decltype(zero);
-    T* y =
-        filter.spatial.allocate_result<T>(out, filter.batch, filter.groups * filter.filters, sizes);
+    T* y = allocate<T>(out, shape);
     if (filter.batch == 0 || filter.filters == 0) return;
-    run_plan<T>(
-        out,
-        {filter, filter.data.data<T>(), filter.weight.data<T>(), epilogue_of<T>(filter.bias), y},
-        choose(filter));
+    const T* weight = prepared ? prepared->values<T>(out) : filter.weight.data<T>();
+    run_plan<T>(out, {filter, filter.data.data<T>(), weight, epilogue_of(filter.bias, fused, y), y},
+                choose(filter));
   });
 }
 
-void convolution_by(const Floats& data, const Floats& weight, const Bias& bias,
-                    std::optional<bool> no_bias, const Option& kernel, const Option& stride,
-                    const Option& dilate, const Option& pad, std::optional<Index> num_filter,
-                    Index num_group, std::optional<Layout> layout, std::optional<Summation> method,
-                    Out out) {
+void convolution(const Floats& data, const OrWeight<Floats>& weight, const Bias& bias,
+                 std::optional<bool> no_bias, const Option& kernel, const Option& stride,
+                 const Option& dilate, const Option& pad, std::optional<Index> num_filter,
+                 Index num_group, std::optional<Layout> layout, Out out,
+                 std::optional<Summation> method, const std::optional<ActivationType>& activation,
+                 const std::optional<Floats>& residual) {
   Filter filter(false, data, weight, bias, kernel, stride, dilate, pad, num_filter, num_group,
                 no_bias, layout);
   const Sizes result = fit_windows(filter.spatial, "data", data.shape, filter.window);
   compute(
-      filter, result, [=](const Filter& shape) { return choose_convolution(shape, method); }, out);
+      filter, weight.prepared, {activation, residual}, result,
+      [=](const Filter& shape) { return choose_convolution(shape, method); }, out);
 }
 
-// The public function, whose parameters are fixed.
-void convolution(const Floats& data, const Floats& weight, const Bias& bias,
-                 std::optional<bool> no_bias, const Option& kernel, const Option& stride,
-                 const Option& dilate, const Option& pad, std::optional<Index> num_filter,
-                 Index num_group, std::optional<Layout> layout, Out out) {
-  convolution_by(data, weight, bias, no_bias, kernel, stride, dilate, pad, num_filter, num_group,
-                 layout, std::nullopt, out);
-}
-
-void deconvolution(const Floats& data, const Floats& weight, const Bias& bias,
+void deconvolution(const Floats& data, const OrWeight<Floats>& weight, const Bias& bias,
                    std::optional<bool> no_bias, const Option& kernel, const Option& stride,
                    const Option& dilate, const Option& pad, const Option& adj,
                    const Option& target_shape, std::optional<Index> num_filter, Index num_group,
-                   std::optional<Layout> layout, Out out) {
+                   std::optional<Layout> layout, Out out,
+                   const std::optional<ActivationType>& activation,
+                   const std::optional<Floats>& residual) {
   Filter filter(true, data, weight, bias, kernel, stride, dilate, pad, num_filter, num_group,
                 no_bias, layout);
   Sizes extra = filter.spatial.read(adj, "adj", 0, 0), result{};
@@ -72,18 +70,17 @@ void deconvolution(const Floats& data, const Floats& weight, const Bias& bias,
     require(a.image > 0, "pad ", a.pad, " leaves nothing of the ", full + extra[i],
             " outputs on spatial axis ", i);
   }
-  compute(filter, result, [](const Filter& shape) { return choose_deconvolution(shape); }, out);
+  compute(
+      filter, weight.prepared, {activation, residual}, result,
+      [](const Filter& shape) { return choose_deconvolution(shape); }, out);
 }
 
 const Registration kConvolution = register_function<convolution>(
     "npx.convolution", "data", "weight", "bias", "no_bias", "kernel", "stride", "dilate", "pad",
-    "num_filter", "num_group", "layout", "out");
-const Registration kConvolutionBy = register_function<convolution_by>(
-    "npx.convolution.by_method", "data", "weight", "bias", "no_bias", "kernel", "stride", "dilate",
-    "pad", "num_filter", "num_group", "layout", "method", "out");
+    "num_filter", "num_group", "layout", "out", "method", "activation", "residual");
 const Registration kDeconvolution = register_function<deconvolution>(
     "npx.deconvolution", "data", "weight", "bias", "no_bias", "kernel", "stride", "dilate", "pad",
-    "adj", "target_shape", "num_filter", "num_group", "layout", "out");
+    "adj", "target_shape", "num_filter", "num_group", "layout", "out", "activation", "residual");
 
 }  // namespace
 }  // namespace opsmith

@@ -1,12 +1,14 @@
 #include "ops/dense/operand.h"
 #include "ops/matrix/epilogue.h"
+#include "ops/weights/weight.h"
 
 namespace opsmith {
 namespace {
 
-void fully_connected(const Matrix& x, const Matrix& weight, const Bias& bias,
+void fully_connected(const Matrix& x, const OrWeight<Matrix>& weight, const Bias& bias,
                      std::optional<bool> no_bias, std::optional<Index> num_hidden, bool flatten,
-                     Out out) {
+                     Out out, const std::optional<ActivationType>& activation,
+                     const std::optional<Floats>& residual) {
   require(x.rank() >= 1, "x must have at least 1 axis, got shape ", x.shape);
   require(weight.rank() == 2, "weight must have shape (num_hidden, features), got ", weight.shape);
   const Index outputs = weight.shape[0];
@@ -19,19 +21,28 @@ void fully_connected(const Matrix& x, const Matrix& weight, const Bias& bias,
           " features, but x of shape ", x.shape, " has ", depth,
           flatten ? " with flatten=True" : " on its last axis");
 
-  with_float_type(bias ? bias->dtype : common_dtype(x, weight), [&](auto zero) {
+  Shape shape;
+  const Fused fused{activation, residual};
+  fused.check(shape.add(batch).add(outputs));
+
+  const DType dtype = bias ? bias->dtype : residual ? residual->dtype : common_dtype(x, weight);
+  with_float_type(dtype, [&](auto zero) {
     using T = decltype(zero);
-    T* y = allocate<T>(out, Shape().add(batch).add(outputs));
+    T* y = allocate<T>(out, shape);
     const Index rows = batch.product();
     if (rows == 0 || outputs == 0) return;
     const MatrixOperand a(x, 0, batch.count, rows, depth, out),
         b(weight, 0, 1, outputs, depth, out);
-    run_product<T>(out, {a.factor(), b.factor(), depth, epilogue_of<T>(bias), y});
+    const Factor right = weight.prepared
+                             ? dense_factor(weight.prepared->values<T>(out), outputs, depth)
+                             : b.factor();
+    run_product<T>(out, {a.factor(), right, depth, epilogue_of(bias, fused, y), y});
   });
 }
 
-const Registration kFullyConnected = register_function<fully_connected>(
-    "npx.fully_connected", "x", "weight", "bias", "no_bias", "num_hidden", "flatten", "out");
+const Registration kFullyConnected =
+    register_function<fully_connected>("npx.fully_connected", "x", "weight", "bias", "no_bias",
+                                       "num_hidden", "flatten", "out", "activation", "residual");
 
 }  // namespace
 }  // namespace opsmith

@@ -1,7 +1,7 @@
 // From a layer's arguments to its Epilogue.
 #pragma once
 
-#include "ops/common/operator.h"
+#include "ops/activation/type.h"
 #include "ops/matrix/kernels/epilogue.h"
 
 namespace opsmith {
@@ -13,9 +13,24 @@ inline void check_bias(const Bias& bias, std::optional<bool> no_bias, Index outp
           ",), got ", bias->shape);
 }
 
+// The arguments that follow a layer's `out`.
+struct Fused {
+  const std::optional<ActivationType>& activation;
+  const std::optional<Floats>& residual;
+
+  void check(Dims result) const {
+    if (!residual) return;
+    require(residual->shape == result, "residual must have the result's shape ", result, ", got ",
+            residual->shape);
+  }
+};
+
 template <class T>
-Epilogue<T> epilogue_of(const Bias& bias) {
-  return {bias ? bias->data<T>() : nullptr};
+Epilogue<T> epilogue_of(const Bias& bias, Fused fused, const T* y) {
+  const auto address = [](const void* at) { return reinterpret_cast<Index>(at); };
+  return {bias ? bias->data<T>() : nullptr,
+          fused.residual ? address(fused.residual->memory) - address(y) : 0,
+          fused.activation.value_or(ActivationType::kNone)};
 }
 
 }  // namespace opsmith

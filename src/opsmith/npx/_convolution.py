@@ -15,7 +15,6 @@ from opsmith.npx._dense import bias_gradient, drop_unused_bias
 __all__ = ["convolution", "deconvolution"]
 
 _convolution: Callable[..., Array] = get_function("npx.convolution")
-_convolution_by: Callable[..., Array] = get_function("npx.convolution.by_method")
 _deconvolution: Callable[..., Array] = get_function("npx.deconvolution")
 _data_gradient: Callable[..., Array] = get_function("npx.convolution.data_gradient")
 _weight_gradient: Callable[..., Array] = get_function("npx.convolution.weight_gradient")
@@ -71,6 +70,8 @@ def convolution(
     layout: str | None = None,
     *,
     method: str | None = None,
+    activation: str | None = None,
+    residual: Operand | None = None,
     out: Array | None = None,
 ) -> Array:
     """Cross-correlate 1-, 2- or 3-D data with F filters, padding with zeros.
@@ -96,7 +97,7 @@ def convolution(
     array([[[21., 32., 43.]]])
     """
     layer = data, weight, bias, no_bias, kernel, stride, dilate, pad, num_filter, num_group, layout
-    return _convolution(*layer, out) if method is None else _convolution_by(*layer, method, out)
+    return _convolution(*layer, out, method, activation, residual)
 
 
 def _deconvolution_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
@@ -151,6 +152,8 @@ def deconvolution(
     cudnn_off: bool = False,
     layout: str | None = None,
     *,
+    activation: str | None = None,
+    residual: Operand | None = None,
     out: Array | None = None,
 ) -> Array:
     """Apply the transpose of `convolution`, which is how networks upsample.
@@ -172,5 +175,5 @@ def deconvolution(
     """
     return _deconvolution(
         data, weight, bias, no_bias, kernel, stride, dilate, pad, adj, target_shape,
-        num_filter, num_group, layout, out,
+        num_filter, num_group, layout, out, activation, residual,
     )  # fmt: skip

@@ -71,6 +71,8 @@ def fully_connected(
     no_bias: bool | None = None,
     flatten: bool = True,
     *,
+    activation: str | None = None,
+    residual: Operand | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return `x @ weight.T + bias`.
@@ -88,7 +90,7 @@ def fully_connected(
     >>> fully_connected([[1.0, 2.0]], [[3, 4], [5, 6]], [10, 20])
     array([[21., 37.]])
     """
-    return _fully_connected(x, weight, bias, no_bias, num_hidden, flatten, out)
+    return _fully_connected(x, weight, bias, no_bias, num_hidden, flatten, out, activation, residual)
 
 
 def _batch_dot_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:

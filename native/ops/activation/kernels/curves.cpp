@@ -1,7 +1,9 @@
 // Elementwise functions and their gradients. A curve has `value(x)`, and `pull(x, dy)`, which is
 // dy * f'(x). Slopes come from the input: from the result, 1 - y would lose the tails.
 // No formula here takes exp of a large x, so nothing overflows and tiny results stay accurate.
+#include "ops/activation/kernels/activate.h"
 #include "ops/activation/kernels/elementwise.h"
+#include "ops/activation/kernels/gelu.h"
 #include "ops/common/kernels/copy.h"
 #include "ops/common/kernels/loops.h"
 #include "simd/normal.h"
@@ -114,6 +116,47 @@ struct MishCurve {
   }
 };
 
+template <class T, class V = Vec<T>>
+struct GeluCurve : ExactGelu<T> {
+  static V pull(V x, V dy) { return dy * ExactGelu<T>::derivative(x); }
+};
+
+template <class T, class V = Vec<T>>
+struct GeluTanhCurve : ApproximateGelu<T> {
+  static V pull(V x, V dy) { return dy * ApproximateGelu<T>::derivative(x); }
+};
+
+// The exponential is lifted, as mish's is, because the result is normal where it no longer is.
+template <class T, class V = Vec<T>>
+struct SiluCurve {
+  static V value(V x) {
+    const V lifted = exp_of_negative<10>(negative_magnitude(x));
+    const V share = (bits_of(x) < 0 ? lifted : splat<T>(0x1p10)) / (T{0x1p10} + lifted);
+    return larger(splat<T>(-1e30), x) * share;
+  }
+  static V pull(V x, V dy) {
+    return dy * fma(bounded(x), SigmoidCurve<T>::slope(x), SigmoidCurve<T>::value(x));
+  }
+};
+
+template <class T, class V = Vec<T>>
+struct Relu6Curve {
+  static V value(V x) { return smaller(splat<T>(6), ReluCurve<T>::value(x)); }
+  static V pull(V x, V dy) { return x >= 6 ? V{} : ReluCurve<T>::pull(x, dy); }
+};
+
+template <class T, class V = Vec<T>>
+struct HardSigmoidCurve {
+  static V value(V x) { return Relu6Curve<T>::value(x + 3) * (T{1} / 6); }
+  static V pull(V x, V dy) { return magnitude(x) < 3 ? dy * (T{1} / 6) : x == x ? V{} : x; }
+};
+
+template <class T, class V = Vec<T>>
+struct HardSwishCurve {
+  static V value(V x) { return larger(splat<T>(-3), x) * HardSigmoidCurve<T>::value(x); }
+  static V pull(V x, V dy) { return x <= -3 ? V{} : x >= 3 ? dy : dy * ((x + T{1.5}) / 3); }
+};
+
 // Taylor's series of erf(x) / x, in powers of x^2.
 template <int kCount>
 constexpr Polynomial<kCount> erf_series(double first) {
@@ -148,7 +191,66 @@ template <template <class...> class Curve, class Name, class T>
   });
 }
 
+// Calls `body` with the curve of that type.
+template <class T, class Body>
+OPSMITH_INLINE auto with_curve(ActivationType type, Body body) {
+  switch (type) {
+    case ActivationType::kSigmoid:
+      return body(SigmoidCurve<T>{});
+    case ActivationType::kTanh:
+      return body(TanhCurve<T>{});
+    case ActivationType::kSoftRelu:
+      return body(SoftReluCurve<T>{});
+    case ActivationType::kSoftSign:
+      return body(SoftSignCurve<T>{});
+    case ActivationType::kLogSigmoid:
+      return body(LogSigmoidCurve<T>{});
+    case ActivationType::kMish:
+      return body(MishCurve<T>{});
+    case ActivationType::kGelu:
+      return body(GeluCurve<T>{});
+    case ActivationType::kGeluTanh:
+      return body(GeluTanhCurve<T>{});
+    case ActivationType::kSilu:
+      return body(SiluCurve<T>{});
+    case ActivationType::kRelu6:
+      return body(Relu6Curve<T>{});
+    case ActivationType::kHardSigmoid:
+      return body(HardSigmoidCurve<T>{});
+    case ActivationType::kHardSwish:
+      return body(HardSwishCurve<T>{});
+    default:
+      return body(ReluCurve<T>{});
+  }
+}
+
 }  // namespace
+
+inline namespace OPSMITH_ISA {
+
+template <class T>
+[[gnu::flatten]] Vec<T> activate(ActivationType type, Vec<T> x) {
+  return with_curve<T>(type, [=](auto curve) { return curve.value(x); });
+}
+
+template <class T>
+[[gnu::flatten]] void activate_rows(ActivationType type, T* y, Index stride, Index rows,
+                                    Index count) {
+  with_curve<T>(type, [=](auto curve) {
+    for (Index row = 0; row < rows; ++row) {
+      T* const at = y + row * stride;
+      generate(at, count,
+               [=](Index i, Index lanes) { return curve.value(load_up_to(at + i, lanes)); });
+    }
+  });
+}
+
+template Vec<float> activate<float>(ActivationType, Vec<float>);
+template Vec<double> activate<double>(ActivationType, Vec<double>);
+template void activate_rows(ActivationType, float*, Index, Index, Index);
+template void activate_rows(ActivationType, double*, Index, Index, Index);
+
+}  // namespace OPSMITH_ISA
 
 // Makes `NameCurve` the function of `Elementwise<Name, T>`.
 #define OPSMITH_CURVE(Name)                   \
@@ -164,6 +266,12 @@ OPSMITH_CURVE(SoftRelu);
 OPSMITH_CURVE(SoftSign);
 OPSMITH_CURVE(LogSigmoid);
 OPSMITH_CURVE(Mish);
+OPSMITH_CURVE(Gelu);
+OPSMITH_CURVE(GeluTanh);
+OPSMITH_CURVE(Silu);
+OPSMITH_CURVE(Relu6);
+OPSMITH_CURVE(HardSigmoid);
+OPSMITH_CURVE(HardSwish);
 OPSMITH_CURVE(Erf);
 
 }  // namespace opsmith

@@ -1,7 +1,7 @@
 #include "ops/activation/kernels/leaky_relu.h"
 
+#include "ops/activation/kernels/gelu.h"
 #include "ops/common/kernels/loops.h"
-#include "simd/normal.h"
 
 namespace opsmith {
 namespace {
@@ -22,51 +22,6 @@ struct Exponential {
 
   V value(V x) const { return x > 0 ? gain * x : slope * expm1_of_negative(smaller(V{}, x)); }
   V derivative(V x) const { return x > 0 ? gain : slope * exp_of_negative(smaller(V{}, x)); }
-};
-
-// Each GELU is max(x, 0) - |x| * tail(|x|). Bounding |x| keeps inf * 0 out of that.
-template <class V>
-OPSMITH_INLINE V bounded_magnitude(V x) {
-  return smaller(splat<Lane<V>>(kNormalReach), magnitude(x));
-}
-
-template <class T>
-struct GeluErf {
-  using V = Vec<T>;
-
-  V value(V x) const {
-    const V size = bounded_magnitude(x);
-    const NormalTail<V> tail(size);
-    return fma(-size * tail.ratio, tail.bell, larger(V{}, x));
-  }
-  V derivative(V x) const {
-    const V size = bounded_magnitude(x);
-    const NormalTail<V> tail(size);
-    const V on_the_left = tail.bell * fma(size, splat(-tail.kPeak), tail.ratio);
-    return blend(bits_of(x), on_the_left, 1 - on_the_left);
-  }
-};
-
-// (1 + tanh(z)) / 2 is sigmoid(2z), which does not cancel for negative z.
-template <class T>
-struct GeluTanh {
-  using V = Vec<T>;
-  static constexpr T kLinear = 1.5957691216057308, kCubic = 0.044715 * 1.5957691216057308;
-
-  template <int kLift = 0>
-  static V odds(V size) {
-    return exp_of_negative<kLift>(size * fma(size * size, splat(-kCubic), splat(-kLinear)));
-  }
-  V value(V x) const {
-    const V size = bounded_magnitude(x), e = odds<6>(size);
-    return larger(V{}, x) - size * e / (64 + e);
-  }
-  V derivative(V x) const {
-    const V size = bounded_magnitude(x), e = odds(size), inverse = 1 / (1 + e);
-    const V rate = size * fma(size * size, splat(-3 * kCubic), splat(-kLinear));
-    const V on_the_left = e * inverse * fma(rate, inverse, splat<T>(1));
-    return blend(bits_of(x), on_the_left, 1 - on_the_left);
-  }
 };
 
 // `curve(at, lanes)` gives the curve for each vector of the run.
@@ -112,9 +67,9 @@ void leaky_relu(const LeakyRelu<T>& p, const Share& share) {
     case LeakyCurve::kExponential:
       return apply(p, share, Exponential<T>{splat(p.slope), splat(p.gain)});
     case LeakyCurve::kGeluErf:
-      return apply(p, share, GeluErf<T>{});
+      return apply(p, share, ExactGelu<T>{});
     case LeakyCurve::kGeluTanh:
-      return apply(p, share, GeluTanh<T>{});
+      return apply(p, share, ApproximateGelu<T>{});
   }
 }
 

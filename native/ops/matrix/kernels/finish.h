@@ -2,6 +2,7 @@
 // sum that passes through Finisher on its way into the output, and is never added to afterwards.
 #pragma once
 
+#include "ops/activation/kernels/activate.h"
 #include "ops/common/kernels/copy.h"
 #include "ops/common/kernels/loops.h"
 #include "ops/matrix/kernels/epilogue.h"
@@ -20,16 +21,24 @@ class Finisher {
 
   // From `filter` on, reading nothing of the lanes past `lanes`.
   OPSMITH_INLINE Finisher(const Epilogue<T>& epilogue, Along along, Index filter,
-                          Index lanes = kLanes<T>) {
+                          Index lanes = kLanes<T>)
+      : residual_offset_(epilogue.residual_offset), activation_(epilogue.activation) {
     if (const T* bias = epilogue.bias) {
       bias_ = along == Along::kFilters ? load_up_to(bias + filter, lanes) : splat(bias[filter]);
     }
   }
 
   // The results that belong at `y` in the output, in up to `lanes` consecutive places.
-  OPSMITH_INLINE Vec<T> operator()(Vec<T> sums, [[maybe_unused]] const T* y,
-                                   [[maybe_unused]] Index lanes) const {
-    return sums + bias_;
+  OPSMITH_INLINE Vec<T> operator()(Vec<T> sums, const T* y, Index lanes) const {
+    sums += bias_;
+    if (residual_offset_) {
+      sums += load_up_to(reinterpret_cast<const T*>(reinterpret_cast<Index>(y) + residual_offset_),
+                         lanes);
+    }
+    if (activation_ == ActivationType::kNone) return sums;
+    if (__builtin_expect(is_curved(activation_), false)) return activate<T>(activation_, sums);
+    sums = larger(Vec<T>{}, sums);
+    return activation_ == ActivationType::kRelu ? sums : smaller(splat<T>(6), sums);
   }
 
   OPSMITH_INLINE void store(T* y, Vec<T> sums, Index lanes) const {
@@ -38,6 +47,8 @@ class Finisher {
 
  private:
   Vec<T> bias_{};
+  Index residual_offset_ = 0;
+  ActivationType activation_ = ActivationType::kNone;
 };
 
 // For vectors that run on from one pixel's `filters` into the next one's: the epilogue of `count`
@@ -50,9 +61,19 @@ Epilogue<T> repeat_filters(Epilogue<T> epilogue, Index filters, Index count, T* 
   return epilogue;
 }
 
+// Finishes, in place, a tile of whole sums that has just been stored in the output. Its first
+// filter is `filter`. A kernel that keeps many sums in registers needs no more of the epilogue.
+template <class T>
+void finish_tile(const Epilogue<T>& epilogue, Along along, Index filter, T* y, Index stride,
+                 Index rows, Index columns);
+
 template <class T>
 OPSMITH_INLINE void finish_one(const Epilogue<T>& epilogue, Index filter, T sum, T* y) {
-  *y = Finisher<T>(epilogue, Along::kPixels, filter)(splat(sum), y, 1)[0];
+  if (__builtin_expect(is_fused(epilogue), false)) {
+    *y = sum;
+    return finish_tile<T>(Epilogue<T>(epilogue), Along::kPixels, filter, y, 0, 1, 1);
+  }
+  *y = sum + (epilogue.bias ? epilogue.bias[filter] : 0);
 }
 
 // Consecutive results. `sums` may be `y`.

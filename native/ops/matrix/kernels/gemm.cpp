@@ -4,6 +4,20 @@ namespace opsmith {
 inline namespace OPSMITH_ISA {
 namespace {
 
+template <template <class> class Kind, class T>
+[[gnu::noinline]] void finish_stored(const Kind<T>& g, Index row, Index rows, Index column,
+                                     Index columns) {
+  rows = min(rows, g.m - row), columns = min(columns, g.n - column);
+  if constexpr (std::is_same_v<Kind<T>, IndexedGemm<T>>) {
+    for (Index i = row; g.c_rows && i < row + rows; ++i) {
+      finish_tile(g.epilogue, g.along, column, g.c + g.c_rows[i] + column, 0, 1, columns);
+    }
+    if (g.c_rows) return;
+  }
+  finish_tile(g.epilogue, g.along, g.along == Along::kFilters ? column : row,
+              g.c + row * g.c_stride + column, g.c_stride, rows, columns);
+}
+
 // One register tile at (row, column). Only its last vector may be partial. Meanwhile it fetches
 // k values from each of kMR rows that lie `fetch_stride` apart, unless `fetch` is null.
 template <int kRows, int kVectors, template <class> class Kind, class T>
@@ -104,7 +118,8 @@ OPSMITH_INLINE void multiply_tile(const Kind<T>& g, Index row, Index column, con
   if (g.accumulate) {
     each([](V& sum, int, Index, T* at, Index lanes) { sum += load_up_to(at, lanes); });
   }
-  if (const Epilogue<T> epilogue = g.epilogue; !is_empty(epilogue)) {
+  const bool finishes_later = is_fused(g.epilogue);
+  if (const Epilogue<T> epilogue{g.epilogue.bias}; !is_empty(epilogue) && !finishes_later) {
     const auto finish = [&](Along along) __attribute__((always_inline)) {
       each([=](V& sum, int i, Index j, T* at, Index lanes) {
         const Index filter = along == Along::kFilters ? column + j : row + i;
@@ -114,6 +129,7 @@ OPSMITH_INLINE void multiply_tile(const Kind<T>& g, Index row, Index column, con
     kIsIndexed || g.along == Along::kFilters ? finish(Along::kFilters) : finish(Along::kPixels);
   }
   each([](V& sum, int, Index, T* at, Index lanes) { store_up_to(at, sum, lanes); });
+  if (finishes_later) finish_stored(g, row, kRows, column, kVectors * kW);
 }
 
 // The tiles of these rows, whose part of A stays in the L1 cache while B passes.

@@ -1,0 +1,26 @@
+// How a prepared weight stores its values. The bytes are in C order and the same on every CPU.
+#pragma once
+
+#include "ops/common/operator.h"
+
+namespace opsmith {
+
+enum class WeightFormat { kFloat64, kFloat32, kFloat16, kBFloat16 };
+
+constexpr Choices<4> choices(WeightFormat) { return {"float64", "float32", "float16", "bfloat16"}; }
+
+// The dtype of the stored values, if they are plain floats.
+constexpr std::optional<DType> float_dtype(WeightFormat format) {
+  constexpr DType kDTypes[] = {DType::kFloat64, DType::kFloat32, DType::kFloat16, DType::kBFloat16};
+  return kDTypes[static_cast<int>(format)];
+}
+
+Index stored_bytes(WeightFormat format, Dims shape);
+
+// `values` may have any dtype and strides.
+void encode(const Tensor& values, WeightFormat format, void* stored, const Out& out);
+
+// Into a C-contiguous array of floats.
+void decode(const void* stored, WeightFormat format, const Tensor& values, const Out& out);
+
+}  // namespace opsmith

@@ -1,0 +1,79 @@
+#include "ops/weights/weight.h"
+
+namespace opsmith {
+namespace {
+
+constexpr FormKey kStored{"stored"};
+
+// An empty weight has memory too, so that no form is null.
+std::shared_ptr<const Buffer> make_memory(Index bytes) {
+  return std::make_shared<const Buffer>(max(bytes, 1), "for a prepared weight");
+}
+
+}  // namespace
+
+Weight::Weight(Dims shape, DType dtype, WeightFormat format, const std::function<void(void*)>& fill)
+    : sizes_(shape.values, shape.values + shape.count),
+      array_{nullptr, {sizes_.data(), shape.count}, nullptr, dtype},
+      format_(format),
+      stored_bytes_(stored_bytes(format, shape)),
+      stored_(make_memory(stored_bytes_)) {
+  fill(stored_->data());
+}
+
+Weight::~Weight() {
+  for (const Form* form = newest_; form;) delete std::exchange(form, form->older);
+}
+
+Index Weight::bytes_held() const {
+  Index bytes = std::atomic_load(&stored_) ? stored_bytes_ : 0;
+  for (const Form* form = newest_; form; form = form->older) bytes += form->bytes;
+  return bytes;
+}
+
+std::shared_ptr<const Buffer> Weight::borrow_stored(const Out& out) const {
+  if (auto held = std::atomic_load(&stored_)) return held;
+  if (const Form* kept = find(kStored)) return kept->memory;
+  const Form* form = newest_;
+  while (!form->unpack) form = form->older;
+  auto memory = make_memory(stored_bytes_);
+  form->unpack(form->memory->data(), memory->data(), out);
+  return memory;
+}
+
+const void* Weight::stored(const Out& out) const {
+  const Form* form = find(kStored);
+  if (form) return form->memory->data();
+  const auto copy = [bytes = stored_bytes_](const void* from, void* to, const Out&) {
+    std::memcpy(to, from, bytes);
+  };
+  return publish({kStored, borrow_stored(out), stored_bytes_, copy})->memory->data();
+}
+
+const void* Weight::values_as(DType dtype, const Out& out) const {
+  if (float_dtype(format_) == dtype) return stored(out);
+  const auto widen = [&](const void* stored, void* values, const Out&) {
+    decode(stored, format_, {values, array_.shape, nullptr, dtype}, out);
+  };
+  const Index bytes = array_.size() * item_size(dtype);
+  return packed({"values", {static_cast<Index>(dtype)}}, bytes, widen, nullptr, out);
+}
+
+const Weight::Form* Weight::add(const FormKey& key, Index bytes, const Convert& pack,
+                                Convert unpack, const Out& out) const {
+  auto memory = make_memory(bytes);
+  pack(borrow_stored(out)->data(), memory->data(), out);
+  return publish({key, std::move(memory), bytes, std::move(unpack)});
+}
+
+const Weight::Form* Weight::publish(Form made) const {
+  auto form = std::make_unique<Form>(std::move(made));
+  form->older = newest_;
+  do {
+    if (const Form* other = find(form->key)) return other;
+  } while (!newest_.compare_exchange_weak(form->older, form.get()));
+  if (form->unpack) std::atomic_store(&stored_, {});
+  return form.release();
+}
+
+}  // namespace opsmith
