@@ -43,9 +43,6 @@ void run_pooling(const Out& out, const Pooling<T>& p, PoolingMethod method) {
   const Window& g = p.window;
   const Index outputs = p.planes * window_count(g);
   const double cost = 0.08 * sizeof(T) * outputs * (taps_on_data(g) + 4.0);
-  // A sum or a mean is a convolution with equal weights.
-  const bool is_product = p.reduction == Reduction::kSum || is_mean(p.reduction);
-  const auto flush = FlushToZero::for_product<T>(is_product ? cost : 0);
   switch (running(method)) {
     case PoolingMethod::kLanes:
       return solve(out, LanePooling<T>{p}, outputs / p.channels, cost);
