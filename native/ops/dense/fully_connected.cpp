@@ -1,6 +1,6 @@
 #include "ops/dense/operand.h"
 #include "ops/matrix/epilogue.h"
-#include "ops/weights/weight.h"
+#include "ops/matrix/prepared.h"
 
 namespace opsmith {
 namespace {
@@ -31,12 +31,13 @@ void fully_connected(const Matrix& x, const OrWeight<Matrix>& weight, const Bias
     T* y = allocate<T>(out, shape);
     const Index rows = batch.product();
     if (rows == 0 || outputs == 0) return;
-    const MatrixOperand a(x, 0, batch.count, rows, depth, out),
-        b(weight, 0, 1, outputs, depth, out);
-    const Factor right = weight.prepared
-                             ? dense_factor(weight.prepared->values<T>(out), outputs, depth)
-                             : b.factor();
-    run_product<T>(out, {a.factor(), right, depth, epilogue_of(bias, fused, y), y});
+    const MatrixOperand a(x, 0, batch.count, rows, depth, out);
+    const Epilogue<T> epilogue = epilogue_of(bias, fused, y);
+    if (weight.prepared) {
+      return run_prepared_product(out, a.factor(), *weight.prepared, depth, epilogue, y);
+    }
+    const MatrixOperand b(weight, 0, 1, outputs, depth, out);
+    run_product<T>(out, {a.factor(), b.factor(), depth, epilogue, y});
   });
 }
 
