@@ -7,8 +7,7 @@ namespace opsmith {
 namespace {
 
 template <class Choose>
-void compute(const Filter& filter, const Weight* prepared, Fused fused, const Sizes& sizes,
-             Choose choose, const Out& out) {
+void compute(const Filter& filter, Fused fused, const Sizes& sizes, Choose choose, const Out& out) {
   Shape shape;
   filter.spatial.result_shape(filter.batch, filter.groups * filter.filters, sizes, shape);
   fused.check(shape);
@@ -16,7 +15,7 @@ void compute(const Filter& filter, const Weight* prepared, Fused fused, const Si
     using T = decltype(zero);
     T* y = allocate<T>(out, shape);
     if (filter.batch == 0 || filter.filters == 0) return;
-    const T* weight = prepared ? prepared->values<T>(out) : filter.weight.data<T>();
+    const T* weight = filter.weight.data<T>();
     run_plan<T>(out, {filter, filter.data.data<T>(), weight, epilogue_of(filter.bias, fused, y), y},
                 choose(filter));
   });
@@ -30,9 +29,10 @@ void convolution(const Floats& data, const OrWeight<Floats>& weight, const Bias&
                  const std::optional<Floats>& residual) {
   Filter filter(false, data, weight, bias, kernel, stride, dilate, pad, num_filter, num_group,
                 no_bias, layout);
+  filter.prepared = weight.prepared;
   const Sizes result = fit_windows(filter.spatial, "data", data.shape, filter.window);
   compute(
-      filter, weight.prepared, {activation, residual}, result,
+      filter, {activation, residual}, result,
       [=](const Filter& shape) { return choose_convolution(shape, method); }, out);
 }
 
@@ -45,6 +45,7 @@ void deconvolution(const Floats& data, const OrWeight<Floats>& weight, const Bia
                    const std::optional<Floats>& residual) {
   Filter filter(true, data, weight, bias, kernel, stride, dilate, pad, num_filter, num_group,
                 no_bias, layout);
+  filter.prepared = weight.prepared;
   Sizes extra = filter.spatial.read(adj, "adj", 0, 0), result{};
   const Sizes target = filter.spatial.read(target_shape, "target_shape", 0, 0);
   const bool has_target = target[0] || target[1] || target[2];
@@ -71,7 +72,7 @@ void deconvolution(const Floats& data, const OrWeight<Floats>& weight, const Bia
             " outputs on spatial axis ", i);
   }
   compute(
-      filter, weight.prepared, {activation, residual}, result,
+      filter, {activation, residual}, result,
       [](const Filter& shape) { return choose_deconvolution(shape); }, out);
 }
 

@@ -46,7 +46,8 @@ bool run_flipped(const Out& out, const Convolution<T>& p, std::optional<Summatio
   const Buffer weights(p.groups * p.channels * p.filters * tap_count(p.window) * sizeof(T),
                        "to flip the weights");
   if (!flip_weights(out, p, weights.data<T>())) return false;
-  const ConvolutionShape shape = flipped(p);
+  ConvolutionShape shape = flipped(p);
+  shape.prepared = nullptr;
   run_plan<T>(out, {shape, p.x, weights.data<T>(), p.epilogue, p.y},
               choose_convolution(shape, summation));
   return true;

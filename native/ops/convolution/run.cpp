@@ -9,6 +9,7 @@
 #include "ops/matrix/blocking.h"
 #include "ops/matrix/product.h"
 #include "ops/spatial/checks.h"
+#include "ops/weights/weight.h"
 
 namespace opsmith {
 namespace {
@@ -84,12 +85,17 @@ bool winograd_pays(const Out& out, const Convolution<float>& p) {
   return pays;
 }
 
+// Whether the method reads a prepared weight in a form of its own, rather than in C order.
+bool has_form(ConvolutionMethod) { return false; }
+bool has_form(DeconvolutionMethod) { return false; }
+
 }  // namespace
 
 template <class T>
 void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> plan) {
   using Method = ConvolutionMethod;
   const Window& g = p.window;
+  if (p.prepared && !has_form(plan.method)) p.weight = p.prepared->template values<T>(out);
   if (running(plan.method) == Method::kSmall) return run_on(active_isa, SmallConvolution<T>{p}, {});
   if (plan.method == Method::kNoChannels) return run_without_channels(out, p, window_count(g));
   simplify(p.window);
@@ -146,6 +152,7 @@ template <class T>
 void run_plan(const Out& out, Convolution<T> p, LayerPlan<DeconvolutionMethod> plan) {
   using Method = DeconvolutionMethod;
   const Window& g = p.window;
+  if (p.prepared && !has_form(plan.method)) p.weight = p.prepared->template values<T>(out);
   if (running(plan.method) == Method::kSmall)
     return run_on(active_isa, SmallDeconvolution<T>{p}, {});
   const Index pixels = image_size(g), slabs = p.batch * p.groups;

@@ -8,17 +8,21 @@
 
 namespace opsmith {
 
+class Weight;
+
 struct ConvolutionShape {
   Index batch, groups;
   Index channels, filters;  // In one group.
   Window window;
   bool channels_last;
   int item_bytes;
+  const Weight* prepared = nullptr;  // Null for a plain array.
 };
 
 template <class T>
 struct Convolution : ConvolutionShape {
-  const T *x, *weight;
+  const T* x;
+  const T* weight;  // If prepared, null until a method asks for the values in C order.
   Epilogue<T> epilogue;
   T* y;
 };
