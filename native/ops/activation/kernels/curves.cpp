@@ -153,7 +153,7 @@ struct HardSigmoidCurve {
 
 template <class T, class V = Vec<T>>
 struct HardSwishCurve {
-  static V value(V x) { return larger(splat<T>(-3), x) * HardSigmoidCurve<T>::value(x); }
+  static V value(V x) { return hard_swish(x); }
   static V pull(V x, V dy) { return x <= -3 ? V{} : x >= 3 ? dy : dy * ((x + T{1.5}) / 3); }
 };
 
@@ -230,7 +230,7 @@ inline namespace OPSMITH_ISA {
 
 template <class T>
 [[gnu::flatten]] Vec<T> activate(ActivationType type, Vec<T> x) {
-  return with_curve<T>(type, [=](auto curve) { return curve.value(x); });
+  return with_curve<T>(type, [=](auto curve) { return flushed(curve.value(x)); });
 }
 
 template <class T>
@@ -239,8 +239,9 @@ template <class T>
   with_curve<T>(type, [=](auto curve) {
     for (Index row = 0; row < rows; ++row) {
       T* const at = y + row * stride;
-      generate(at, count,
-               [=](Index i, Index lanes) { return curve.value(load_up_to(at + i, lanes)); });
+      generate(at, count, [=](Index i, Index lanes) {
+        return flushed(curve.value(load_up_to(at + i, lanes)));
+      });
     }
   });
 }

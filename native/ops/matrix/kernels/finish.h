@@ -22,7 +22,9 @@ class Finisher {
   // From `filter` on, reading nothing of the lanes past `lanes`.
   OPSMITH_INLINE Finisher(const Epilogue<T>& epilogue, Along along, Index filter,
                           Index lanes = kLanes<T>)
-      : residual_offset_(epilogue.residual_offset), activation_(epilogue.activation) {
+      : residual_offset_(epilogue.residual_offset),
+        activation_(epilogue.activation),
+        is_fused_(is_fused(epilogue)) {
     if (const T* bias = epilogue.bias) {
       bias_ = along == Along::kFilters ? load_up_to(bias + filter, lanes) : splat(bias[filter]);
     }
@@ -31,24 +33,57 @@ class Finisher {
   // The results that belong at `y` in the output, in up to `lanes` consecutive places.
   OPSMITH_INLINE Vec<T> operator()(Vec<T> sums, const T* y, Index lanes) const {
     sums += bias_;
-    if (residual_offset_) {
-      sums += load_up_to(reinterpret_cast<const T*>(reinterpret_cast<Index>(y) + residual_offset_),
-                         lanes);
-    }
+    if (__builtin_expect(!is_fused_, true)) return sums;
+    if (residual_offset_) sums += residual_at(y, lanes);
     if (activation_ == ActivationType::kNone) return sums;
     if (__builtin_expect(is_curved(activation_), false)) return activate<T>(activation_, sums);
-    sums = larger(Vec<T>{}, sums);
-    return activation_ == ActivationType::kRelu ? sums : smaller(splat<T>(6), sums);
+    return rectified(smaller(splat(ceiling()), sums));
   }
 
   OPSMITH_INLINE void store(T* y, Vec<T> sums, Index lanes) const {
     store_up_to(y, (*this)(sums, y, lanes), lanes);
   }
 
+  // Whether store_all applies this activation. It makes no call, for which sums would have to leave
+  // their registers, so its caller follows it with `activate_rows` for the others.
+  static constexpr bool is_inlined(ActivationType type) {
+    return !is_curved(type) || type == ActivationType::kHardSwish;
+  }
+
+  // Stores each whole vector `sums[i]` at `place(i)`, asking what to do only once for them all.
+  template <int kCount, class Place>
+  OPSMITH_INLINE void store_all(Vec<T> (&sums)[kCount], Place place) const {
+    const auto change = [&](auto f) __attribute__((always_inline)) {
+      OPSMITH_UNROLL
+      for (int i = 0; i < kCount; ++i) sums[i] = f(sums[i], i);
+    };
+    change([&](Vec<T> sum, int) { return sum + bias_; });
+    if (residual_offset_) {
+      change([&](Vec<T> sum, int i) { return sum + residual_at(place(i), kLanes<T>); });
+    }
+    if (activation_ == ActivationType::kHardSwish) {
+      change([](Vec<T> sum, int) { return flushed(hard_swish(sum)); });
+    } else if (activation_ == ActivationType::kRelu || activation_ == ActivationType::kRelu6) {
+      change([top = splat(ceiling())](Vec<T> sum, int) { return rectified(smaller(top, sum)); });
+    }
+    OPSMITH_UNROLL
+    for (int i = 0; i < kCount; ++i) opsmith::store(place(i), sums[i]);
+  }
+
  private:
+  OPSMITH_INLINE Vec<T> residual_at(const T* y, Index lanes) const {
+    return load_up_to(reinterpret_cast<const T*>(reinterpret_cast<Index>(y) + residual_offset_),
+                      lanes);
+  }
+
+  OPSMITH_INLINE T ceiling() const {
+    return activation_ == ActivationType::kRelu6 ? 6 : kInfinity<T>;
+  }
+
   Vec<T> bias_{};
   Index residual_offset_ = 0;
   ActivationType activation_ = ActivationType::kNone;
+  bool is_fused_ = false;
 };
 
 // For vectors that run on from one pixel's `filters` into the next one's: the epilogue of `count`
