@@ -1,6 +1,7 @@
 #include "ops/weights/format.h"
 
 #include "ops/copy/contiguous.h"
+#include "ops/weights/floats.h"
 
 namespace opsmith {
 
@@ -9,12 +10,17 @@ Index stored_bytes(WeightFormat format, Dims shape) {
 }
 
 void encode(const Tensor& values, WeightFormat format, void* stored, const Out& out) {
-  copy_contiguous(values, *float_dtype(format), stored, out);
+  encode_floats(values, *float_dtype(format), stored, out);
 }
 
 void decode(const void* stored, WeightFormat format, const Tensor& values, const Out& out) {
   copy_contiguous({const_cast<void*>(stored), values.shape, nullptr, *float_dtype(format)},
                   values.dtype, values.memory, out);
+}
+
+void decode_row(const void* stored, WeightFormat format, Dims shape, Index row, void* values) {
+  const Index bytes = shape[1] * item_size(*float_dtype(format));
+  std::memcpy(values, static_cast<const char*>(stored) + row * bytes, bytes);
 }
 
 }  // namespace opsmith

@@ -15,6 +15,11 @@ constexpr std::optional<DType> float_dtype(WeightFormat format) {
   return kDTypes[static_cast<int>(format)];
 }
 
+// The dtype in which a single row is read: the stored floats, or what integers stand for.
+constexpr DType row_dtype(WeightFormat format) {
+  return float_dtype(format).value_or(DType::kFloat32);
+}
+
 Index stored_bytes(WeightFormat format, Dims shape);
 
 // `values` may have any dtype and strides.
@@ -22,5 +27,8 @@ void encode(const Tensor& values, WeightFormat format, void* stored, const Out& 
 
 // Into a C-contiguous array of floats.
 void decode(const void* stored, WeightFormat format, const Tensor& values, const Out& out);
+
+// One row of a matrix of this shape, in `row_dtype(format)`. Runs on any thread, and cannot throw.
+void decode_row(const void* stored, WeightFormat format, Dims shape, Index row, void* values);
 
 }  // namespace opsmith

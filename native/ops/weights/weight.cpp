@@ -17,8 +17,9 @@ Weight::Weight(Dims shape, DType dtype, WeightFormat format, const std::function
       array_{nullptr, {sizes_.data(), shape.count}, nullptr, dtype},
       format_(format),
       stored_bytes_(stored_bytes(format, shape)),
-      stored_(make_memory(stored_bytes_)) {
-  fill(stored_->data());
+      owned_(make_memory(stored_bytes_)),
+      stored_(owned_) {
+  fill(owned_->data());
 }
 
 Weight::~Weight() {
@@ -26,19 +27,36 @@ Weight::~Weight() {
 }
 
 Index Weight::bytes_held() const {
-  Index bytes = std::atomic_load(&stored_) ? stored_bytes_ : 0;
+  Index bytes = is_replaced_ ? 0 : stored_bytes_;
   for (const Form* form = newest_; form; form = form->older) bytes += form->bytes;
   return bytes;
 }
 
+std::shared_ptr<const Buffer> Weight::find_stored() const {
+  // A thread that has seen the flag also sees the form that replaced them.
+  while (!is_replaced_) {
+    if (auto held = stored_.lock()) return held;
+  }
+  const Form* kept = find(kStored);
+  return kept ? kept->memory : nullptr;
+}
+
 std::shared_ptr<const Buffer> Weight::borrow_stored(const Out& out) const {
-  if (auto held = std::atomic_load(&stored_)) return held;
-  if (const Form* kept = find(kStored)) return kept->memory;
+  if (auto held = find_stored()) return held;
   const Form* form = newest_;
   while (!form->unpack) form = form->older;
   auto memory = make_memory(stored_bytes_);
   form->unpack(form->memory->data(), memory->data(), out);
   return memory;
+}
+
+Weight::Rows Weight::borrow_rows(const Out& out) const {
+  if (auto held = find_stored()) return {std::move(held), nullptr};
+  for (const Form* form = newest_; form; form = form->older) {
+    if (form->read_row) return {form->memory, &form->read_row};
+  }
+  stored(out);
+  return {find_stored(), nullptr};
 }
 
 const void* Weight::stored(const Out& out) const {
@@ -47,7 +65,7 @@ const void* Weight::stored(const Out& out) const {
   const auto copy = [bytes = stored_bytes_](const void* from, void* to, const Out&) {
     std::memcpy(to, from, bytes);
   };
-  return publish({kStored, borrow_stored(out), stored_bytes_, copy})->memory->data();
+  return publish({kStored, borrow_stored(out), stored_bytes_, copy, nullptr})->memory->data();
 }
 
 const void* Weight::values_as(DType dtype, const Out& out) const {
@@ -60,10 +78,10 @@ const void* Weight::values_as(DType dtype, const Out& out) const {
 }
 
 const Weight::Form* Weight::add(const FormKey& key, Index bytes, const Convert& pack,
-                                Convert unpack, const Out& out) const {
+                                Convert unpack, ReadRow read_row, const Out& out) const {
   auto memory = make_memory(bytes);
   pack(borrow_stored(out)->data(), memory->data(), out);
-  return publish({key, std::move(memory), bytes, std::move(unpack)});
+  return publish({key, std::move(memory), bytes, std::move(unpack), std::move(read_row)});
 }
 
 const Weight::Form* Weight::publish(Form made) const {
@@ -72,7 +90,7 @@ const Weight::Form* Weight::publish(Form made) const {
   do {
     if (const Form* other = find(form->key)) return other;
   } while (!newest_.compare_exchange_weak(form->older, form.get()));
-  if (form->unpack) std::atomic_store(&stored_, {});
+  if (form->unpack && !is_replaced_.exchange(true)) owned_.reset();
   return form.release();
 }
 

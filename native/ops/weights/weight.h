@@ -26,6 +26,8 @@ struct FormKey {
 class Weight {
  public:
   using Convert = std::function<void(const void* from, void* to, const Out& out)>;
+  // Writes one row of a matrix, in `row_dtype(format)`. Many threads call it, and it cannot throw.
+  using ReadRow = std::function<void(const void* form, Index row, void* values)>;
 
   // `fill(stored)` writes the values in `format`.
   Weight(Dims shape, DType dtype, WeightFormat format, const std::function<void(void*)>& fill);
@@ -44,8 +46,15 @@ class Weight {
   template <class Pack, class Unpack>
   const void* packed(const FormKey& key, Index bytes, Pack pack, Unpack unpack,
                      const Out& out) const {
+    return packed(key, bytes, pack, unpack, nullptr, out);
+  }
+
+  // With a ReadRow, which is kept too, `embedding` reads this form and needs no copy of its own.
+  template <class Pack, class Unpack, class Read>
+  const void* packed(const FormKey& key, Index bytes, Pack pack, Unpack unpack, Read read_row,
+                     const Out& out) const {
     const Form* form = find(key);
-    return (form ? form : add(key, bytes, pack, unpack, out))->memory->data();
+    return (form ? form : add(key, bytes, pack, unpack, read_row, out))->memory->data();
   }
 
   // Null if no call has made it.
@@ -66,12 +75,20 @@ class Weight {
   // The stored bytes, for as long as the caller holds them.
   std::shared_ptr<const Buffer> borrow_stored(const Out& out) const;
 
+  // Where single rows can be read, for as long as the caller holds this.
+  struct Rows {
+    std::shared_ptr<const Buffer> memory;
+    const ReadRow* read;  // Null if `memory` holds the stored bytes.
+  };
+  Rows borrow_rows(const Out& out) const;
+
  private:
   struct Form {
     FormKey key;
     std::shared_ptr<const Buffer> memory;
     Index bytes;
     Convert unpack;
+    ReadRow read_row;
     const Form* older = nullptr;
   };
 
@@ -81,8 +98,9 @@ class Weight {
     return form;
   }
 
+  std::shared_ptr<const Buffer> find_stored() const;
   const Form* add(const FormKey& key, Index bytes, const Convert& pack, Convert unpack,
-                  const Out& out) const;
+                  ReadRow read_row, const Out& out) const;
   const Form* publish(Form made) const;
   const void* values_as(DType dtype, const Out& out) const;
 
@@ -90,7 +108,11 @@ class Weight {
   const Tensor array_;
   const WeightFormat format_;
   const Index stored_bytes_;
-  mutable std::shared_ptr<const Buffer> stored_;  // Null once a form can give it back.
+  // The stored bytes are let go once a form can give them back. They are borrowed through a weak
+  // pointer because an atomic shared one takes a lock, which `fork` could leave taken.
+  mutable std::shared_ptr<const Buffer> owned_;
+  const std::weak_ptr<const Buffer> stored_;
+  mutable std::atomic<bool> is_replaced_{false};
   mutable std::atomic<const Form*> newest_{nullptr};
 };
 

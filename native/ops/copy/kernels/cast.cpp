@@ -50,8 +50,8 @@ OPSMITH_INLINE Index lanes_before_boundary(const T* address) {
 }
 
 template <class From, class To>
-[[gnu::flatten]] void cast_rows(const void* source, Index source_stride, Index rows, Index width,
-                                void* target, Index target_stride) {
+[[gnu::flatten, gnu::noinline]] void cast_rows(const void* source, Index source_stride, Index rows,
+                                               Index width, void* target, Index target_stride) {
   using Wide = std::conditional_t<sizeof(To) == 8, double, float>;
   constexpr Index kRowsAhead = 4;
   for (Index row = 0; row < rows; ++row) {
@@ -70,12 +70,32 @@ template <class From, class To>
   }
 }
 
+// Only a weight that is being prepared is cast so, which does not earn these pairs their own loops.
+template <class From, class To>
+void cast_through_float(const void* source, Index source_stride, Index rows, Index width,
+                        void* target, Index target_stride) {
+  constexpr Index kPiece = 1024;
+  alignas(64) float singles[kPiece];
+  for (Index row = 0; row < rows; ++row) {
+    const From* const from = static_cast<const From*>(source) + row * source_stride;
+    To* const to = static_cast<To*>(target) + row * target_stride;
+    for (Index at = 0; at < width; at += kPiece) {
+      cast_rows<From, float>(from + at, 0, 1, min(kPiece, width - at), singles, 0);
+      cast_rows<float, To>(singles, 0, 1, min(kPiece, width - at), to + at, 0);
+    }
+  }
+}
+
 template <class From>
 CastRows caster_from(DType to) {
   if constexpr (std::is_floating_point_v<From>) {
     if (to == DType::kFloat16) return cast_rows<From, Float16>;
     if (to == DType::kBFloat16) return cast_rows<From, BFloat16>;
-  } else if constexpr (std::is_integral_v<From> || std::is_same_v<From, Flag>) {
+  } else {
+    if (to == DType::kFloat16) return cast_through_float<From, Float16>;
+    if (to == DType::kBFloat16) return cast_through_float<From, BFloat16>;
+  }
+  if constexpr (std::is_integral_v<From> || std::is_same_v<From, Flag>) {
     if (to == DType::kInt64) return cast_rows<From, std::int64_t>;
   }
   return to == DType::kFloat32 ? cast_rows<From, float> : cast_rows<From, double>;
