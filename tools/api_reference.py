@@ -48,10 +48,11 @@ TOPICS = {
         "opsmith.set_num_threads",
     ],
     "sorting.md": ["opsmith.npx.argsort", "opsmith.npx.sort", "opsmith.npx.topk"],
+    "weights.md": ["opsmith.Weight", "opsmith.prepare"],
 }
 
 # Classes that users are handed, and do not construct.
-NOT_CONSTRUCTED = {"BenchmarkWarning", "PackedBits", "Results"}
+NOT_CONSTRUCTED = {"BenchmarkWarning", "PackedBits", "Results", "Weight"}
 # Besides one class, these modules hold its many offspring, which their docstrings describe.
 ONLY_NAME = {"opsmith.xbench.operators": "CommonOp", "opsmith.xbench.toolkits": "Toolkit"}
 

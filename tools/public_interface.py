@@ -23,7 +23,7 @@ from opsmith.xbench.operators import CommonOp
 Entries = Iterator[tuple[str, str]]
 
 # docs/ffi.md makes these public, besides those named after an operator of npx.
-OTHER_PACKED = ("npx.batch_norm.training", "runtime.set_num_threads")
+OTHER_PACKED = ("npx.batch_norm.training", "npx.prepare", "runtime.set_num_threads")
 SPECIAL_METHODS = ("__call__", "__getitem__", "__iter__", "__len__")
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)

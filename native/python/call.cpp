@@ -156,21 +156,17 @@ class Call final : public InterpreterHost {
   }
 
   void collect_array(int position, PyObject* object) {
-    if (reinterpret_cast<PyObject*>(Py_TYPE(object)) == weight_type) {
-      return collect_weight(position, object);
-    }
+    if (!PyArray_CheckExact(object) && is_handle(object)) return collect_handle(position, object);
     Value& value = values_[position];
     value.type = Value::Type::kTensor;
     read_array(position, function_.kinds[position], object, storage_, inputs_[input_count_++],
                value.tensor);
   }
 
-  // A parameter that takes none refuses it.
-  [[gnu::noinline]] void collect_weight(int position, PyObject* object) {
-    static PyObject* const kName = checked(PyUnicode_InternFromString("_handle"));
+  // A prepared weight may stand for an array. A parameter that takes none refuses it.
+  [[gnu::noinline]] void collect_handle(int position, PyObject* object) {
     Value& value = values_[position];
-    pack_plain(storage_.hold(checked(PyObject_GetAttr(object, kName))), subject(position), storage_,
-               value);
+    pack_plain(object, subject(position), storage_, value);
     promotion_.include(function_.kinds[position], value);
   }
 

@@ -5,9 +5,6 @@
 
 namespace opsmith::python {
 
-// `opsmith.Weight`, whose `_handle` is what crosses.
-inline PyObject* weight_type = nullptr;
-
 // One packed call from Python, with `function.arity` arguments. Null if it raised.
 PyObject* call(const Function& function, PyObject* const* arguments);
 

@@ -46,7 +46,7 @@ void return_object(PyObject* object, Subject subject, Results& results) {
     for (Index i = 0; i < PyTuple_GET_SIZE(object); ++i) {
       return_array(PyTuple_GET_ITEM(object, i), subject, results);
     }
-  } else if (PyArray_IsAnyScalar(object) || PyCapsule_IsValid(object, kHandleCapsule)) {
+  } else if (PyArray_IsAnyScalar(object) || is_handle(object)) {
     Storage storage;
     Value value;
     pack_plain(object, subject, storage, value);

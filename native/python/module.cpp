@@ -10,6 +10,7 @@
 #include "python/errors.h"
 #include "python/host.h"
 #include "python/kernel_plans.h"
+#include "python/plain.h"
 #include "python/shortcut.h"
 #include "runtime/defaults.h"
 

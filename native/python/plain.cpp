@@ -77,7 +77,10 @@ bool pack_builtin(PyObject* object, Subject subject, Storage& storage, Value& va
 [[gnu::flatten]] void pack_plain(PyObject* object, Subject subject, Storage& storage,
                                  Value& value) {
   if (pack_builtin(object, subject, storage, value)) return;
-  PyObject* builtin = storage.hold(convert_in_python("to_builtin", object, subject));
+  static PyObject* const kHandle = checked(PyUnicode_InternFromString("_handle"));
+  PyObject* builtin =
+      storage.hold(is_weight(object) ? checked(PyObject_GetAttr(object, kHandle))
+                                     : convert_in_python("to_builtin", object, subject));
   if (pack_builtin(builtin, subject, storage, value)) return;
   const char* name = Py_TYPE(object)->tp_name;
   value.type = Value::Type::kForeign;

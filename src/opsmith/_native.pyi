@@ -14,7 +14,7 @@ def load_library(path: bytes, /) -> list[str]:
     """Register a library's functions, and return their names."""
 
 def set_weight_type(weight_type: type, /) -> None:
-    """Let its instances cross as their `_handle`, where an array is wanted."""
+    """Let its instances cross as their `_handle`."""
 
 class Shortcut:
     def __init__(

@@ -2,6 +2,7 @@
 
 #include "ops/copy/contiguous.h"
 #include "ops/indexing/indices.h"
+#include "ops/weights/weight.h"
 #include "runtime/buffer.h"
 
 namespace opsmith {
@@ -38,7 +39,63 @@ void gather(char* target, const char* row, Index width, Index step) {
   for (Index i = 0; i < width; ++i) std::memcpy(target + i * kBytes, row + i * step, kBytes);
 }
 
-void embedding(const Indices& data, const Strided& weight, std::optional<Index> input_dim,
+template <class I>
+void copy_rows(const I* indices, Index total, const Tensor& weight, IndexMode mode, char* result,
+               const Out& out) {
+  const Index rows = weight.shape[0], width = weight.shape[1];
+  const Index step = weight.byte_strides[1], item_bytes = item_size(weight.dtype);
+  const Index row_bytes = width * item_bytes;
+  const auto copy_whole = [&](const Tensor& table) {
+    look_up(indices, total, table, mode, result, out.host,
+            [=](char* target, const char* row) { std::memcpy(target, row, row_bytes); });
+  };
+  if (step == item_bytes && width > 2) return copy_whole(weight);
+  // Each element of a transposed row is in a cache line of its own. If much of the table is
+  // wanted, it is quicker to turn all of it.
+  if (weight.byte_strides[0] == item_bytes && width > 2 && total > rows / 2) {
+    const Buffer table(rows * row_bytes, "for a contiguous copy of weight");
+    copy_contiguous(weight, table.data(), out);
+    const Index strides[] = {row_bytes, item_bytes};
+    return copy_whole({table.data(), weight.shape, strides, weight.dtype});
+  }
+  with_item_size(weight.dtype, [&](auto bytes) {
+    look_up(indices, total, weight, mode, result, out.host, [=](char* target, const char* row) {
+      gather<decltype(bytes)::value>(target, row, width, step);
+    });
+  });
+}
+
+// Reads the weight in whichever form it has, so that one which a dense layer shares is held once.
+template <class I>
+[[gnu::noinline]] void decode_rows(const I* indices, Index total, const Weight& weight,
+                                   IndexMode mode, char* result, const Out& out) {
+  const Tensor& table = weight.array();
+  const WeightFormat format = weight.format();
+  const DType dtype = row_dtype(format);
+  const Index width = table.shape[1], row_bytes = width * item_size(dtype);
+  const bool widens = dtype != table.dtype;
+  const Buffer narrow(widens ? total * row_bytes : 0, "for the rows of weight");
+  char* const target = widens ? narrow.data() : result;
+
+  const Weight::Rows rows = weight.borrow_rows(out);
+  char* const memory = rows.memory->data();
+  if (!rows.read && float_dtype(format)) {
+    const Index strides[] = {row_bytes, item_size(dtype)};
+    copy_rows(indices, total, {memory, table.shape, strides, dtype}, mode, target, out);
+  } else {
+    parallel_for(out.host, total, total * (20 + 2.0 * width), [&](const Share& share) {
+      for (Index i = share.begin; i < share.end; ++i) {
+        const Index row = resolve(indices[i], table.shape[0], mode);
+        rows.read ? (*rows.read)(memory, row, target + i * row_bytes)
+                  : decode_row(memory, format, table.shape, row, target + i * row_bytes);
+      }
+    });
+  }
+  const Index count = total * width;
+  if (widens) copy_contiguous({target, {&count, 1}, nullptr, dtype}, table.dtype, result, out);
+}
+
+void embedding(const Indices& data, const OrWeight<Strided>& weight, std::optional<Index> input_dim,
                std::optional<Index> output_dim, IndexMode mode, Out out) {
   require(weight.rank() == 2, "weight must have shape (input_dim, output_dim), got ", weight.shape);
   const Index rows = weight.shape[0], width = weight.shape[1], total = data.size();
@@ -48,29 +105,11 @@ void embedding(const Indices& data, const Strided& weight, std::optional<Index> 
           ", but weight has shape ", weight.shape);
   check_has_rows(rows, total);
   char* const result = static_cast<char*>(out.allocate(with_last_axis(data, width), weight.dtype));
-  const Index step = weight.byte_strides[1], item_bytes = item_size(weight.dtype);
-  const Index row_bytes = width * item_bytes;
   with_indices(data, [&](const auto* indices) {
     check_indices(indices, total, rows, 0, mode, "data");
-    if (width == 0) return;
-    const auto copy_rows = [&](const Tensor& table) {
-      look_up(indices, total, table, mode, result, out.host,
-              [=](char* target, const char* row) { std::memcpy(target, row, row_bytes); });
-    };
-    if (step == item_bytes && width > 2) return copy_rows(weight);
-    // Each element of a transposed row is in a cache line of its own. If much of the table is
-    // wanted, it is quicker to turn all of it.
-    if (weight.byte_strides[0] == item_bytes && width > 2 && total > rows / 2) {
-      const Buffer table(rows * row_bytes, "for a contiguous copy of weight");
-      copy_contiguous(weight, table.data(), out);
-      const Index strides[] = {row_bytes, item_bytes};
-      return copy_rows({table.data(), weight.shape, strides, weight.dtype});
-    }
-    with_item_size(weight.dtype, [&](auto bytes) {
-      look_up(indices, total, weight, mode, result, out.host, [=](char* target, const char* row) {
-        gather<decltype(bytes)::value>(target, row, width, step);
-      });
-    });
+    if (width == 0 || total == 0) return;
+    if (weight.prepared) return decode_rows(indices, total, *weight.prepared, mode, result, out);
+    copy_rows(indices, total, weight, mode, result, out);
   });
 }
 

@@ -15,6 +15,7 @@ from opsmith._core.keywords import suggest
 from opsmith._core.shortcut import shortcut
 from opsmith._core.signature import Signature, signature_of
 from opsmith._core.stored import map_storage
+from opsmith._core.weights import Weight
 
 Op: TypeAlias = Callable[..., Any]  # An operator, as users call it.
 Wanted: TypeAlias = frozenset[str]  # The arguments whose gradients are asked for.
@@ -52,6 +53,15 @@ class Operator(NamedTuple):
     chunks: ChunkRule | None
     on_device: DeviceForm | None
 
+    def weights_in(self, arguments: Arguments) -> dict[str, Weight]:
+        """Return the prepared weights that are where an annotation allows one."""
+        return {
+            name: value
+            for name in self.operands
+            if type(value := arguments.get(name)) is Weight
+            and "Weight" in self.body.__annotations__[name]
+        }
+
     @property
     def differentiable(self) -> tuple[str, ...]:
         return self.gradient.of if isinstance(self.gradient, Gradient) else ()
@@ -81,7 +91,7 @@ class Operator(NamedTuple):
         """
         given = {name: value for name, value in arguments.items() if name not in ("out", "device")}
         for name in self.operands:
-            if given.get(name) is not None:
+            if given.get(name) is not None and type(given[name]) is not Weight:
                 given[name] = map_storage(lambda a: Described(a.shape, a.dtype), given[name])
         return self.body(**given)
 
@@ -111,6 +121,7 @@ def operator(
         forwards: Whether the function only passes its arguments to `packed`, so that most calls
             can skip it. `shortcut` explains that, and `ignored` and `reordered`.
         operands: The parameters that are arrays. By default, those annotated with `Operand`.
+            One that takes a prepared weight is annotated `Operand | Weight`.
     """
 
     def declare(body: Decorated) -> Decorated:

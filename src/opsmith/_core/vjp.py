@@ -9,9 +9,10 @@ import numpy as np
 
 from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.convert import is_integer, refuse_other_kinds, to_array
-from opsmith._core.declaration import Gradient, Operator, record_of
+from opsmith._core.declaration import Forward, Gradient, Operator, Wanted, record_of
 from opsmith._core.dispatch import is_cpu
 from opsmith._core.dtypes import as_floats, is_bfloat16, kind_of
+from opsmith._core.weights import Weight
 
 Pullback: TypeAlias = Callable[[Operand], tuple[Array | None, ...]]
 
@@ -26,7 +27,8 @@ def vjp(
     `pullback(grad)` takes the gradient of the first result, and returns a tuple with an entry for
     each positional argument: its gradient, in its shape and dtype, or None if it has none or
     `argnums` left it out. It may be called many times. The inputs must not change in between.
-    Where it reads the result, as for the softmaxes and pooling, that is read-only.
+    Where it reads the result, as for the softmaxes and pooling, that is read-only. A prepared
+    `Weight` is a constant: gradients flow through it, and its own is None.
 
     Args:
         op: An operator of `opsmith.npx` or `opsmith.autograd.npx`.
@@ -47,7 +49,7 @@ def vjp(
         )
     arguments = record.bind(args, kwargs)
     for name in record.differentiable:
-        if kwargs.get(name) is not None:
+        if kwargs.get(name) is not None and type(kwargs[name]) is not Weight:
             raise TypeError(f"vjp: pass {record.name}'s {name} by position, to get its gradient")
     positional = record.signature.names[: len(args)]
     chosen = None if argnums is None else _chosen(argnums, positional)
@@ -64,14 +66,17 @@ def differentiate(
         raise TypeError(f"{operator}: out cannot go with a gradient, which needs the inputs intact")
     if not is_cpu(device := arguments.get("device")):
         raise RuntimeError(f"{operator}: gradients run only on the CPU, but device is {device!r}")
+    weights: dict[str, Weight] = {}
     for name in record.operands:
         if (array := arguments[name]) is not None and type(array) is not np.ndarray:
-            refuse_other_kinds(array, operator, name)
+            weights = record.weights_in(arguments)
+            if name not in weights:
+                refuse_other_kinds(array, operator, name)
     dtypes = {}
     for name in differentiable:
         if (array := arguments[name]) is None:
             continue
-        if type(array) is not np.ndarray:
+        if type(array) is not np.ndarray and name not in weights:
             array = arguments[name] = to_array(array, operator, name)
         dtypes[name] = array.dtype
     # Before the forward pass, so that a refusal moves no statistics and draws no numbers.
@@ -82,7 +87,11 @@ def differentiate(
         if isinstance(value, _MUTABLE) and name not in record.operands:
             arguments[name] = value.copy()
 
-    result, backward = record.gradient.rule(record.function, arguments, wanted)
+    if weights:
+        wanted = wanted.difference(weights)
+        result, backward = _through_weights(record, arguments, wanted, weights)
+    else:
+        result, backward = record.gradient.rule(record.function, arguments, wanted)
     first = result[0] if isinstance(result, tuple) else result
     shape, dtype, copies_grad = first.shape, first.dtype, record.gradient.copies_grad
 
@@ -103,6 +112,21 @@ def differentiate(
         return tuple(map(cast.get, listed))
 
     return result, pullback
+
+
+def _through_weights(
+    record: Operator, arguments: Arguments, wanted: Wanted, weights: dict[str, Weight]
+) -> Forward:
+    """Run a rule that sees arrays, while its forward pass is still the prepared one."""
+    assert isinstance(record.gradient, Gradient)
+    if not wanted:
+        return record.function(**arguments), lambda grad: {}
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        return record.function(**record.bind(args, kwargs) | weights)
+
+    values = {name: np.asarray(weight) for name, weight in weights.items()}
+    return record.gradient.rule(forward, arguments | values, wanted)
 
 
 def _chosen(argnums: Any, positional: tuple[str, ...]) -> list[str]:

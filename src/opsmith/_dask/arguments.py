@@ -21,16 +21,17 @@ DaskArray: TypeAlias = Any
 
 
 class LazyCall:
-    """An operator's arguments, as operands, which are Dask or NumPy arrays, and options."""
+    """An operator's arguments, as operands (arrays or prepared weights) and options."""
 
     def __init__(self, record: Operator, arguments: Arguments) -> None:
         self.record, self.name = record, record.name
         refuse_placement(self.name, arguments.pop("out", None), arguments.pop("device", None))
+        weights = record.weights_in(arguments)
         self._given = {
             name: map_storage(partial(to_operand, operator=self.name, name=name), value)
             for name, value in arguments.items()
-            if name in record.operands and value is not None
-        }
+            if name in record.operands and value is not None and name not in weights
+        } | weights
         self.operands = {name: storage_of(value) for name, value in self._given.items()}
         # The tasks read these later, by when the caller may have reused a list.
         self.options: Arguments = {

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.delayed import delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from opsmith._core.aliases import Array
 from opsmith._core.chunking import Axes, Label, Layout
 from opsmith._core.convert import to_array
+from opsmith._core.weights import Weight
 from opsmith._dask.arguments import AnyArray, DaskArray, LazyCall
 from opsmith._dask.chunks import Chunks, cut, flatten, share_chunks, starts_of
-from opsmith._dask.layout import check_sizes, label_axes
+from opsmith._dask.layout import check_sizes, keep_weights_whole, label_axes
 
 _MERGED_AT_ONCE = 8
 
@@ -89,7 +91,10 @@ def map_grid(
     """Call `function` with a dict of NumPy blocks, for each combination of the labels' chunks.
 
     With `locate`, it also gets a dict of where the block starts along each chunked label.
+    A prepared weight is one value of the graph, which a worker receives and packs once.
     """
+    weights = {name: each for name, each in operands.items() if type(each) is Weight}
+    labelled = {name: axes for name, axes in labelled.items() if name not in weights}
     check_sizes(operator, operands, labelled)
     chunks = share_chunks(operands, labelled, whole)
     labels = tuple(label for label in chunks if label not in whole)
@@ -99,12 +104,15 @@ def map_grid(
     if locate:
         arrays += [da.from_array(np.array(starts_of(chunks[label])), 1) for label in labels]
         indices += [(index,) for index in grid]
-    task = partial(_run, operator, function, labelled, labels if locate else None)
+    constants = [delayed(each, f"weight-{tokenize(each)}") for each in weights.values()]
+    task = partial(_run, operator, function, tuple(weights), labelled, labels if locate else None)
+    names = [each.key for each in constants] + [array.name for array in arrays]
     tasks = da.blockwise(
         task,
         grid,
+        *(each for constant in constants for each in (constant, None)),
         *(each for pair in zip(arrays, indices, strict=True) for each in pair),
-        name=f"{operator}-blocks-{tokenize(task, grid, [array.name for array in arrays])}",
+        name=f"{operator}-blocks-{tokenize(task, grid, names)}",
         adjust_chunks=dict.fromkeys(grid, 1),
         align_arrays=False,
         meta=np.empty((0,) * len(grid), object),
@@ -129,6 +137,7 @@ def apply(
     """Return the results that are described, as `function` computes them a block at a time."""
     if layout.is_flat:
         operands = {name: flatten(array, operator, name) for name, array in operands.items()}
+    layout = keep_weights_whole(layout, operands)
     labelled = label_axes(operator, operands, layout)
     parts = map_grid(operator, function, operands, labelled, layout.whole)
     if not isinstance(described, tuple):
@@ -168,15 +177,17 @@ def _select(select: Callable[[Any], Array], part: Any) -> Array:
 def _run(
     operator: str,
     function: Callable[..., Any],
+    weight_names: tuple[str, ...],
     labelled: Mapping[str, Axes],
     located: tuple[Label, ...] | None,
     *values: Any,
 ) -> Any:
+    weights, values = dict(zip(weight_names, values, strict=False)), values[len(weight_names) :]
     given = zip(labelled, map(_only, values), strict=False)
     blocks = {name: to_array(value, operator, name) for name, value in given}
     # Chunks of unknown size meet only here, where one of size 1 might be broadcast in silence.
     check_sizes(operator, blocks, labelled)
     if located is None:
-        return function(blocks)
+        return function(blocks | weights)
     starts = (int(start[0]) for start in values[len(labelled) :])
-    return function(blocks, dict(zip(located, starts, strict=True)))
+    return function(blocks | weights, dict(zip(located, starts, strict=True)))

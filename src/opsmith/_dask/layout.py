@@ -4,7 +4,20 @@ import math
 from collections.abc import Mapping
 
 from opsmith._core.chunking import Axes, Label, Layout
+from opsmith._core.weights import Weight
 from opsmith._dask.arguments import AnyArray, require_known
+
+
+def keep_weights_whole(layout: Layout, operands: Mapping[str, AnyArray]) -> Layout:
+    """A prepared weight cannot be cut, and so neither can the axes that match its own."""
+    weights = [name for name, operand in operands.items() if type(operand) is Weight]
+    uncut = {label for name in weights for label in layout.inputs.get(name, ())}
+
+    def relabel(axes: Axes) -> Axes:
+        return [None if label in uncut else label for label in axes]
+
+    inputs = {name: relabel(axes) for name, axes in layout.inputs.items()}
+    return layout._replace(inputs=inputs, outputs=[relabel(axes) for axes in layout.outputs])
 
 
 def label_axes(operator: str, operands: Mapping[str, AnyArray], layout: Layout) -> dict[str, Axes]:

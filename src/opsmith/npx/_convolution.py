@@ -9,6 +9,7 @@ import numpy as np
 from opsmith._core.aliases import Arguments, Array, Operand, PerAxis
 from opsmith._core.chunking import Layout, only
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
+from opsmith._core.weights import Weight
 from opsmith.ffi import get_function
 from opsmith.npx._dense import bias_gradient, drop_unused_bias
 
@@ -55,7 +56,7 @@ def _chunks(operands: Arguments, options: Arguments) -> Layout:
 )
 def convolution(
     data: Operand,
-    weight: Operand,
+    weight: Operand | Weight,
     bias: Operand | None = None,
     kernel: PerAxis | None = None,
     stride: PerAxis | None = None,
@@ -136,7 +137,7 @@ def _deconvolution_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward
 )
 def deconvolution(
     data: Operand,
-    weight: Operand,
+    weight: Operand | Weight,
     bias: Operand | None = None,
     kernel: PerAxis | None = None,
     stride: PerAxis | None = None,

@@ -10,6 +10,7 @@ import numpy as np
 from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.chunking import Axes, Layout, only
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
+from opsmith._core.weights import Weight
 from opsmith.ffi import get_function
 
 __all__ = ["batch_dot", "fully_connected"]
@@ -65,7 +66,7 @@ def _fully_connected_chunks(operands: Arguments, options: Arguments) -> Layout:
 )
 def fully_connected(
     x: Operand,
-    weight: Operand,
+    weight: Operand | Weight,
     bias: Operand | None = None,
     num_hidden: int | None = None,
     no_bias: bool | None = None,

@@ -12,6 +12,7 @@ from opsmith._core.chunking import Layout, all_but, axis_of, per_row
 from opsmith._core.convert import DTYPE_ERRORS
 from opsmith._core.declaration import Forward, Gradient, NoGradient, Op, Wanted, operator
 from opsmith._core.dtypes import kind_of
+from opsmith._core.weights import Weight
 from opsmith.ffi import get_function
 
 __all__ = ["embedding", "one_hot", "pick"]
@@ -140,7 +141,7 @@ def _embedding_chunks(operands: Arguments, options: Arguments) -> Layout:
 )
 def embedding(
     data: Operand,
-    weight: Operand,
+    weight: Operand | Weight,
     input_dim: int | None = None,
     output_dim: int | None = None,
     dtype: DTypeLike | None = None,
@@ -153,7 +154,8 @@ def embedding(
 
     Args:
         data: The indices, of any shape. Floats are truncated.
-        weight: The table, of shape `(input_dim, output_dim)`.
+        weight: The table, of shape `(input_dim, output_dim)`. Of one from `opsmith.prepare`, only
+            the rows wanted are decoded.
         input_dim, output_dim: Checked against the weight, if given.
         dtype, sparse_grad: Ignored; here for MXNet programs. The gradient is a dense array.
         mode: What an index outside the table does: `clip`, `wrap` or `raise`, as in `pick`.
