@@ -5,17 +5,17 @@ inline namespace OPSMITH_ISA {
 namespace {
 
 template <template <class> class Kind, class T>
-[[gnu::noinline]] void finish_stored(const Kind<T>& g, Index row, Index rows, Index column,
-                                     Index columns) {
+[[gnu::noinline]] void activate_stored(const Kind<T>& g, Index row, Index rows, Index column,
+                                       Index columns) {
   rows = min(rows, g.m - row), columns = min(columns, g.n - column);
+  const ActivationType type = g.epilogue.activation;
   if constexpr (std::is_same_v<Kind<T>, IndexedGemm<T>>) {
     for (Index i = row; g.c_rows && i < row + rows; ++i) {
-      finish_tile(g.epilogue, g.along, column, g.c + g.c_rows[i] + column, 0, 1, columns);
+      activate_rows(type, g.c + g.c_rows[i] + column, 0, 1, columns);
     }
     if (g.c_rows) return;
   }
-  finish_tile(g.epilogue, g.along, g.along == Along::kFilters ? column : row,
-              g.c + row * g.c_stride + column, g.c_stride, rows, columns);
+  activate_rows(type, g.c + row * g.c_stride + column, g.c_stride, rows, columns);
 }
 
 // One register tile at (row, column). Only its last vector may be partial. Meanwhile it fetches
@@ -118,18 +118,29 @@ OPSMITH_INLINE void multiply_tile(const Kind<T>& g, Index row, Index column, con
   if (g.accumulate) {
     each([](V& sum, int, Index, T* at, Index lanes) { sum += load_up_to(at, lanes); });
   }
-  const bool finishes_later = is_fused(g.epilogue);
-  if (const Epilogue<T> epilogue{g.epilogue.bias}; !is_empty(epilogue) && !finishes_later) {
-    const auto finish = [&](Along along) __attribute__((always_inline)) {
-      each([=](V& sum, int i, Index j, T* at, Index lanes) {
-        const Index filter = along == Along::kFilters ? column + j : row + i;
-        sum = Finisher<T>(epilogue, along, filter, lanes)(sum, at, lanes);
+  // Finisher's steps, each over the whole tile: a call or a branch for each vector would push the
+  // sums out of their registers for the length of the product.
+  if (const T* const bias = g.epilogue.bias) {
+    if (kIsIndexed || g.along == Along::kFilters) {
+      each([=](V& sum, int, Index j, T*, Index lanes) {
+        sum += load_up_to(bias + column + j, lanes);
       });
-    };
-    kIsIndexed || g.along == Along::kFilters ? finish(Along::kFilters) : finish(Along::kPixels);
+    } else {
+      each([=](V& sum, int i, Index, T*, Index) { sum += splat(bias[row + i]); });
+    }
+  }
+  if (const Index offset = g.epilogue.residual_offset) {
+    each([=](V& sum, int, Index, T* at, Index lanes) {
+      sum += load_up_to(reinterpret_cast<const T*>(reinterpret_cast<Index>(at) + offset), lanes);
+    });
+  }
+  const ActivationType activation = g.epilogue.activation;
+  if (activation == ActivationType::kRelu || activation == ActivationType::kRelu6) {
+    const T top = activation == ActivationType::kRelu6 ? 6 : kInfinity<T>;
+    each([=](V& sum, int, Index, T*, Index) { sum = rectified(smaller(splat(top), sum)); });
   }
   each([](V& sum, int, Index, T* at, Index lanes) { store_up_to(at, sum, lanes); });
-  if (finishes_later) finish_stored(g, row, kRows, column, kVectors * kW);
+  if (is_curved(activation)) activate_stored(g, row, kRows, column, kVectors * kW);
 }
 
 // The tiles of these rows, whose part of A stays in the L1 cache while B passes.
