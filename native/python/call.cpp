@@ -228,9 +228,11 @@ class Call final : public InterpreterHost {
     Tensor& packed = *input.packed;
 
     DType dtype = promotion_.passed_as(kind, input.dtype);
-    // A few integers are cast here sooner than the product can set out to convert them.
+    // A few integers are cast here sooner than the product can set out to convert them. Those of a
+    // mask stay, to be refused.
     if (kind == Kind::kMatrix && dtype == DType::kInt64 && is_clean(input.array) &&
-        shape_of(input.array).product() <= 64) {
+        shape_of(input.array).product() <= 64 &&
+        std::string_view(function_.parameter_names[input.position]) != "mask") {
       dtype = promotion_.common();
     }
     if (kind == Kind::kState) {

@@ -147,6 +147,13 @@ def test_a_fully_masked_row(torch):
     assert_same(npx.masked_softmax([1.0, 1.0], [False, False]), np.zeros(2))
 
 
+def test_causal_attention_is_aligned_at_the_end(torch):
+    query, key, value = np.zeros((1, 1, 1)), np.zeros((1, 2, 1)), np.array([[[1.0], [3.0]]])
+    tensors = map(torch.tensor, (query, key, value))
+    assert torch.nn.functional.scaled_dot_product_attention(*tensors, is_causal=True).item() == 1
+    assert npx.attention(query, key, value, causal=True).item() == 2
+
+
 def test_nan_is_last(torch):
     x = [1.0, np.nan, 2.0]
     assert torch.argsort(torch.tensor(x), descending=True).tolist() == [1, 2, 0]

@@ -339,6 +339,38 @@ def pooling(
     return _finish(y, None, layout)
 
 
+def _for_each_query_head(array, query):
+    array = _wide(array)
+    if array.ndim == 2 or array.shape[-3] == 0:
+        return array
+    return np.repeat(array, np.shape(query)[-3] // array.shape[-3], -3)
+
+
+@quietly
+def attention_weights(query, key, mask=None, *, causal=False, scale=None):
+    """Return the softmax of the scores, and where a key is seen."""
+    query, key = _wide(query), _for_each_query_head(key, query)
+    scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
+    scores = np.einsum("...qd,...kd->...qk", query, key) * scale
+    queries, keys = scores.shape[-2:]
+    seen = np.tri(queries, keys, keys - queries if causal else keys, bool)
+    if mask is not None and np.asarray(mask).dtype == bool:
+        seen = seen & mask
+    elif mask is not None:
+        scores, seen = scores + _wide(mask), seen & (_wide(mask) != -np.inf)
+    seen = seen & (scores != -np.inf)
+    return masked_softmax(scores, seen), seen
+
+
+@quietly
+def attention(query, key, value, mask=None, **options):
+    weights, seen = attention_weights(query, key, mask, **options)
+    value = _for_each_query_head(value, query)
+    if np.isfinite(value).all():
+        return weights @ value
+    return np.sum(weights[..., None] * value[..., None, :, :], -2, where=seen[..., None])
+
+
 def argsort(data, axis=-1, is_ascend=True, dtype="int64"):
     return stable_order(data, axis, is_ascend).astype(dtype)
 

@@ -56,6 +56,7 @@ def make_calls(*shape):
     mask = normal(1, channels, 1, width, seed=3) > -0.5
     by_channel = {"data": x, "gamma": norm["gamma"], "beta": bias}
     by_column = {"data": x, "gamma": normal(width, seed=1), "beta": normal(width)}
+    tokens = normal(2, *shape)
     calls = [
         Call(npx.softmax, {"data": x}, {}),
         Call(npx.log_softmax, {"data": x}, {"axis": 1}),
@@ -72,6 +73,7 @@ def make_calls(*shape):
         Call(npx.deconvolution, layer, {"pad": 1}),
         Call(npx.pooling, {"data": x}, {"kernel": 3, "pad": 1, "pool_type": "avg"}),
         Call(npx.batch_dot, {"a": x, "b": normal(*shape[:2], width, width)}, {"transpose_b": True}),
+        Call(npx.attention, {"query": x, "key": tokens[0], "value": tokens[1]}, {"causal": True}),
         Call(npx.dropout, {"data": x}, {}),
         Call(npx.embedding, {"data": classes, "weight": normal(width, width)}, {}),
         Call(npx.one_hot, {"data": classes}, {"depth": width}),

@@ -66,6 +66,16 @@ def _batch_norm(want, args, options):
     return SUM * (((x + np.abs(mean)) * inverse + spread) * gamma + beta)
 
 
+def _attention(want, args, options):
+    query, key, value, mask = [*args, options.get("mask")][:4]
+    lengths = (np.linalg.norm(np.nan_to_num(x, posinf=0), axis=-1) for x in _magnitudes(args[:2]))
+    scale = options.get("scale", max(np.shape(query)[-1], 1) ** -0.5)
+    # The rounding of a score is an absolute error in an exponent, so a relative one in a weight.
+    exponents = abs(scale) * next(lengths)[..., None] * next(lengths).max(initial=0)
+    terms = reference.attention(query, key, *_magnitudes([value]), **options | {"mask": mask})
+    return (TRANSCENDENTAL + exponents) * terms
+
+
 def _batch_dot(want, args, options):
     return SUM * reference.batch_dot(*_magnitudes(args), **options)
 
@@ -107,6 +117,7 @@ _RULES = {
     "group_norm": _own_statistics(reference.group_norm),
     "batch_norm": _batch_norm,
     "fully_connected": _fully_connected,
+    "attention": _attention,
     "batch_dot": _batch_dot,
     "dropout": lambda want, args, options: 0,
     "convolution": _convolution,

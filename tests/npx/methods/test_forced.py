@@ -135,6 +135,13 @@ def pooling_gradient(**geometry):
     )
 
 
+def attention(tokens, heads=(2, 2), widths=(32, 20), causal=False, dtype="float32"):
+    """`heads` are the key heads, and the query heads of each."""
+    query = normal(heads[0] * heads[1], tokens[0], widths[0], dtype=dtype)
+    key, value = (normal(heads[0], tokens[1], n, dtype=dtype, seed=i) for i, n in enumerate(widths))
+    return against_reference(npx.attention, [query, key, value], {"causal": causal})
+
+
 def softmax(shape, op=npx.softmax, dtype="float32"):
     args, options = [normal(*shape, dtype=dtype)], {"axis": 1}
 
@@ -295,6 +302,19 @@ CASES = {
             }
         ),
         [{"shape": shape} for shape in [(1, 1, 2), (300, 5, 3), (3, 200, 2), (99, 40, 1)]],
+    ),
+    "attention": (
+        attention,
+        st.fixed_dictionaries(
+            {
+                "tokens": sizes(20, 200),
+                "heads": sizes(2, 3),
+                "widths": sizes(40, 40),
+                "causal": st.booleans(),
+                "dtype": DTYPES,
+            }
+        ),
+        [{"tokens": tokens} for tokens in [(1, 1), (1, 300), (8, 70), (70, 70)]],
     ),
     "sort": (
         sort,

@@ -63,6 +63,8 @@ def _npx():
     calls = [
         ("activation", {"data": X, "act_type": "tanh"}),
         ("argsort", {"data": X}),
+        ("attention", {"query": X, "key": normal(2, 1, 7, 6), "value": normal(2, 1, 7, 3)}),
+        ("attention", {"query": X, "key": X, "value": X, "mask": normal(5, 5), "causal": True}),
         ("batch_dot", {"a": X, "b": normal(2, 4, 6, 3)}),
         ("batch_norm", NORM),
         ("batch_norm", {**NORM, "training": True}),

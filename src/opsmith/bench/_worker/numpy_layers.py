@@ -43,6 +43,17 @@ def group_norm(data: Array, gamma: Array, beta: Array, num_groups: int, eps: flo
     return _scale(groups.reshape(data.shape), gamma, beta, 1)
 
 
+def attention(query: Array, key: Array, value: Array, causal: bool = False) -> Array:
+    groups = query.reshape(*key.shape[:2], -1, *query.shape[2:]) / math.sqrt(query.shape[3])
+    scores = groups @ key[:, :, None].swapaxes(-1, -2)
+    if causal:
+        scores[..., ~np.tri(key.shape[2], dtype=bool)] = -np.inf
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    weights /= weights.sum(-1, keepdims=True)
+    result: Array = weights @ value[:, :, None]
+    return result.reshape(query.shape)
+
+
 def one_hot(data: Array, depth: int, dtype: str) -> Array:
     result = np.zeros((*data.shape, depth), dtype)
     np.put_along_axis(result, data[..., None], 1, -1)
@@ -70,6 +81,7 @@ def _scale(values: Array, gamma: Array, beta: Array, axis: int) -> Array:
 
 
 FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "attention": attention,
     "batch_dot": np.matmul,
     "dropout": dropout,
     "embedding": lambda data, weight: weight.take(data, 0),

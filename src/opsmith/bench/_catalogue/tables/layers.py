@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from ..._cases import Case
+from ..._cases import Case, Shape
 from ..._worker.wire import Array
 from ..arguments import Draw, OnlyIf, Operand, axis_length
 from ..domains import X, Y, indices, uniform
@@ -12,7 +12,7 @@ from ..entry import each
 from ..families import Family, require, side
 from ..judges.dropped import dropped
 from ..judges.values import elementwise, exact, summed, within
-from ..options import axis, number, one_of, whole
+from ..options import axis, flag, number, one_of, whole
 
 _npx = partial(each, dtypes=FLOATS, judge=summed, grad=True, namespace="npx", group="layers")
 
@@ -32,6 +32,21 @@ def _one_hot_size(case: Case) -> int:
     return int(math.prod(case.shapes[0]) * case.options["depth"])
 
 
+def _attends(query: Shape, key: Shape) -> bool:
+    return len(query) == len(key) == 4 and query[::3] == key[::3] and query[1] % key[1] == 0
+
+
+def _check_causal(case: Case) -> None:
+    """Libraries align the diagonal differently where the lengths differ."""
+    is_square = case.shapes[0][2] == case.shapes[1][2]
+    require(is_square or not case.options.get("causal"), "causal needs as many queries as keys")
+
+
+_HEADS = Family(
+    "query and key shapes, each BATCHxHEADSxTOKENSxWIDTH",
+    _attends,
+    lambda size: ((1, 2, *[side(size // 2)] * 2),) * 2,
+)
 _GROUPED = Family(
     "batch, channels and more axes",
     lambda data: len(data) >= 3,
@@ -79,6 +94,15 @@ OPERATORS = [
         check=_check_groups,
     ),
     *_npx("batch_dot", X, Y, family=_STACKS, limit=1024**2),
+    *_npx(
+        "attention",
+        *(X, Y, Y),
+        family=_HEADS,
+        options={"causal": flag()},
+        check=_check_causal,
+        limit=1024**2,
+        scratch=lambda case: math.prod(case.shapes[0][:3]) * case.shapes[1][2],
+    ),
     *_npx("embedding", indices(lambda case: case.shapes[1][0]), Y, family=_LOOKUP, judge=exact),
     *_npx(
         "one_hot",

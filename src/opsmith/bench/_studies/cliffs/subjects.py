@@ -31,6 +31,7 @@ def _at(*shapes: Shape, **options: Any) -> tuple[tuple[Shape, ...], Options]:
 
 # A case for each of an operator's methods. One that is not here runs at the catalogue's shapes.
 _CHOSEN = {
+    "attention": [_at((2, 4, 96, 32), (2, 4, 96, 32)), _at((2, 8, 1, 64), (2, 2, 384, 64))],
     "batch_dot": [_at((8, 96, 64), (8, 64, 96))],
     "batch_norm": [_at(_BATCH), _at(_BATCH, training=True)],
     "convolution": [

@@ -95,6 +95,13 @@ def _group_norm(data: Tensor, gamma: Tensor, beta: Tensor, num_groups: int, eps:
     return Call(torch.group_norm, data, num_groups, gamma, beta, eps)
 
 
+def _attention(query: Tensor, key: Tensor, value: Tensor, causal: bool = False) -> Call:
+    # Older releases lack the keyword.
+    shared = {} if query.shape[1] == key.shape[1] else {"enable_gqa": True}
+    function = functional.scaled_dot_product_attention
+    return Call(function, query, key, value, is_causal=causal, **shared)
+
+
 def _masked(function: Callable[[Tensor, int], Tensor]) -> Binder:
     """As attention is written. `torch.masked` does the same behind more Python."""
 
@@ -105,6 +112,7 @@ def _masked(function: Callable[[Tensor, int], Tensor]) -> Binder:
 
 
 BINDERS: dict[str, Binder] = {
+    "attention": _attention,
     "batch_dot": partial(Call, torch.matmul),
     "dropout": lambda data, p: Call(torch.dropout, data, p, True),
     "embedding": lambda data, weight: Call(torch.embedding, weight, data),

@@ -1,0 +1,118 @@
+#include "ops/attention/plan.h"
+
+namespace opsmith {
+
+enum class AttentionMethod { kFewRows, kPanels };
+
+constexpr Choices<2> choices(AttentionMethod) { return {"few_rows", "panels"}; }
+
+namespace {
+
+const Registration kMethods = register_methods<AttentionMethod>("attention");
+
+AttentionMethod choose(Index rows) {
+  // From here on, a panel fills enough of its first vector.
+  const Index enough = active_isa == Isa::kAvx512 ? 12 : 8;
+  return choose_method<AttentionMethod>(
+      [&](AttentionMethod method) {
+        return method == AttentionMethod::kPanels || rows <= kMostFewRows;
+      },
+      [&] { return rows < enough ? AttentionMethod::kFewRows : AttentionMethod::kPanels; });
+}
+
+// Long keys are cut so that a call with few units has work for many threads. The cuts change the
+// rounding, so they depend on the shapes alone.
+template <class T>
+void cut_keys(Attention<T>& p, Index units, AttentionMethod method) {
+  constexpr Index kEnoughUnits = 32;
+  const Index shortest = method == AttentionMethod::kFewRows ? 128 : 1024;
+  const Index wanted = clamp(p.keys / shortest, 1, ceil_div(kEnoughUnits, units));
+  p.piece_keys = round_up(ceil_div(p.keys, wanted), kKeyBlock);
+  p.pieces = ceil_div(p.keys, p.piece_keys);
+}
+
+template <class T>
+void attend(const AttentionPlan& plan, Attention<T> p, const Out& out) {
+  const Index groups = p.batch * p.key_heads, rows = p.queries * p.group_heads;
+  const AttentionMethod method = running(choose(rows));
+  const Index units = groups * ceil_div(rows, kUnitRows);
+  cut_keys(p, units, method);
+
+  T* const joined = p.result;
+  RowStatistics<T>* const joined_statistics = p.statistics;
+  const Index piece_rows = p.pieces > 1 ? p.pieces * groups * rows : 0;
+  const Buffer pieces(piece_rows * (p.value_width + 2) * sizeof(T), "of partial results");
+  if (p.pieces > 1) {
+    p.result = pieces.data<T>();
+    p.statistics = reinterpret_cast<RowStatistics<T>*>(p.result + piece_rows * p.value_width);
+  }
+
+  const double token_bytes = (p.width + p.value_width + 16.0) * sizeof(T);
+  const double cost = token_bytes * (plan.scores() / 100 + 0.1 * groups * (p.keys + rows));
+  const Index bytes = attention_scratch_bytes<T>(p.width, p.value_width);
+  const FlushToZero flush = flush_for_attention(cost);
+  if (method == AttentionMethod::kFewRows) {
+    solve_with_room(out, AttentionOfFewRows<T>{p}, units * p.pieces, cost, bytes);
+  } else {
+    // Their queries and sums should stay in the L2 cache.
+    const Index together = clamp((192 << 10) / (kUnitRows * token_bytes), 1, 4);
+    solve_with_room(out, AttentionByPanels<T>{p, together}, units * p.pieces, cost,
+                    together * bytes);
+  }
+  if (p.pieces > 1) {
+    solve(out, JoinPieces<T>{p, joined, joined_statistics}, groups * rows,
+          piece_rows * (20 + 0.2 * p.value_width));
+  }
+}
+
+enum class Results {
+  kByHead,          // (..., heads, tokens, width), like the query.
+  kByToken,         // (..., tokens, heads, width), as the next dense layer reads it.
+  kWithStatistics,  // By head, and then what the gradient needs of each row's softmax.
+};
+
+template <Results kResults>
+void attention(const Matrix& query, const Matrix& key, const Matrix& value,
+               const std::optional<Matrix>& mask, bool causal, std::optional<double> scale,
+               Out out) {
+  AttentionPlan plan(query, key, value, mask, causal, scale);
+  const AttentionInputs& p = plan.inputs();
+  const Dims rows = plan.rows();
+  const Index heads = p.key_heads * p.group_heads;
+  const bool by_token = kResults == Results::kByToken && rows.count >= 2;
+  Shape shape;
+  by_token ? shape.add(rows.slice(0, rows.count - 2)).add(p.queries).add(heads) : shape.add(rows);
+  shape.add(p.value_width);
+
+  with_float_type(plan.dtype(), [&](auto zero) {
+    using T = decltype(zero);
+    if (kResults == Results::kWithStatistics) out.expect(2);
+    T* const result = allocate<T>(out, shape);
+    RowStatistics<T>* statistics = nullptr;
+    if (kResults == Results::kWithStatistics) {
+      statistics = reinterpret_cast<RowStatistics<T>*>(allocate<T>(out, Shape().add(rows).add(2)));
+    }
+    if (p.keys == 0 || Dims(shape).product() == 0) {
+      clear(out, result, Dims(shape).product());
+      return clear(out, statistics, statistics ? rows.product() : 0);
+    }
+    plan.locate_operands(out);
+    const Index head_step = p.value_width * (by_token ? 1 : p.queries);
+    const Index token_step = p.value_width * (by_token ? heads : 1);
+    attend<T>(plan, {p, result, head_step, token_step, statistics, 1, p.keys}, out);
+  });
+}
+
+template <Results kResults>
+Registration register_attention(const char* name) {
+  return register_function<attention<kResults>>(name, "query", "key", "value", "mask", "causal",
+                                                "scale", "out");
+}
+
+const Registration kAttention = register_attention<Results::kByHead>("npx.attention");
+const Registration kByToken = register_attention<Results::kByToken>("npx.attention.by_token");
+const Registration kWithStatistics =
+    register_attention<Results::kWithStatistics>("npx.attention.with_statistics");
+
+}  // namespace
+}  // namespace opsmith
