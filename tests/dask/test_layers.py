@@ -51,6 +51,9 @@ CALLS = [
         {"data": X, "gamma": normal(6), "beta": normal(6)},
         {"num_groups": 2} | STATISTICS,
     ),
+    Call(npx.rms_norm, {"data": X, "gamma": normal(6)}, {"axis": 1}),
+    Call(npx.rope, {"data": X.mT, "positions": INDEX}, {"interleaved": True}),
+    Call(npx.rope, {"data": X.mT, "positions": INDEX[:, :1]}, {"base": 100}),
     Call(npx.batch_norm, NORM, {"training": True, "use_global_stats": True} | STATISTICS),
     Call(npx.batch_norm, BROADCAST_NORM | {"beta": normal(3, dtype="float64")}, STATISTICS),
     Call(

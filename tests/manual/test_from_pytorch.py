@@ -24,7 +24,7 @@ each_row = pytest.mark.parametrize(("theirs", "ours"), ROWS, ids=[row[0] for row
 def operands(ours):
     """Return new arrays under the page's names, in the shapes that this call needs."""
     operator = re.search(r"npx\.(\w+)", ours)[1]
-    channels = 6 if operator == "layer_norm" else 4
+    channels = 6 if operator in ("layer_norm", "rms_norm") else 4
     shapes = dict.fromkeys("xqkv", (8, 4, 6, 6))
     shapes |= {"w": WEIGHT_SHAPES.get(operator, (1,)), "b": (4,), "mean": (4,)}
     shapes |= {"gamma": (channels,), "beta": (channels,)}

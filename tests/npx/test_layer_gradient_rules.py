@@ -128,6 +128,7 @@ X, ROW = np.ones((2, 3)), np.ones(3)
         ("leaky_relu.gamma_gradient", [ROW]),
         ("layer_norm.gradient", [ROW, -1, 0, True, True]),
         ("group_norm.gradient", [ROW, 1, 0, True, True]),
+        ("rms_norm.gradient", [ROW, -1, 0, True, True]),
         ("batch_norm.gradient", [ROW, ROW, ROW, 0, False, 1, True, True]),
         ("batch_norm.training_gradient", [ROW, ROW, 0, False, 1, True, True]),
     ],

@@ -39,6 +39,8 @@ def make_calls(batch=2, channels=4, height=3, width=5, seed=0):
         Call(npx.pick, {**data, "index": rng.integers(0, width, x.shape[:-1])}, {}),
         Call(npx.pooling, data, {"kernel": 2, "pad": 1}),
         *(Call(record.function, data, {}) for record in ELEMENTWISE),
+        Call(npx.rms_norm, {**data, "gamma": affine["gamma"]}, {"axis": 1}),
+        Call(npx.rope, {"data": np.tile(x, 2), "positions": np.arange(height) + seed}, {}),
         Call(npx.softmax, data, {}),
         Call(npx.sort, data, {"axis": 1}),
         Call(npx.topk, data, {"k": 2, "ret_typ": "value"}),

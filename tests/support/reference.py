@@ -172,6 +172,30 @@ def group_norm(data, gamma, beta, num_groups=1, eps=1e-3, output_mean_var=False)
 
 
 @quietly
+def rms_norm(data, gamma, axis=-1, eps=1e-6):
+    rows = np.ascontiguousarray(np.moveaxis(_wide(data), axis, -1))
+    root = np.sqrt((rows**2).sum(-1, keepdims=True) / rows.shape[-1] + eps)
+    return np.moveaxis(rows / root * gamma, -1, axis)
+
+
+def rope_pairs(width, interleaved):
+    """Return the indices of each pair's first element, and of its second."""
+    indices = np.arange(width)
+    return indices.reshape(-1, 2).T if interleaved else indices.reshape(2, -1)
+
+
+@quietly
+def rope(data, positions, base=10000.0, interleaved=False):
+    x = _wide(data)
+    first, second = rope_pairs(x.shape[-1], interleaved)
+    angles = _wide(positions)[..., None] * base ** (-np.arange(len(first)) / len(first))
+    y = np.empty(x.shape)
+    y[..., first] = x[..., first] * np.cos(angles) - x[..., second] * np.sin(angles)
+    y[..., second] = x[..., first] * np.sin(angles) + x[..., second] * np.cos(angles)
+    return y
+
+
+@quietly
 def fully_connected(x, weight, bias=None, num_hidden=None, no_bias=None, flatten=True):
     x = _wide(x)
     if flatten:

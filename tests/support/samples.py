@@ -66,6 +66,8 @@ def make_calls(*shape):
         Call(npx.leaky_relu, {"data": x, "gamma": bias}, {"act_type": "prelu"}),
         Call(npx.layer_norm, by_column, {}),
         Call(npx.group_norm, by_channel, {"num_groups": 3}),
+        Call(npx.rms_norm, {"data": x, "gamma": by_column["gamma"]}, {}),
+        Call(npx.rope, {"data": normal(*shape[:-1], 2 * width)}, {"positions": classes[0, :, :1]}),
         Call(npx.batch_norm, norm, {}),
         Call(npx.fully_connected, dense, {"flatten": False}),
         Call(npx.pick, {"data": x, "index": index}, {"axis": 0}),

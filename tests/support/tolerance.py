@@ -53,6 +53,16 @@ def _own_statistics(normalize):
     return rule
 
 
+def _rope(want, args, options):
+    (x,), positions = _magnitudes(args[:1]), np.abs(reference._wide(options["positions"]))
+    pairs = reference.rope_pairs(x.shape[-1], options.get("interleaved"))
+    lengths = np.empty(x.shape)
+    lengths[..., pairs] = x[..., pairs].sum(-2, keepdims=True)
+    # An angle is rounded as a float64, in the reference too. A narrower result cannot show that.
+    is_narrow = np.asarray(args[0]).dtype.kind == "f" and np.asarray(args[0]).itemsize < 8
+    return lengths * (2 if is_narrow else 4 + 4 * positions[..., None])
+
+
 def _batch_norm(want, args, options):
     _, mean, inverse = reference.batch_norm(*args, **options | {"output_mean_var": True})
     x, gamma, beta = _magnitudes(args[:3])
@@ -115,6 +125,8 @@ _RULES = {
     "leaky_relu": _leaky_relu,
     "layer_norm": _own_statistics(reference.layer_norm),
     "group_norm": _own_statistics(reference.group_norm),
+    "rms_norm": lambda want, args, options: SUM * np.abs(want),
+    "rope": _rope,
     "batch_norm": _batch_norm,
     "fully_connected": _fully_connected,
     "attention": _attention,

@@ -18,6 +18,7 @@ from opsmith.npx._indexing import *
 from opsmith.npx._layer_norm import *
 from opsmith.npx._mxnet import *
 from opsmith.npx._pooling import *
+from opsmith.npx._rope import *
 from opsmith.npx._softmax import *
 from opsmith.npx._sorting.operators import *
 

@@ -13,10 +13,9 @@ def affine_gradients(
 ) -> dict[str, Array]:
     """Run a packed gradient for what is wanted of the argument called `data`, gamma and beta.
 
-    Those of gamma and beta come from one pass, and so together.
+    Those of gamma and of any beta come from one pass, and so together.
     """
     of_data, of_parameters = data in wanted, "gamma" in wanted or "beta" in wanted
     results = native(*arguments, of_data, of_parameters, None)
-    if not of_parameters:
-        return {data: results}
-    return dict(zip([data] * of_data + ["gamma", "beta"], results, strict=True))
+    names = [data] * of_data + ["gamma", "beta"]
+    return dict(zip(names, results if isinstance(results, tuple) else [results], strict=False))

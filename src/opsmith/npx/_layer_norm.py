@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from opsmith._core.aliases import Arguments, Array, Operand
@@ -10,13 +11,16 @@ from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith.ffi import get_function
 from opsmith.npx._affine import affine_gradients
 
-__all__ = ["group_norm", "layer_norm"]
+__all__ = ["group_norm", "layer_norm", "rms_norm"]
 
 _layer_norm = get_function("npx.layer_norm")
 _group_norm = get_function("npx.group_norm")
+_rms_norm: Callable[..., Array] = get_function("npx.rms_norm")
 
 
-def _gradient(packed_name: str, rows: str) -> Gradient:
+def _gradient(
+    packed_name: str, rows: str, parameters: tuple[str, ...] = ("gamma", "beta")
+) -> Gradient:
     """`rows` is the option that says which elements are normalised together."""
     native = get_function(packed_name)
 
@@ -25,7 +29,7 @@ def _gradient(packed_name: str, rows: str) -> Gradient:
         result = op(**arguments)
         return result, lambda grad: affine_gradients(native, "data", wanted, data, grad, *rest)
 
-    return Gradient(rule, ("data", "gamma", "beta"))
+    return Gradient(rule, ("data", *parameters))
 
 
 def _layer_chunks(operands: Arguments, options: Arguments) -> Layout:
@@ -63,6 +67,29 @@ def layer_norm(
     array([[-1., 12.]])
     """
     return _layer_norm(data, gamma, beta, axis, eps, output_mean_var, out)
+
+
+@operator(
+    _rms_norm, gradient=_gradient("npx.rms_norm.gradient", "axis", ("gamma",)), chunks=_layer_chunks
+)
+def rms_norm(
+    data: Operand, gamma: Operand, axis: int = -1, eps: float = 1e-6, *, out: Array | None = None
+) -> Array:
+    """Return `data / sqrt(mean(data ** 2) + eps) * gamma`, with the mean along `axis`.
+
+    The squares neither overflow nor vanish, however large or small a row is.
+
+    Args:
+        data: The input.
+        gamma: 1-D, and as long as the axis.
+        axis: The axis to normalise.
+        eps: Added to the mean square.
+        out: An array to receive the result.
+
+    >>> rms_norm([[1.0, -7.0]], [1, 10], eps=0)
+    array([[  0.2, -14. ]])
+    """
+    return _rms_norm(data, gamma, axis, eps, out)
 
 
 def _group_chunks(operands: Arguments, options: Arguments) -> Layout:

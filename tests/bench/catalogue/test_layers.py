@@ -34,7 +34,7 @@ def test_the_suite_has_a_case_for_each_of_its_operators():
 
 
 @pytest.mark.usefixtures("torch")
-@pytest.mark.parametrize(("mode", "count"), [("forward", 20), ("backward", 17)])
+@pytest.mark.parametrize(("mode", "count"), [("forward", 23), ("backward", 20)])
 def test_opsmith_and_pytorch_are_right(tmp_path, mode, count):
     statuses = bench(tmp_path, "nn", "layers", "--mode", mode, "--backend", "opsmith", "torch")
     # test_adapters.py checks those that are found by name, which a peer may lack.

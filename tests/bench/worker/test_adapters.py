@@ -87,7 +87,8 @@ def test_neural_network_operators(worker):
 
 @on("jax", "torch")
 def test_the_other_layers(worker):
-    lacking = ("dropout", "group_norm", "layer_norm") if worker.backend.library == "jax" else ()
+    not_in_jax = ("dropout", "group_norm", "layer_norm", "rms_norm", "rope")
+    lacking = not_in_jax if worker.backend.library == "jax" else ()
     for case in coverage_cases(["layers"]):
         if case.operator not in lacking and not OPERATORS[case.operator].reference:
             check(worker, case)

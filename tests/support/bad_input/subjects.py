@@ -90,6 +90,8 @@ def _npx():
         ("pooling", {"data": X, "kernel": 3, "pad": 1}),
         ("pooling", {**last, "kernel": 2, "pool_type": "avg", "pooling_convention": "full"}),
         ("pooling", {"data": X, "kernel": 2, "stride": 2, "pool_type": "lp", "p_value": 2}),
+        ("rms_norm", {"data": X, "gamma": normal(4), "axis": 1}),
+        ("rope", {"data": X, "positions": INDEX}),
         ("set_np", {}),
         ("softmax", {"data": X, "length": INDEX}),
         ("sort", {"data": X, "axis": 1}),
@@ -296,6 +298,7 @@ PACKED_EXTRAS = {
     "npx.group_norm": {"of_data": True, "of_parameters": True},
     "npx.layer_norm": {"of_data": True, "of_parameters": True},
     "npx.one_hot": {"values": normal(2)},
+    "npx.rms_norm": {"of_data": True, "of_parameters": True},
     "npx.sort": {"values": X},
     "npx.scatter": {
         "values": normal(2, 4, 5),

@@ -1,6 +1,6 @@
 // Rows that are contiguous. With s = (x - mean) / deviation and h = dy * gamma, the input's
 // gradient is (h - mean(h) - s * mean(h * s)) / deviation. It computes the statistics anew, which
-// costs little beside reading the row and needs nothing saved.
+// costs little beside reading the row and needs nothing saved. Without centring, mean(h) drops out.
 #include "ops/norm/kernels/layer_norm.h"
 
 #include "ops/common/kernels/loops.h"
@@ -30,24 +30,24 @@ struct Statistics {
   };
 
   // `mean` is magnified and rounded, and a correction makes up for the digits that it lost.
-  T gain, mean, deviation;
+  T gain, mean, deviation, inverse;
   Line plain, magnifying;
 
-  T inverse() const { return magnifying.factor; }
   Vec<T> standardize(Vec<T> x) const { return along(plain, x); }
-  Vec<T> magnify(Vec<T> x) const { return along(magnifying, x); }  // The same, times the gain.
+  Vec<T> magnify(Vec<T> x) const { return along(magnifying, x); }  // The same, times a faint gain.
+  bool is_faint() const { return gain == kFaintGain; }
   double without_gain(double magnified) const {
-    return gain == 1 ? magnified : magnified / kFaintGain;
+    return is_faint() ? magnified / kFaintGain : magnified;
   }
 
   // What `magnify(x)` is multiplied by to give s * mean(h * s), from mean(h * magnify(x)).
   T slope(double projection) const {
-    return gain == 1 ? projection : normal_float_or_zero(projection / (kFaintGain * kFaintGain));
+    return is_faint() ? normal_float_or_zero(projection / (kFaintGain * kFaintGain)) : projection;
   }
 
  private:
   Vec<T> along(Line line, Vec<T> x) const {
-    const Vec<T> centred = kIsSingle<T> ? fma(x, splat(gain), splat(-mean)) : x - mean;
+    const Vec<T> centred = fma(x, splat(gain), splat(-mean));
     return fma(centred, splat(line.factor), splat(line.correction));
   }
 };
@@ -60,13 +60,61 @@ template <class T>
     return typename Statistics<T>::Line{static_cast<T>(inverse * scale),
                                         static_cast<T>(normal_float_or_zero(correction * scale))};
   };
-  return {kFaintGain, rounded, static_cast<T>(deviation), line(1 / kFaintGain), line(1)};
+  return {kFaintGain,           rounded, static_cast<T>(deviation), static_cast<T>(inverse),
+          line(1 / kFaintGain), line(1)};
+}
+
+template <class T>
+OPSMITH_INLINE bool is_faint(double mean_square, double eps) {
+  return kIsSingle<T> && mean_square < kFaint && mean_square < kFaint * eps && mean_square > 0;
+}
+
+template <class T, class Ahead = NoLookahead>
+OPSMITH_INLINE double mean_square_of(const T* x, Index count, double gain, Ahead ahead = {}) {
+  double total[1] = {};
+  add_sums<double>(
+      count, total,
+      [&](Index at, Index lanes, Wide* sums) {
+        const Wide value = load_as<double>(x + at, lanes) * gain;
+        sums[0] = fma(value, value, sums[0]);
+      },
+      ahead);
+  return total[0] / count;
+}
+
+// `square` is the mean square plus eps, of the row times the gain.
+template <class T>
+OPSMITH_INLINE Statistics<T> about_zero(double square, double gain) {
+  const double root = __builtin_sqrt(square), factor = 1 / root;
+  const typename Statistics<T>::Line line{static_cast<T>(factor), -T{0}};
+  return {static_cast<T>(gain),          0,    static_cast<T>(root / gain),
+          static_cast<T>(factor * gain), line, line};
+}
+
+template <class T>
+[[gnu::cold, gnu::noinline]] Statistics<T> extreme_statistics(const T* x, Index count, double eps,
+                                                              bool is_huge) {
+  const double gain = is_huge ? 1 / Extreme<T>::kGain : Extreme<T>::kGain;
+  return about_zero<T>(mean_square_of(x, count, gain) + eps * gain * gain, gain);
+}
+
+template <class T, class Ahead>
+OPSMITH_INLINE Statistics<T> uncentred_statistics(const T* x, Index count, double eps,
+                                                  Ahead ahead) {
+  const double mean_square = mean_square_of(x, count, 1, ahead), square = mean_square + eps;
+  if (square > Extreme<T>::kLimit || square < 1 / Extreme<T>::kLimit) {
+    return extreme_statistics(x, count, eps, square > 1);
+  }
+  if (is_faint<T>(mean_square, eps)) return faint_statistics<T>(0, __builtin_sqrt(square));
+  return about_zero<T>(square, 1);
 }
 
 // Sums are of the distance from a centre, in double. For float any sample is a good enough centre,
 // so one pass will do; for double, a first pass finds the mean.
 template <class T, class Ahead>
-OPSMITH_INLINE Statistics<T> statistics_of(const T* x, Index count, double eps, Ahead ahead) {
+OPSMITH_INLINE Statistics<T> statistics_of(const T* x, Index count, double eps, bool is_centred,
+                                           Ahead ahead) {
+  if (!is_centred) return uncentred_statistics(x, count, eps, ahead);
   const double share = 1.0 / count;
   double centre = count && x[0] - x[0] == 0 ? x[0] : 0;
   if (!kIsSingle<T>) {
@@ -88,14 +136,12 @@ OPSMITH_INLINE Statistics<T> statistics_of(const T* x, Index count, double eps, 
   const double offset = totals[0] * share, variance = totals[1] * share - offset * offset;
   const double deviation = __builtin_sqrt((variance < 0 ? 0 : variance) + eps);
   const double exact_mean = centre + offset, mean_square = exact_mean * exact_mean + variance;
-  if (kIsSingle<T> && mean_square < kFaint && mean_square < kFaint * eps && mean_square > 0) {
-    return faint_statistics<T>(exact_mean, deviation);
-  }
+  if (is_faint<T>(mean_square, eps)) return faint_statistics<T>(exact_mean, deviation);
   const double inverse = 1 / deviation;
   const T mean = exact_mean;
   const typename Statistics<T>::Line line{static_cast<T>(inverse),
                                           static_cast<T>((mean - centre - offset) * inverse)};
-  return {1, mean, static_cast<T>(deviation), line, line};
+  return {1, mean, static_cast<T>(deviation), line.factor, line, line};
 }
 
 template <class T>
@@ -108,8 +154,8 @@ template <class T>
     Statistics<T> statistics[kMostRowsTogether];
     for (Index r = 0; r < rows; ++r) {
       const Index at = (first + r) * count;
-      statistics[r] =
-          statistics_of(p.x + at, count, p.eps, Lookahead<T, 2>{{p.x + at + kLead, p.y + at}});
+      statistics[r] = statistics_of(p.x + at, count, p.eps, p.is_centred,
+                                    Lookahead<T, 2>{{p.x + at + kLead, p.y + at}});
     }
     for (Index r = 0; r < rows; ++r) {
       const Statistics<T> row = statistics[r];
@@ -120,6 +166,12 @@ template <class T>
       if (p.means) {
         p.means[first + r] = row.without_gain(row.mean);
         p.deviations[first + r] = row.deviation;
+      }
+      if (!p.is_centred) {
+        generate(y, count, [=](Index at, Index lanes) {
+          return row.standardize(load_up_to(x + at, lanes)) * load_up_to(gamma + at, lanes);
+        });
+        continue;
       }
       if (spatial == 1) {
         generate(y, count, [=](Index at, Index lanes) {
@@ -146,7 +198,7 @@ struct Row {
 
   static Row at_offset(const GroupNormGradient<T>& p, Index at, Index count) {
     const Lookahead<T, 2> ahead{{p.x + at + kLead, p.dy + at}};
-    return {p.x + at, p.dy + at, statistics_of(p.x + at, count, p.eps, ahead)};
+    return {p.x + at, p.dy + at, statistics_of(p.x + at, count, p.eps, p.is_centred, ahead)};
   }
 
   Vec<T> standard(Index at, Index lanes) const {
@@ -177,7 +229,7 @@ struct Row {
     const T slope = statistics.slope(projection);
     generate(dx, count, [=, row = *this](Index at, Index lanes) {
       const Vec<T> through_row = fma(row.magnified(at, lanes), splat(slope), splat(shift));
-      return (row.grad(at, lanes) * gamma(at, lanes) - through_row) * row.statistics.inverse();
+      return (row.grad(at, lanes) * gamma(at, lanes) - through_row) * row.statistics.inverse;
     });
   }
 };
@@ -222,7 +274,8 @@ void differentiate_by_element(const GroupNormGradient<T>& p, Range samples, Inde
     for (Index r = 0; p.dx && r < height; ++r)
       rows[r].add_projections(count, gamma, totals[r], dx(r));
     for (Index r = 0; p.dx && r < height; ++r) {
-      rows[r].write_gradient(dx(r), count, gamma, totals[r][0] * share, totals[r][1] * share);
+      const double shift = p.is_centred ? totals[r][1] * share : 0;
+      rows[r].write_gradient(dx(r), count, gamma, totals[r][0] * share, shift);
     }
     if (!p.sums) return;
     const auto add_columns = [&](Index at, Index lanes, auto vectors) {

@@ -1,4 +1,5 @@
 // Normalising each sample by its own mean and variance, for layer_norm and group_norm.
+// rms_norm is the same with no centring: the mean counts as zero, and there is no beta.
 #pragma once
 
 #include "ops/common/kernels/problem.h"
@@ -24,6 +25,7 @@ struct NormArrays {
   T* y;                   // It may be `x`.
   T *means, *deviations;  // One per row, or both null.
   double eps;
+  bool is_centred;
 };
 
 template <class T>
@@ -34,6 +36,15 @@ struct NormGradientArrays {
   double* sums;
   Index slices;
   double eps;
+  bool is_centred;
+};
+
+// An uncentred row is extreme if its mean square plus eps is over kLimit or under the reciprocal.
+// Its squares or its inverse might leave the range, so it is first divided or multiplied by kGain.
+template <class T>
+struct Extreme {
+  static constexpr double kLimit = sizeof(T) == 4 ? 0x1p200 : 0x1p900;
+  static constexpr double kGain = sizeof(T) == 4 ? 0x1p64 : 0x1p600;
 };
 
 // A unit is a row. This and its gradient use no scratch memory.

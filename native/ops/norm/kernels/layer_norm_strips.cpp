@@ -1,4 +1,4 @@
-// layer_norm on an inner axis: the formulas of layer_norm.cpp, vectorised across rows, in double.
+// Along an inner axis: the formulas of layer_norm.cpp, vectorised across rows, in double.
 #include "ops/common/kernels/copy.h"
 #include "ops/common/kernels/loops.h"
 #include "ops/norm/kernels/layer_norm.h"
@@ -16,15 +16,18 @@ class Strip {
   // The mean is `centre + remainder`, which is more digits than a double has.
   Wide centre[kMostVectors], remainder[kMostVectors];
   Wide deviation[kMostVectors], inverse[kMostVectors];
+  // The statistics are those of the rows times this. Only extreme rows of doubles need one.
+  Wide gain[kMostVectors];
 
-  Strip(const StripLayout& layout, Index number, const T* x, double eps)
+  Strip(const StripLayout& layout, Index number, const T* x, double eps, bool is_centred)
       : count_(layout.count), stride_(layout.inner), x_(x) {
     const Index across = ceil_div(layout.inner, layout.kWidth), outer = number / across;
     const Index column = number % across * layout.kWidth;
     first_row = outer * layout.inner + column;
     offset = outer * layout.count * layout.inner + column;
     width = min(layout.kWidth, layout.inner - column);
-    find_statistics(eps);
+    for (Index v = 0; v < vectors(); ++v) gain[v] = splat(1.0);
+    is_centred ? find_statistics(eps) : find_uncentred_statistics(eps);
   }
 
   Index vectors() const { return ceil_div(width, kWideLanes); }
@@ -61,8 +64,10 @@ class Strip {
     }
   }
 
+  Wide with_gain(Index v, Wide value) const { return kIsSingle<T> ? value : value * gain[v]; }
+
   Wide standard(Index v, Index at, Index lanes) const {
-    return (load_as<double>(x_ + at, lanes) - centre[v] - remainder[v]) * inverse[v];
+    return (with_gain(v, load_as<double>(x_ + at, lanes)) - centre[v] - remainder[v]) * inverse[v];
   }
 
  private:
@@ -86,6 +91,28 @@ class Strip {
       deviation[v] =
           square_root(larger(Wide{}, means[v].of[1] - remainder[v] * remainder[v]) + eps);
       inverse[v] = 1 / deviation[v];
+    }
+  }
+
+  void find_uncentred_statistics(double eps) {
+    constexpr double kLimit = Extreme<T>::kLimit, kGain = Extreme<T>::kGain;
+    for (bool may_rescale = !kIsSingle<T>;; may_rescale = false) {
+      Sums<double, 2> means[kMostVectors];
+      find_means(means, [&](Index, Index v, Index at, Index lanes, Wide* sums) {
+        const Wide value = with_gain(v, load_as<double>(x_ + at, lanes));
+        sums[0] = fma(value, value, sums[0]);
+      });
+      bool is_rescaled = false;
+      for (Index v = 0; v < vectors(); ++v) {
+        const Wide square = means[v].of[0] + eps * gain[v] * gain[v];
+        centre[v] = remainder[v] = Wide{};
+        deviation[v] = square_root(square);
+        inverse[v] = 1 / deviation[v];
+        if (!may_rescale) continue;
+        gain[v] = square > kLimit ? splat(1 / kGain) : square < 1 / kLimit ? splat(kGain) : gain[v];
+        is_rescaled |= any(gain[v] != 1);
+      }
+      if (!is_rescaled) return;
     }
   }
 
@@ -138,9 +165,9 @@ template <class T>
   for (Index first = share.begin; first < share.end; first += narrow.together()) {
     const Range strips{first, min(first + narrow.together(), share.end)};
     const auto from_here = [&](T* values) { return values ? values + first * p.inner : nullptr; };
-    const GroupNorm<T> problem{
-        narrow.as_rows(strips),
-        {rows, p.gamma, p.beta, rows, from_here(p.means), from_here(p.deviations), p.eps}};
+    const GroupNorm<T> problem{narrow.as_rows(strips),
+                               {rows, p.gamma, p.beta, rows, from_here(p.means),
+                                from_here(p.deviations), p.eps, p.is_centred}};
     narrow.gather(p.x, strips, rows);
     Kernel<GroupNorm<T>>::template run<kIsa>(problem, {{0, problem.samples}, nullptr});
     narrow.scatter(rows, strips, p.y);
@@ -159,7 +186,7 @@ template <class T>
   in_blocks(size(all), narrow.together(), [&](Index begin, Index end) {
     const Range strips{all.begin + begin, all.begin + end};
     const GroupNormGradient<T> problem{narrow.as_rows(strips),
-                                       {x, dy, p.gamma, dx, sums, 1, p.eps}};
+                                       {x, dy, p.gamma, dx, sums, 1, p.eps, p.is_centred}};
     narrow.gather(p.x, strips, x);
     narrow.gather(p.dy, strips, dy);
     Kernel<GroupNormGradient<T>>::template run<kIsa>(problem, {{0, 1}, nullptr});
@@ -172,9 +199,9 @@ template <class T>
   if (NarrowStrips(p).are_used()) return normalize_as_rows(p, share);
   T* const y = p.y;
   for (Index number = share.begin; number < share.end; ++number) {
-    const Strip<T> strip(p, number, p.x, p.eps);
+    const Strip<T> strip(p, number, p.x, p.eps, p.is_centred);
     strip.along([&](Index j) {
-      const Wide gamma = splat<double>(p.gamma[j]), beta = splat<double>(p.beta[j]);
+      const Wide gamma = splat<double>(p.gamma[j]), beta = splat(p.is_centred ? p.beta[j] : -0.0);
       strip.across(j, [&](Index v, Index at, Index lanes) {
         store_as(y + at, fma(strip.standard(v, at, lanes), gamma, beta), lanes);
       });
@@ -197,12 +224,13 @@ void write_data_gradient(const StripNormGradient<T>& p, const Strip<T>& strip) {
     sums[0] = fma(h, strip.standard(v, at, lanes), sums[0]);
     sums[1] += h;
   });
+  for (Index v = 0; !p.is_centred && v < strip.vectors(); ++v) means[v].of[1] = Wide{};
   strip.along([&](Index j) {
     const double factor = gamma[j];
     strip.across(j, [&](Index v, Index at, Index lanes) {
       const Wide h = load_as<double>(dy + at, lanes) * factor;
       const Wide through_row = fma(strip.standard(v, at, lanes), means[v].of[0], means[v].of[1]);
-      store_as(dx + at, (h - through_row) * strip.inverse[v], lanes);
+      store_as(dx + at, strip.with_gain(v, (h - through_row) * strip.inverse[v]), lanes);
     });
   });
 }
@@ -232,7 +260,7 @@ template <class T>
     }
     const Range numbers = split(strips, p.slices, slice);
     in_blocks(size(numbers), 1, [&](Index i, Index) {
-      const Strip<T> strip(p, numbers.begin + i, p.x, p.eps);
+      const Strip<T> strip(p, numbers.begin + i, p.x, p.eps, p.is_centred);
       if (p.dx) write_data_gradient(p, strip);
       if (p.sums) add_parameter_gradients(p, strip, p.sums + 2 * slice * p.count);
     });

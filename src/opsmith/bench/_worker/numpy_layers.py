@@ -54,6 +54,21 @@ def attention(query: Array, key: Array, value: Array, causal: bool = False) -> A
     return result.reshape(query.shape)
 
 
+def rms_norm(data: Array, gamma: Array, axis: int, eps: float) -> Array:
+    result: Array = data / np.sqrt(np.square(data).mean(axis, keepdims=True) + eps)
+    result.swapaxes(axis, -1)[...] *= gamma
+    return result
+
+
+def rope(data: Array, positions: Array, base: float, interleaved: bool) -> Array:
+    half = data.shape[-1] // 2
+    angles = positions[..., None] * base ** (-np.arange(half) / half)
+    cos, sin = np.cos(angles).astype(data.dtype), np.sin(angles).astype(data.dtype)
+    a, b = (data[..., ::2], data[..., 1::2]) if interleaved else np.split(data, 2, -1)
+    pairs = np.stack([a * cos - b * sin, a * sin + b * cos], -1 if interleaved else -2)
+    return pairs.reshape(data.shape)
+
+
 def one_hot(data: Array, depth: int, dtype: str) -> Array:
     result = np.zeros((*data.shape, depth), dtype)
     np.put_along_axis(result, data[..., None], 1, -1)
@@ -89,4 +104,6 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "layer_norm": layer_norm,
     "leaky_relu": leaky_relu,
     "one_hot": one_hot,
+    "rms_norm": rms_norm,
+    "rope": rope,
 }

@@ -6,7 +6,7 @@ from functools import partial
 from ..._cases import Case, Shape
 from ..._worker.wire import Array
 from ..arguments import Draw, OnlyIf, Operand, axis_length
-from ..domains import X, Y, indices, uniform
+from ..domains import RAMP, X, Y, indices, uniform
 from ..dtypes import FLOATS
 from ..entry import each
 from ..families import Family, require, side
@@ -65,6 +65,12 @@ _STACKS = Family(
     lambda size: ((2, *[side(size // 2)] * 2),) * 2,
     size=lambda a, b: max(map(math.prod, (a, b, (*a[:-1], b[-1])))),
 )
+_HEADS = Family(
+    "one shape, ending in TOKENSxWIDTH with an even width",
+    lambda data: len(data) >= 2 and data[-1] % 2 == 0,
+    lambda size: ((4, side(size // 4), side(size // 4) // 2 * 2),),
+)
+_POSITIONS = RAMP.shaped(lambda case: case.shapes[0][-2:-1]).typed("int64")
 _KEPT = Operand(_keeps_most).typed("bool")
 _PER_FEATURE = X.shaped(lambda case: (axis_length(case),))
 _PER_CHANNEL = X.shaped(lambda case: case.shapes[0][1:2])
@@ -92,6 +98,13 @@ OPERATORS = [
         family=_GROUPED,
         options={"num_groups": whole(1, least=1), **_EPS},
         check=_check_groups,
+    ),
+    *_npx("rms_norm", X, _PER_FEATURE, options={"axis": axis(-1), **_EPS}),
+    *_npx(
+        "rope",
+        *(X, _POSITIONS),
+        family=_HEADS,
+        options={"base": number(10000.0, 1, 1e12), "interleaved": flag(False)},
     ),
     *_npx("batch_dot", X, Y, family=_STACKS, limit=1024**2),
     *_npx(

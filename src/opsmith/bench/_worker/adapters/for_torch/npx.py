@@ -102,6 +102,26 @@ def _attention(query: Tensor, key: Tensor, value: Tensor, causal: bool = False) 
     return Call(function, query, key, value, is_causal=causal, **shared)
 
 
+def _rms_norm(data: Tensor, gamma: Tensor, axis: int, eps: float) -> Call:
+    if axis % data.ndim != data.ndim - 1:
+        raise NotImplementedError("normalises only along the last axes")
+    return Call(torch.rms_norm, data, gamma.shape, gamma, eps)
+
+
+def _rope(data: Tensor, positions: Tensor, base: float, interleaved: bool) -> Call:
+    """As models write it. They share the sines and cosines among layers, so those are not timed."""
+    half = data.shape[-1] // 2
+    angles = positions[..., None] * base ** (-torch.arange(half, dtype=torch.float64) / half)
+    cos, sin = angles.cos().to(data.dtype), angles.sin().to(data.dtype)
+
+    def run(data: Tensor, positions: Tensor) -> Tensor:
+        a, b = (data[..., ::2], data[..., 1::2]) if interleaved else data.chunk(2, -1)
+        pairs = torch.stack([a * cos - b * sin, a * sin + b * cos], -1 if interleaved else -2)
+        return pairs.flatten(-2)
+
+    return Call(run, data, positions)
+
+
 def _masked(function: Callable[[Tensor, int], Tensor]) -> Binder:
     """As attention is written. `torch.masked` does the same behind more Python."""
 
@@ -123,6 +143,8 @@ BINDERS: dict[str, Binder] = {
     "masked_softmax": _masked(torch.softmax),
     "one_hot": lambda data, depth, dtype: Call(functional.one_hot, data, depth),
     "relu": partial(Call, torch.relu),
+    "rms_norm": _rms_norm,
+    "rope": _rope,
     "sigmoid": partial(Call, torch.sigmoid),
     "activation": _activation,
     "batch_norm": _batch_norm,
