@@ -1,0 +1,195 @@
+"""Chat with SmolLM2-135M-Instruct, using only NumPy and opsmith for the maths.
+
+    pip install ".[examples]"
+    python examples/chat.py [--weights bfloat16|int8|int4] ["A question."]
+
+With no question, each line of the input is a turn of one conversation. The first run downloads
+271 MB into the Hugging Face cache.
+"""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import opsmith
+from opsmith import npx
+
+try:
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+except ImportError as error:
+    sys.exit(f"{error}. This example needs the 'examples' extra: pip install '.[examples]'")
+
+Array = NDArray[Any]
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
+WIDTHS = ("bfloat16", "int8", "int4")
+TOKENS_TOGETHER = 256  # A longer prompt goes in pieces, which bounds the memory that it takes.
+
+
+def find(name: str, folder: Path | None = None) -> Path:
+    try:
+        return folder / name if folder else Path(hf_hub_download(MODEL, name))
+    except OSError as error:
+        raise OSError(f"cannot download {name} of {MODEL}: {error}") from error
+
+
+class Checkpoint:
+    """A safetensors file of bfloat16, read a tensor at a time so that it is never all in memory."""
+
+    def __init__(self, path: Path, dtype: str) -> None:
+        self.path, self.dtype = path, dtype
+        with path.open("rb") as file:
+            self.start = 8 + int.from_bytes(file.read(8), "little")
+            if self.start > path.stat().st_size:
+                raise ValueError(f"{path} is not a whole safetensors file")
+            self.entries = json.loads(file.read(self.start - 8))
+
+    def read(self, name: str) -> Array:
+        entry = self.entries.get(f"model.{name}.weight", {})
+        if entry.get("dtype") != "BF16":
+            raise ValueError(f"{self.path} has no bfloat16 weight for {name}")
+        begin, end = (self.start + offset for offset in entry["data_offsets"])
+        if end > self.path.stat().st_size:
+            raise ValueError(f"{self.path} is not a whole safetensors file")
+        bits = np.memmap(self.path, "<u2", "r", begin, tuple(entry["shape"]))
+        # NumPy has no bfloat16, but one is the upper half of a float32.
+        return np.left_shift(np.asarray(bits), 16, dtype=np.uint32).view(np.float32)
+
+    def prepare(self, *names: str) -> opsmith.Weight:
+        """Several names make one weight, whose product gives their results side by side."""
+        parts = [self.read(name) for name in names]
+        return opsmith.prepare(np.concatenate(parts) if names[1:] else parts[0], self.dtype)
+
+
+class Layer:
+    """Attention over the tokens so far and a gated feed-forward block, each with a shortcut."""
+
+    def __init__(self, file: Checkpoint, name: str, config: dict[str, Any], context: int) -> None:
+        self.heads, self.key_heads = config["num_attention_heads"], config["num_key_value_heads"]
+        self.eps, self.base = config["rms_norm_eps"], config["rope_theta"]
+        self.first_norm = file.read(f"{name}.input_layernorm")
+        self.project = file.prepare(*(f"{name}.self_attn.{part}_proj" for part in "qkv"))
+        self.merge = file.prepare(f"{name}.self_attn.o_proj")
+        self.second_norm = file.read(f"{name}.post_attention_layernorm")
+        self.gate, self.widen, self.narrow = (
+            file.prepare(f"{name}.mlp.{part}_proj") for part in ("gate", "up", "down")
+        )
+        cache = self.key_heads, context, config["hidden_size"] // self.heads
+        self.keys, self.values = np.empty(cache, np.float32), np.empty(cache, np.float32)
+
+    def __call__(self, x: Array, positions: Array, end: int, wanted: int) -> Array:
+        """Remember a row for each position up to `end`, and return the last `wanted` results."""
+        count, split = len(x), self.heads + self.key_heads
+        joint = npx.fully_connected(npx.rms_norm(x, self.first_norm, eps=self.eps), self.project)
+        by_head = joint.reshape(count, split + self.key_heads, -1).swapaxes(0, 1)
+        turned = npx.rope(by_head[:split], positions, base=self.base)
+        keys, values = self.keys[:, :end], self.values[:, :end]
+        keys[:, -count:], values[:, -count:] = turned[self.heads :], by_head[split:]
+        mixed = npx.attention(turned[: self.heads, -wanted:], keys, values, causal=True)
+        mixed = mixed.swapaxes(0, 1).reshape(wanted, -1)
+        x = npx.fully_connected(mixed, self.merge, residual=x[-wanted:])
+
+        normed = npx.rms_norm(x, self.second_norm, eps=self.eps)
+        hidden = npx.fully_connected(normed, self.gate, activation="silu")
+        hidden *= npx.fully_connected(normed, self.widen)
+        return npx.fully_connected(hidden, self.narrow, residual=x)
+
+
+class Llama:
+    """A decoder that remembers the `length` tokens that it has read. Set that to 0 to forget."""
+
+    def __init__(self, dtype: str, context: int = 2048, folder: Path | None = None) -> None:
+        config = json.loads(find("config.json", folder).read_bytes())
+        if not config.get("tie_word_embeddings") or config.get("rope_scaling"):
+            raise ValueError("the model must have a tied embedding and no rope_scaling")
+        if not 0 < context <= (most := config["max_position_embeddings"]):
+            raise ValueError(f"the context must be from 1 to {most} tokens, got {context}")
+        self.context, self.length = context, 0
+        self.eps, self.stop = config["rms_norm_eps"], config["eos_token_id"]
+        file = Checkpoint(find("model.safetensors", folder), dtype)
+        # The largest goes first, while there is room for its float32 copy. It gives the logits too.
+        self.words, self.norm = file.prepare("embed_tokens"), file.read("norm")
+        names = (f"layers.{number}" for number in range(config["num_hidden_layers"]))
+        self.layers = [Layer(file, name, config, context) for name in names]
+
+    def __call__(self, ids: Sequence[int], wanted: int = 1) -> Array:
+        """Read more tokens, and return the logits of what follows each of the last `wanted`."""
+        end = self.length + len(ids)
+        if end > self.context:
+            raise ValueError(f"the context of {self.context} tokens is full; raise --context")
+        x, positions = npx.embedding(ids, self.words, mode="raise"), np.arange(self.length, end)
+        for layer in self.layers:
+            x = layer(x, positions, end, wanted if layer is self.layers[-1] else len(ids))
+        self.length = end
+        return npx.fully_connected(npx.rms_norm(x, self.norm, eps=self.eps), self.words)
+
+    def generate(self, ids: Sequence[int], limit: int) -> Iterator[int]:
+        """Read a prompt, and yield the likeliest token again and again, until the model stops."""
+        for start in range(0, len(ids), TOKENS_TOGETHER):
+            logits = self(ids[start : start + TOKENS_TOGETHER])
+        for _ in range(limit):
+            if (token := int(logits.argmax())) == self.stop:
+                return
+            yield token
+            logits = self([token])
+
+
+def load_tokenizer(folder: Path | None = None) -> Any:
+    loaded: Any = Tokenizer.from_str(find("tokenizer.json", folder).read_text(encoding="utf-8"))
+    return loaded.compile() if hasattr(loaded, "compile") else loaded  # That came with 1.0.
+
+
+def as_turn(question: str, is_first: bool) -> str:
+    """Close what came before, which is the system's message or an answer, and ask."""
+    before = f"<|im_start|>system\n{SYSTEM}" if is_first else ""
+    return f"{before}<|im_end|>\n<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
+
+
+def as_text(tokens: Iterable[int], tokenizer: Any) -> Iterator[str]:
+    """A token may end within a character, and then waits for the rest."""
+    waiting = []
+    for token in tokens:
+        waiting.append(token)
+        if not (text := tokenizer.decode(waiting)).endswith("\N{REPLACEMENT CHARACTER}"):
+            waiting = []
+            yield text
+    yield tokenizer.decode(waiting).rstrip("\N{REPLACEMENT CHARACTER}")
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description="Chat with a small language model.")
+    parser.add_argument("question", nargs="?", help="default: each line of the input")
+    parser.add_argument("--weights", choices=WIDTHS, default=WIDTHS[0], help="default: bfloat16")
+    parser.add_argument("--tokens", type=int, default=256, help="at most, in each answer")
+    parser.add_argument("--context", type=int, default=2048, help="tokens in the conversation")
+    parser.add_argument("--folder", type=Path, help="of the model's files, in place of a download")
+    options = parser.parse_args(argv)
+    if options.tokens < 1:
+        parser.error("--tokens must be at least 1")
+    try:
+        model = Llama(options.weights, options.context, options.folder)
+        tokenizer = load_tokenizer(options.folder)
+        if options.question is None and sys.stdin.isatty():
+            print("Ask a question on each line. Ctrl-D ends the conversation.", file=sys.stderr)
+        lines = sys.stdin if options.question is None else [options.question]
+        for question in filter(None, map(str.strip, lines)):
+            ids = list(tokenizer.encode(as_turn(question, model.length == 0)).ids)
+            for text in as_text(model.generate(ids, options.tokens), tokenizer):
+                print(text, end="", flush=True)
+            print(flush=True)
+    except (OSError, ValueError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()
