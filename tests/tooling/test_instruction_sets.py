@@ -31,7 +31,8 @@ AVX2 = BASELINE | {"AVX", "AVX2", "FMA", "F16C", "BMI1", "BMI2", "POPCNT"}
 AVX2 |= {"SSE3", "SSSE3", "SSE4_1", "SSE4_2"}
 # The kernels ask `use_vector_popcount` before they use the last.
 AVX512 = AVX2 | {"AVX512F", "AVX512DQ", "AVX512BW", "AVX512VL", "AVX512_VPOPCNTDQ"}
-ALLOWED = [BASELINE, AVX2, AVX512]  # In the order of `Isa`.
+# And `byte_dot_for` before these.
+ALLOWED = [BASELINE, AVX2 | {"AVX_VNNI"}, AVX512 | {"AVX512_VNNI"}]  # In the order of `Isa`.
 
 
 def gates(symbols, isa):

@@ -1,6 +1,7 @@
 #include "ops/dense/operand.h"
 #include "ops/matrix/epilogue.h"
 #include "ops/matrix/prepared.h"
+#include "ops/quantised/product.h"
 
 namespace opsmith {
 namespace {
@@ -33,6 +34,9 @@ void fully_connected(const Matrix& x, const OrWeight<Matrix>& weight, const Bias
     if (rows == 0 || outputs == 0) return;
     const MatrixOperand a(x, 0, batch.count, rows, depth, out);
     const Epilogue<T> epilogue = epilogue_of(bias, fused, y);
+    if (weight.prepared && integer_bits(weight.prepared->format())) {
+      return run_integer_product(out, a.factor(), *weight.prepared, epilogue, y);
+    }
     if (weight.prepared) {
       return run_prepared_product(out, a.factor(), *weight.prepared, depth, epilogue, y);
     }

@@ -5,13 +5,22 @@
 
 namespace opsmith {
 
-enum class WeightFormat { kFloat64, kFloat32, kFloat16, kBFloat16 };
+enum class WeightFormat { kFloat64, kFloat32, kFloat16, kBFloat16, kInt8, kInt4 };
 
-constexpr Choices<4> choices(WeightFormat) { return {"float64", "float32", "float16", "bfloat16"}; }
+constexpr Choices<6> choices(WeightFormat) {
+  return {"float64", "float32", "float16", "bfloat16", "int8", "int4"};
+}
+
+// The width of the stored values, if they are integers with scales.
+constexpr std::optional<int> integer_bits(WeightFormat format) {
+  if (format < WeightFormat::kInt8) return std::nullopt;
+  return format == WeightFormat::kInt8 ? 8 : 4;
+}
 
 // The dtype of the stored values, if they are plain floats.
 constexpr std::optional<DType> float_dtype(WeightFormat format) {
   constexpr DType kDTypes[] = {DType::kFloat64, DType::kFloat32, DType::kFloat16, DType::kBFloat16};
+  if (integer_bits(format)) return std::nullopt;
   return kDTypes[static_cast<int>(format)];
 }
 

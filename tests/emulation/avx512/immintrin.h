@@ -15,6 +15,8 @@
 #include <simde/x86/avx512/cmpgt.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/insert.h>
+#include <simde/x86/avx512/madd.h>
+#include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/mov_mask.h>
@@ -33,6 +35,8 @@
 #define _mm512_castsi256_si512 simde_mm512_castsi256_si512
 #define _mm512_cmpgt_epi64_mask simde_mm512_cmpgt_epi64_mask
 #define _mm512_inserti64x4 simde_mm512_inserti64x4
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+#define _mm512_maddubs_epi16 simde_mm512_maddubs_epi16
 #define _mm512_movepi8_mask simde_mm512_movepi8_mask
 #define _mm512_permutexvar_epi64 simde_mm512_permutexvar_epi64
 #define _mm512_popcnt_epi64 simde_mm512_popcnt_epi64

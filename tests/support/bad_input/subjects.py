@@ -314,6 +314,7 @@ PACKED_EXTRAS = {
     "runtime.contiguous": {"data": X.T},
     "runtime.force_method": {"choice": "sort", "method": None},
     "runtime.last_method": {"choice": "sort"},
+    "runtime.limit_byte_dot": {"best": "quads"},
     "runtime.set_isa": {"isa": "baseline"},
     "runtime.set_num_threads": {"n": 2},
     "runtime.supports_isa": {"isa": "baseline"},

@@ -1,0 +1,39 @@
+// How 8- and 4-bit weights lie in memory, and the rounded data that multiplies them.
+//
+// A stored row is a list of 32-bit words. Its values come in spans of 64, of which the last is
+// filled up with zeros. A value is `(level - middle) * scale`.
+//
+//   8 bits: the row's float32 scale, then 16 words a span, a level in each byte.
+//   4 bits: 9 words a span, which is two blocks of 32. The first word has their bfloat16 scales.
+//           Byte i of a block's 16 has level i in its low nibble, and level i + 16 in its high one.
+//
+// A panel is 16 such rows transposed, so that a vector has the same word of several outputs.
+#pragma once
+
+#include "runtime/index.h"
+
+namespace opsmith {
+
+using Word = std::uint32_t;
+
+inline constexpr Index kSpan = 64, kNibbleBlock = 32, kPanelRows = 16;
+
+static constexpr int middle_level(int bits) { return 1 << (bits - 1); }
+static constexpr Index header_words(int bits) { return bits == 8 ? 1 : 0; }
+static constexpr Index span_words(int bits) { return bits == 8 ? 16 : 9; }
+static constexpr Index row_words(int bits, Index depth) {
+  return header_words(bits) + ceil_div(depth, kSpan) * span_words(bits);
+}
+
+// A span of a row of data, whose values are `level * scale`. For 8-bit weights it is one block, and
+// for 4-bit ones two.
+struct RoundedSpan {
+  std::int8_t levels[kSpan];
+  float scales[2];
+  // Minus the middle level times the block's sum: it makes up for the weights being unsigned.
+  std::int32_t offsets[2];
+  // The same for sums in 16 bits, modulo 2^16. Entry i covers the levels 2i and 2i + 1 of each 16.
+  std::uint16_t short_offsets[8];
+};
+
+}  // namespace opsmith

@@ -1,0 +1,53 @@
+#include "runtime/byte_dot.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ffi/registry.h"
+
+#if defined(OPSMITH_X86_KERNELS)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace opsmith {
+
+constexpr std::array<std::string_view, 3> choices(ByteDot) { return {"plain", "pairs", "quads"}; }
+
+namespace {
+
+// Whoever runs `isa` has made sure that the operating system saves its registers.
+ByteDot best_byte_dot([[maybe_unused]] Isa isa) {
+#if defined(OPSMITH_X86_KERNELS)
+  if (isa == Isa::kBaseline) return ByteDot::kPlain;
+  constexpr unsigned kAvx512Vnni = 1 << 11, kAvxVnni = 1 << 4;
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx);
+  if (isa == Isa::kAvx512) return ecx & kAvx512Vnni ? ByteDot::kQuads : ByteDot::kPairs;
+  const bool has_more = eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx);
+  return has_more && (eax & kAvxVnni) ? ByteDot::kQuads : ByteDot::kPairs;
+#elif defined(__aarch64__) && defined(__linux__)
+  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? ByteDot::kQuads : ByteDot::kPlain;
+#else
+  return ByteDot::kPlain;
+#endif
+}
+
+const ByteDot kBest[] = {best_byte_dot(Isa::kBaseline), best_byte_dot(Isa::kAvx2),
+                         best_byte_dot(Isa::kAvx512)};
+std::atomic<ByteDot> limit{ByteDot::kQuads};
+
+// For tests, which must also reach the code for other CPUs. Returns the way now in use.
+std::string_view limit_byte_dot(ByteDot best) {
+  limit = best;
+  return choices(best)[static_cast<int>(byte_dot_for(active_isa))];
+}
+
+const Registration kLimit = register_function<limit_byte_dot>("runtime.limit_byte_dot", "best");
+
+}  // namespace
+
+ByteDot byte_dot_for(Isa isa) { return std::min(limit.load(), kBest[static_cast<int>(isa)]); }
+
+}  // namespace opsmith
