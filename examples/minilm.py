@@ -8,7 +8,6 @@ The first run downloads 91 MB of weights into the Hugging Face cache.
 
 import argparse
 import json
-import math
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import opsmith
 from opsmith import npx
 
 try:
@@ -48,41 +48,39 @@ def weight_and_bias(weights: Weights, name: str) -> tuple[Array, Array]:
     return weights[f"{name}.weight"], weights[f"{name}.bias"]
 
 
+def dense(weights: Weights, *names: str) -> tuple[opsmith.Weight, Array]:
+    """Several names make one layer, whose product gives their results side by side."""
+    matrices, biases = zip(*(weight_and_bias(weights, name) for name in names), strict=True)
+    return opsmith.prepare(np.concatenate(matrices)), np.concatenate(biases)
+
+
 class Layer:
     """Self-attention and a feed-forward block, each with a shortcut and a layer norm."""
 
     def __init__(self, weights: Weights, name: str, config: dict[str, Any]) -> None:
         self.heads, self.eps = config["num_attention_heads"], config["layer_norm_eps"]
         parts = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
-        # One product gives all three.
-        self.project = (
-            np.concatenate([weights[f"{part}.weight"] for part in parts]),
-            np.concatenate([weights[f"{part}.bias"] for part in parts]),
-        )
-        self.merge = weight_and_bias(weights, f"{name}.attention.output.dense")
+        self.project = dense(weights, *parts)
+        self.merge = dense(weights, f"{name}.attention.output.dense")
         self.first_norm = weight_and_bias(weights, f"{name}.attention.output.LayerNorm")
-        self.widen = weight_and_bias(weights, f"{name}.intermediate.dense")
-        self.narrow = weight_and_bias(weights, f"{name}.output.dense")
+        self.widen = dense(weights, f"{name}.intermediate.dense")
+        self.narrow = dense(weights, f"{name}.output.dense")
         self.second_norm = weight_and_bias(weights, f"{name}.output.LayerNorm")
 
     def attend(self, x: Array, mask: Array) -> Array:
         batch, tokens = mask.shape
         projected = npx.fully_connected(x, *self.project)
-        by_head = projected.reshape(batch, tokens, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
-        query, key, value = np.ascontiguousarray(by_head)
-        scores = npx.batch_dot(query, key, transpose_b=True)
-        temperature = math.sqrt(query.shape[-1])
-        npx.masked_softmax(scores, mask[:, None, None, :], temperature=temperature, out=scores)
-        return npx.batch_dot(scores, value).transpose(0, 2, 1, 3).reshape(x.shape)
+        by_head = projected.reshape(batch, tokens, 3, self.heads, -1)
+        query, key, value = by_head.transpose(2, 0, 3, 1, 4)
+        mixed = npx.attention(query, key, value, mask[:, None, None, :])
+        return mixed.transpose(0, 2, 1, 3).reshape(x.shape)
 
     def __call__(self, x: Array, mask: Array) -> Array:
         """`x` has a row for each token of each sentence; `mask` is `(sentences, tokens)`."""
-        y = npx.fully_connected(self.attend(x, mask), *self.merge)
-        y += x
+        y = npx.fully_connected(self.attend(x, mask), *self.merge, residual=x)
         x = npx.layer_norm(y, *self.first_norm, eps=self.eps, out=y)
-        y = npx.fully_connected(x, *self.widen)
-        y = npx.fully_connected(npx.leaky_relu(y, act_type="gelu", out=y), *self.narrow)
-        y += x
+        y = npx.fully_connected(x, *self.widen, activation="gelu")
+        y = npx.fully_connected(y, *self.narrow, residual=x)
         npx.layer_norm(y, *self.second_norm, eps=self.eps, out=y)
         return y
 

@@ -9,13 +9,13 @@ The first run downloads 47 MB of weights into the Hugging Face cache.
 import argparse
 import json
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+import opsmith
 from opsmith import npx
 
 try:
@@ -33,6 +33,7 @@ MODEL = "timm/resnet18.a1_in1k"
 # The model comes without class names. This one's configuration lists the same thousand classes.
 CLASS_NAMES = "microsoft/resnet-50"
 EPS = 1e-5  # PyTorch's default, with which the model was trained.
+LAYOUT = "NHWC"  # Channels last is the faster, so the data stays so from end to end.
 
 # Each residual block's name among the weights, and its stride.
 BLOCKS = [
@@ -46,61 +47,65 @@ class DownloadError(OSError):
     """A file is neither in the Hugging Face cache nor within reach."""
 
 
-@dataclass(frozen=True)
+def fold(weights: Weights, conv: str, norm: str) -> tuple[Array, Array]:
+    """Return the weight and bias that do the work of a convolution and the batch norm after it."""
+    scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + EPS)
+    weight = weights[f"{conv}.weight"] * scale[:, None, None, None]
+    return weight, weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
+
+
 class Convolution:
-    """A convolution with the batch norm that follows it folded into its weight and bias."""
+    """A convolution with its batch norm, any shortcut and its activation, in one pass."""
 
-    weight: Array
-    bias: Array
-    stride: int
+    def __init__(self, weights: Weights, conv: str, norm: str, stride: int) -> None:
+        weight, self.bias = fold(weights, conv, norm)
+        self.weight = opsmith.prepare(np.moveaxis(weight, 1, -1))
+        self.stride, self.pad = stride, weight.shape[-1] // 2
 
-    @classmethod
-    def fold(cls, weights: Weights, conv: str, norm: str, stride: int) -> "Convolution":
-        scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + EPS)
-        weight = weights[f"{conv}.weight"] * scale[:, None, None, None]
-        bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
-        return cls(weight, bias, stride)
-
-    def __call__(self, x: Array) -> Array:
-        pad = self.weight.shape[-1] // 2
-        return npx.convolution(x, self.weight, self.bias, stride=self.stride, pad=pad)
-
-
-def relu_in_place(x: Array) -> Array:
-    return npx.activation(x, "relu", out=x)
+    def __call__(self, x: Array, activation: str | None, residual: Array | None = None) -> Array:
+        return npx.convolution(
+            x,
+            self.weight,
+            self.bias,
+            stride=self.stride,
+            pad=self.pad,
+            layout=LAYOUT,
+            activation=activation,
+            residual=residual,
+        )
 
 
 class Block:
     """Two 3x3 convolutions and a shortcut around them."""
 
     def __init__(self, weights: Weights, name: str, stride: int) -> None:
-        self.first = Convolution.fold(weights, f"{name}.conv1", f"{name}.bn1", stride)
-        self.second = Convolution.fold(weights, f"{name}.conv2", f"{name}.bn2", 1)
+        self.first = Convolution(weights, f"{name}.conv1", f"{name}.bn1", stride)
+        self.second = Convolution(weights, f"{name}.conv2", f"{name}.bn2", 1)
         self.shortcut = (
-            Convolution.fold(weights, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+            Convolution(weights, f"{name}.downsample.0", f"{name}.downsample.1", stride)
             if stride > 1
             else None
         )
 
     def __call__(self, x: Array) -> Array:
-        y = self.second(relu_in_place(self.first(x)))
-        np.add(y, self.shortcut(x) if self.shortcut else x, out=y)
-        return relu_in_place(y)
+        shortcut = self.shortcut(x, None) if self.shortcut else x
+        return self.second(self.first(x, "relu"), "relu", residual=shortcut)
 
 
 class ResNet18:
     """Maps normalised images `(N, 3, H, W)` to logits `(N, 1000)`."""
 
     def __init__(self, weights: Weights) -> None:
-        self.stem = Convolution.fold(weights, "conv1", "bn1", 2)
+        self.stem = Convolution(weights, "conv1", "bn1", 2)
         self.blocks = [Block(weights, name, stride) for name, stride in BLOCKS]
-        self.classifier = weights["fc.weight"], weights["fc.bias"]
+        self.classifier = opsmith.prepare(weights["fc.weight"]), weights["fc.bias"]
 
     def __call__(self, x: Array) -> Array:
-        x = npx.pooling(relu_in_place(self.stem(x)), kernel=3, stride=2, pad=1)
+        x = self.stem(x.transpose(0, 2, 3, 1), "relu")
+        x = npx.pooling(x, kernel=3, stride=2, pad=1, layout=LAYOUT)
         for block in self.blocks:
             x = block(x)
-        x = npx.pooling(x, pool_type="avg", global_pool=True)
+        x = npx.pooling(x, pool_type="avg", global_pool=True, layout=LAYOUT)
         return npx.fully_connected(x, *self.classifier)
 
 

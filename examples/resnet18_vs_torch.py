@@ -43,9 +43,9 @@ class TorchResNet18:
     def _prepare(self, weights: resnet18.Weights, norm: str) -> None:
         conv = norm.replace("bn", "conv").replace("downsample.1", "downsample.0")
         if self.fold:
-            folded = resnet18.Convolution.fold(weights, conv, norm, stride=1)
-            self.weights[f"{conv}.weight"] = torch.tensor(folded.weight)
-            self.weights[f"{conv}.bias"] = torch.tensor(folded.bias)
+            weight, bias = resnet18.fold(weights, conv, norm)
+            self.weights[f"{conv}.weight"] = torch.tensor(weight)
+            self.weights[f"{conv}.bias"] = torch.tensor(bias)
         else:
             parts = ("running_mean", "running_var", "weight", "bias")
             self.norms[conv] = tuple(self.weights[f"{norm}.{part}"] for part in parts)
