@@ -33,6 +33,7 @@ class Strips {
         columns_(p.product.b.count),
         small_{reinterpret_cast<const T*>(small.memory), small.step},
         epilogue_(p.product.epilogue),
+        bias_(is_fused(epilogue_) ? nullptr : epilogue_.bias),
         c_(c),
         tiles_(small_rows_ <= kTile ? 1 : ceil_div(small_rows_, kTile)) {
     // A vector that straddles two cache lines takes twice as long to load.
@@ -54,6 +55,7 @@ class Strips {
     if (small_rows_ == 1 && !room_) large = strips_by_one_row(large, end);
     for (; large + kTogether <= end; large += kTogether) strip<kTogether>(large);
     for (; large < end; ++large) strip<1>(large);
+    if (is_fused(epilogue_)) finish({strips.begin * kTogether, end});
   }
 
  private:
@@ -61,6 +63,14 @@ class Strips {
 
   Rows<Loaded> in_place(Index large) const {
     return {reinterpret_cast<const Loaded*>(large_.memory) + large * large_.step, large_.step};
+  }
+
+  // More than a bias is quicker by whole vectors, once the sums are stored.
+  [[gnu::noinline]] void finish(Range large) const {
+    const Range small{0, small_rows_};
+    const Range rows = b_is_large_ ? small : large, columns = b_is_large_ ? large : small;
+    finish_tile(epilogue_, Along::kFilters, columns.begin,
+                c_ + rows.begin * columns_ + columns.begin, columns_, size(rows), size(columns));
   }
 
   // These tiles can be so short that a call for each would show. Returns the first row left over.
@@ -152,7 +162,7 @@ class Strips {
     for (int j = 0; j < kSmall; ++j, c += small_step) {
       OPSMITH_UNROLL
       for (int i = 0; i < kLarge; ++i) {
-        finish_one<T>(epilogue_, b_is_large_ ? large + i : small + j, totals(i, j),
+        finish_one<T>({bias_}, b_is_large_ ? large + i : small + j, totals(i, j),
                       c + i * large_step);
       }
     }
@@ -162,7 +172,8 @@ class Strips {
   const Factor& large_;
   const Index small_rows_, depth_, columns_;
   Rows<T> small_;
-  const Epilogue<T> epilogue_;
+  const Epilogue<T>& epilogue_;
+  const T* const bias_;  // If that is all of the epilogue, each sum takes it as it is written.
   T *const c_, *room_;
   const Index tiles_;
   Ahead ahead_{nullptr, 0, 1, 64};  // For the first tile of the first row.
