@@ -114,6 +114,15 @@ def product(rows, depth, columns, batch=None, flips=(False, False), dtype="float
     )
 
 
+def prepared_product(rows, depth, columns, stored="float32"):
+    x, bias = normal(rows, depth), normal(columns, seed=2)
+    weight = opsmith.prepare(normal(columns, depth, seed=1), stored)
+    return Case(
+        lambda: npx.fully_connected(x, weight, bias),
+        lambda got: assert_right(got, "fully_connected", [x, np.asarray(weight), bias], {}),
+    )
+
+
 def pooling_arguments(shape, last=False, dtype="float32", **options):
     x = normal(*shape, dtype=dtype)
     if last:
@@ -291,6 +300,21 @@ CASES = {
             }
         ),
         PRODUCTS,
+    ),
+    "prepared_product": (
+        prepared_product,
+        st.fixed_dictionaries(
+            {
+                "rows": st.integers(1, 4) | st.integers(1, 130),
+                "depth": st.integers(1, 700),
+                "columns": st.integers(1, 200),
+                "stored": st.sampled_from(["float32", "float16", "bfloat16"]),
+            }
+        ),
+        [
+            {"rows": rows, "depth": 601, "columns": columns}
+            for rows, columns in [(1, 1), (3, 330), (70, 131)]
+        ],
     ),
     "softmax": (
         softmax,
