@@ -1,5 +1,6 @@
 #include "ops/pooling/kernels/pooling.h"
 
+#include "ops/common/kernels/loops.h"
 #include "ops/pooling/kernels/box.h"
 #include "ops/pooling/kernels/fold.h"
 #include "ops/spatial/kernels/stencil.h"
@@ -139,20 +140,32 @@ void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
         fill<Part>(parts, padded, Fold::kStart);
         pending = 0;
       };
-      box.for_each_run(g, kTogether, [&](Range run) {
-        for (Index at = run.begin; at < run.end; at += abreast) {
-          const T* row = x + at * pitch;
-          const Index count = min(abreast, run.end - at) * channels, whole = count & -kLanes<Part>;
-          const auto add = [&](Index i, Vec<Part> values) {
-            store(parts + i, Fold::add(load(parts + i), values));
-          };
-          for (Index i = 0; i < whole; i += kLanes<Part>)
-            add(i, load_as<Part>(row + i, kLanes<Part>));
-          if (const Index lanes = count - whole) {
-            add(whole, blend(first_lanes<Part>(lanes), load_as<Part>(row + whole, lanes),
-                             splat<Part>(Fold::kStart)));
+      // Adds some rows of `count` values, which lie `abreast` pixels apart.
+      const auto add_rows = [&](auto rows, const T* first, Index count) {
+        const Index apart = abreast * pitch;
+        for_each_vector<Part>(count, [&](Index i, Index lanes) __attribute__((always_inline)) {
+          Vec<Part> part = load(parts + i);
+          OPSMITH_UNROLL
+          for (int row = 0; row < decltype(rows)::value; ++row) {
+            Vec<Part> values = load_as<Part>(first + row * apart + i, lanes);
+            if (lanes < kLanes<Part>)
+              values = blend(first_lanes<Part>(lanes), values, splat<Part>(Fold::kStart));
+            part = Fold::add(part, values);
           }
-          if (++pending == 64) settle();
+          store(parts + i, part);
+        });
+        if ((pending += rows) >= 64) settle();
+      };
+      box.for_each_run(g, kTogether, [&](Range run) {
+        constexpr std::integral_constant<int, 4>
+            kRows;  // They share a load and a store of `parts`.
+        Index at = run.begin;
+        for (; at + kRows * abreast <= run.end; at += kRows * abreast) {
+          add_rows(kRows, x + at * pitch, width);
+        }
+        for (; at < run.end; at += abreast) {
+          add_rows(std::integral_constant<int, 1>{}, x + at * pitch,
+                   min(abreast, run.end - at) * channels);
         }
       });
       settle();
