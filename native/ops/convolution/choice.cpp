@@ -2,6 +2,7 @@
 #include "ops/convolution/choice.h"
 
 #include "ops/convolution/estimates.h"
+#include "ops/convolution/kernels/tiled_depthwise.h"
 #include "ops/spatial/checks.h"
 
 namespace opsmith {
@@ -33,6 +34,8 @@ class Chooser : ConvolutionShape {
       case Method::kDense:
         return groups == 1 && positions_ == batch && taps_ == image_size(g) &&
                g.w.kernel == taps_ && g.w.dilate == 1 && g.d.pad + g.h.pad + g.w.pad == 0;
+      case Method::kTiledDepthwise:
+        return fits_tiled_depthwise(*this, lanes_);
       case Method::kPixelDepthwise:
         return fits_pixel_depthwise(*this);
       case Method::kChannelLanes:
@@ -57,8 +60,8 @@ class Chooser : ConvolutionShape {
   Method fastest() const {
     if (channels == 0) return Method::kNoChannels;
     for (const Method method :
-         {Method::kDense, Method::kPixelDepthwise, Method::kChannelLanes, Method::kWinograd,
-          Method::kGroupLanes, Method::kStencil, Method::kDirect}) {
+         {Method::kDense, Method::kTiledDepthwise, Method::kPixelDepthwise, Method::kChannelLanes,
+          Method::kWinograd, Method::kGroupLanes, Method::kStencil, Method::kDirect}) {
       if (beats_later_ones(method) && can_compute(method)) return or_cheaper(method);
     }
     return or_cheaper(channels_last ? Method::kRows : Method::kPatches);

@@ -11,6 +11,7 @@ enum class ConvolutionMethod {
   kNoChannels,
   kSmall,
   kDense,
+  kTiledDepthwise,
   kPixelDepthwise,
   kChannelLanes,
   kWinograd,
@@ -23,10 +24,10 @@ enum class ConvolutionMethod {
   kPatches
 };
 
-constexpr Choices<13> choices(ConvolutionMethod) {
-  return {"no_channels", "small",       "dense",   "pixel_depthwise", "channel_lanes",
-          "winograd",    "group_lanes", "stencil", "pixel_lanes",     "each_tap",
-          "direct",      "rows",        "patches"};
+constexpr Choices<14> choices(ConvolutionMethod) {
+  return {"no_channels",   "small",    "dense",       "tiled_depthwise", "pixel_depthwise",
+          "channel_lanes", "winograd", "group_lanes", "stencil",         "pixel_lanes",
+          "each_tap",      "direct",   "rows",        "patches"};
 }
 
 enum class DeconvolutionMethod {

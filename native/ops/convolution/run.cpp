@@ -5,6 +5,7 @@
 #include "ops/convolution/flip.h"
 #include "ops/convolution/kernels/pixel_lanes.h"
 #include "ops/convolution/kernels/pointwise.h"
+#include "ops/convolution/kernels/tiled_depthwise.h"
 #include "ops/convolution/methods.h"
 #include "ops/matrix/blocking.h"
 #include "ops/matrix/product.h"
@@ -85,6 +86,20 @@ bool winograd_pays(const Out& out, const Convolution<float>& p) {
   return pays;
 }
 
+void run_tiled_depthwise(const Out& out, const Convolution<float>& p, double cost) {
+  const Index taps = tap_count(p.window), count = p.groups * taps;
+  const auto pack = [&](const void*, void* form, const Out&) {
+    for (Index i = 0; i < count; ++i) {
+      static_cast<float*>(form)[i % taps * p.groups + i / taps] = p.weight[i];
+    }
+  };
+  const void* const by_tap =
+      p.prepared ? p.prepared->packed({"by_tap"}, count * sizeof(float), pack, nullptr, out)
+                 : nullptr;
+  solve(out, TiledDepthwise{p, static_cast<const float*>(by_tap)},
+        p.batch * p.window.d.windows * p.window.h.windows, cost);
+}
+
 // Whether the method reads a prepared weight in a form of its own, rather than in C order.
 bool has_form(ConvolutionMethod) { return false; }
 bool has_form(DeconvolutionMethod) { return false; }
@@ -111,6 +126,9 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> pla
           out, {dense_factor(p.x, p.batch, depth), dense_factor(p.weight, p.filters, depth), depth,
                 p.epilogue, p.y});
     }
+    case Method::kTiledDepthwise:
+      if constexpr (std::is_same_v<T, float>) run_tiled_depthwise(out, p, cost);
+      return;
     case Method::kPixelDepthwise:
       return solve(out, PixelDepthwise<T>{p}, p.batch * pixels, cost, 32);
     case Method::kChannelLanes: {

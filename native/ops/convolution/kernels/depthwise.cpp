@@ -9,6 +9,10 @@ namespace {
 template <class T>
 void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
   const Stencil<T> stencil(p.window, p.x, p.batch * p.groups, share.scratch);
+  const ActivationType activation = p.epilogue.activation;
+  const bool is_called = !Finisher<T>::is_inlined(activation);
+  Epilogue<T> inlined = p.epilogue;
+  if (is_called) inlined.activation = ActivationType::kNone;
   stencil.for_each_tile(share, [&](const auto& tile, Index offset) {
     const Index filter = tile.plane % (p.groups * p.filters);
     const T* weights = p.weight + filter * tap_count(p.window);
@@ -16,8 +20,8 @@ void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
       return [weight = splat(weights[tap])](Vec<T> sum, Vec<T> x) { return fma(weight, x, sum); };
     };
     stencil.copy_in(tile, tile.plane / p.filters, 0);
-    stencil.reduce(tile, 0, step_for, p.y + offset,
-                   Finisher<T>(p.epilogue, Along::kPixels, filter));
+    stencil.reduce(tile, 0, step_for, p.y + offset, Finisher<T>(inlined, Along::kPixels, filter));
+    if (is_called) activate_rows(activation, p.y + offset, 0, 1, tile.rows * tile.width);
   });
 }
 

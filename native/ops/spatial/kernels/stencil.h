@@ -2,11 +2,26 @@
 #pragma once
 
 #include "ops/common/kernels/copy.h"
+#include "ops/common/kernels/prefetch.h"
 #include "ops/spatial/kernels/window.h"
 #include "runtime/share.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
+
+// Stores totals as they are. A convolution has a Finisher in its place.
+struct PlainStore {
+  template <class T>
+  OPSMITH_INLINE void store(T* y, Vec<T> totals, Index lanes) const {
+    store_up_to(y, totals, lanes);
+  }
+
+  template <class V, int kCount, class Place>
+  OPSMITH_INLINE void store_all(V (&totals)[kCount], Place place) const {
+    OPSMITH_UNROLL
+    for (int i = 0; i < kCount; ++i) opsmith::store(place(i), totals[i]);
+  }
+};
 
 // The copy of a tile is laid out as [depth tap][image row][phase][pitch]. A phase holds every
 // stride-th pixel, so each tap of a vector of windows is one load at a fixed offset.
@@ -83,8 +98,7 @@ class Stencil {
 
   // Folds every window of the copied tile. `step_for(tap)` gives f(total, values) -> total.
   // All the variants take the taps in the same order, so the tiling does not show in the result.
-  // What it stores is `finish(totals, their address, their lanes)`.
-  template <class StepFor, class Finish = Unchanged>
+  template <class StepFor, class Finish = PlainStore>
   void reduce(const Tile& tile, T start, StepFor step_for, T* y, Finish finish = {}) const {
     if (tile.rows < kTogether / 2) return reduce_along_rows(tile, start, step_for, y, finish);
     const WindowAxis& h = g_.h;
@@ -233,19 +247,25 @@ class Stencil {
   [[gnu::noinline, gnu::flatten]] void reduce_down_columns(const Tile& tile, T start,
                                                            StepFor step_for, T* y,
                                                            Finish finish) const {
-    const Index apart = g_.h.stride * row_pitch_, width = tile.width;
+    const Index apart = g_.h.stride * row_pitch_, width = tile.width, later = tile.rows * width;
     const auto reduce_rows = [&](auto& totals, Index row) {
+      constexpr int kCount = sizeof totals / sizeof(Vec<T>);
       for (Index next = 0; next < width; next += kW) {
         // A last vector that overlaps the one before it is quicker than a partial one.
         const Index w = max(min(next, width - kW), 0);
-        fold<sizeof totals / sizeof(Vec<T>), kShared, kStride>(copy_ + row * apart + w, apart,
-                                                               start, step_for, totals);
-        T* target = y + row * width + w;
-        OPSMITH_UNROLL
-        for (const Vec<T>& total : totals) {
-          store_up_to(target, finish(total, target, width), width);
-          target += width;
+        fold<kCount, kShared, kStride>(copy_ + row * apart + w, apart, start, step_for, totals);
+        const auto place = [first = y + row * width + w, width](int i) {
+          return first + i * width;
+        };
+        if (width < kW) {
+          OPSMITH_UNROLL
+          for (int i = 0; i < kCount; ++i) finish.store(place(i), totals[i], width);
+          return;
         }
+        // Memory is otherwise idle until the next tile, whose stores would wait for it.
+        OPSMITH_UNROLL
+        for (int i = 0; i < kCount; ++i) prefetch_far(place(i) + later);
+        finish.store_all(totals, place);
       }
     };
     Vec<T> whole[kTogether], half[kTogether / 2];
@@ -265,14 +285,11 @@ class Stencil {
       Index w = 0;
       for (Vec<T> totals[kTogether]; w + kTogether * kW <= tile.width; w += kTogether * kW) {
         fold<kTogether, 1, 1>(source + w, kW, start, step_for, totals);
-        OPSMITH_UNROLL
-        for (int i = 0; i < kTogether; ++i) {
-          store(y + w + i * kW, finish(totals[i], y + w + i * kW, kW));
-        }
+        finish.store_all(totals, [=](int i) { return y + w + i * kW; });
       }
       for (Vec<T> total[1]; w < tile.width; w += kW) {
         fold<1, 1, 1>(source + w, kW, start, step_for, total);
-        store_up_to(y + w, finish(total[0], y + w, tile.width - w), tile.width - w);
+        finish.store(y + w, total[0], tile.width - w);
       }
     }
   }
