@@ -37,6 +37,20 @@ def test_untraced_calls_are_the_plain_ones():
     assert_same(npx.argsort(X), opsmith.npx.argsort(X))
 
 
+@pytest.mark.parametrize("name", ["fully_connected", "convolution", "deconvolution"])
+@pytest.mark.parametrize("activation", [None, "silu"])
+def test_a_residual_is_traced(name, activation):
+    call = CALLS[name]
+
+    def layer(residual, *args):
+        return getattr(npx, name)(*args, **call.options, activation=activation, residual=residual)
+
+    residual = normal(*call().shape, dtype="float64", seed=4)
+    check_grads(layer, argnum=(0, 1, 2, 3), modes=["rev"], order=1)(residual, *call.args)
+    pullback, _ = autograd.make_vjp(layer)(residual, *call.args)
+    assert not np.shares_memory(pullback(residual), residual)
+
+
 @every_call
 @pytest.mark.parametrize("by_keyword", [False, True])
 def test_gradients_and_side_effects_are_those_of_one_vjp(call, by_keyword):

@@ -29,7 +29,7 @@ def assert_all_same(got, want):
 
 
 def test_every_declared_gradient_has_a_sample():
-    declared = {record.name: list(record.differentiable) for record in OPERATORS}
+    declared = {record.name: list(record.differentiable_by_position) for record in OPERATORS}
     tried = {
         name: [[*call.arrays][at] for at in differentiated(call)] for name, call in CALLS.items()
     }

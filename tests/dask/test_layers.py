@@ -64,6 +64,19 @@ CALLS = [
     Call(npx.attention, {"query": X, "key": X[:2], "value": X[2:], "mask": normal(6, 6) > 0}, {}),
     Call(npx.attention, {"query": X, "key": X[:1], "value": X[3:], "mask": normal(4, 1, 6)}, {}),
     Call(npx.attention, {"query": X[0, :3], "key": X[1], "value": X[2]}, {"causal": True}),
+    Call(
+        npx.fully_connected,
+        {"x": X, "weight": normal(3, 5), "residual": normal(4, 6, 3)},
+        {"flatten": False, "activation": "silu"},
+    ),
+    Call(
+        npx.convolution,
+        {"data": X, "weight": normal(2, 6, 3), "residual": normal(4, 2, 3)},
+        {"activation": "relu"},
+    ),
+    Call(
+        npx.deconvolution, {"data": X, "weight": normal(5, 3, 2), "residual": normal(4, 8, 2)}, LAST
+    ),
     Call(npx.pick, {"data": ROW, "index": np.array(3)}, {}),
     Call(npx.pick, {"data": X, "index": INDEX[:, None]}, {"axis": 1, "mode": "wrap"}),
     Call(npx.pick, {"data": X, "index": INDEX}, {"axis": 1, "keepdims": True}),

@@ -13,7 +13,7 @@ every_target = pytest.mark.usefixtures("every_target")
 CURVES = {
     **{name: (npx.activation, {"act_type": name}) for name in reference.ACTIVATIONS},
     **{
-        name: (npx.leaky_relu, {"act_type": name})
+        f"leaky_relu.{name}": (npx.leaky_relu, {"act_type": name})
         for name in ("leaky", "elu", "selu", "gelu", "gelu_tanh", "rrelu")
     },
     **{f"npx.{record.name}": (record.function, {}) for record in ELEMENTWISE},

@@ -4,6 +4,7 @@ Each takes the arguments of its namesake in `opsmith.npx`, assumes that they are
 changes none of them.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -67,6 +68,12 @@ ACTIVATIONS = {
     "softsign": lambda x: x / (1 + np.abs(x)),
     "log_sigmoid": lambda x: -np.logaddexp(0, -x),
     "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+    "gelu": lambda x: leaky_relu(x, act_type="gelu"),
+    "gelu_tanh": lambda x: leaky_relu(x, act_type="gelu_tanh"),
+    "silu": lambda x: x * sigmoid(x),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "hard_sigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
+    "hard_swish": lambda x: x * (np.clip(x + 3, 0, 6) / 6),
 }
 
 
@@ -195,7 +202,18 @@ def rope(data, positions, base=10000.0, interleaved=False):
     return y
 
 
-@quietly
+def _fused(layer):
+    @quietly
+    @functools.wraps(layer)
+    def fused(*args, activation=None, residual=None, **options):
+        sums = layer(*args, **options)
+        sums = sums if residual is None else sums + _wide(residual)
+        return sums if activation is None else ACTIVATIONS[activation](sums)
+
+    return fused
+
+
+@_fused
 def fully_connected(x, weight, bias=None, num_hidden=None, no_bias=None, flatten=True):
     x = _wide(x)
     if flatten:
@@ -246,7 +264,7 @@ def _finish(y, bias, layout):
     return np.moveaxis(y, 1, -1) if layout in CHANNELS_LAST.values() else y
 
 
-@quietly
+@_fused
 def convolution(
     data,
     weight,
@@ -275,7 +293,7 @@ def convolution(
     return _finish(y.reshape(batch, filters, *sizes), None if no_bias else bias, layout)
 
 
-@quietly
+@_fused
 def deconvolution(
     data,
     weight,

@@ -15,6 +15,8 @@ SUM = 8
 TRANSCENDENTAL = 16
 # F(4x4, 3x3) scales intermediate values up by a factor of a hundred before they cancel.
 WINOGRAD = 64
+# The largest slope of any activation, which is that of hard_swish at 3.
+STEEPEST = 1.5
 
 
 def _magnitudes(arrays):
@@ -31,12 +33,8 @@ def _log_softmax(want, args, options):
 
 
 def _activation(want, args, options):
-    return TRANSCENDENTAL * np.abs(want)
-
-
-def _leaky_relu(want, args, options):
     if not options.get("act_type", "").startswith("gelu"):
-        return _activation(want, args, options)
+        return TRANSCENDENTAL * np.abs(want)
     # As in softmax, the rounding of the exponent is a relative error in the tail.
     tail = np.abs(want / np.asarray(args[0], np.float64))
     return np.abs(want) * (TRANSCENDENTAL - 4 * np.log(np.where(tail > 0, tail, 1)))
@@ -90,6 +88,21 @@ def _batch_dot(want, args, options):
     return SUM * reference.batch_dot(*_magnitudes(args), **options)
 
 
+def _fused(linear_rule):
+    def rule(want, args, options):
+        plain = dict(options)
+        activation, residual = plain.pop("activation", None), plain.pop("residual", None)
+        allowed = linear_rule(want, args, plain)
+        if residual is not None:
+            allowed = allowed + _magnitudes([residual])[0]
+        if activation is None:
+            return allowed
+        # An infinite sum may have a finite result.
+        return STEEPEST * np.where(allowed < np.inf, allowed, 0) + TRANSCENDENTAL * np.abs(want)
+
+    return rule
+
+
 def _fully_connected(want, args, options):
     return SUM * reference.fully_connected(*_magnitudes(args), **options)
 
@@ -122,18 +135,17 @@ _RULES = {
     "log_softmax": _log_softmax,
     "masked_softmax": _softmax,
     "masked_log_softmax": _log_softmax,
-    "leaky_relu": _leaky_relu,
     "layer_norm": _own_statistics(reference.layer_norm),
     "group_norm": _own_statistics(reference.group_norm),
     "rms_norm": lambda want, args, options: SUM * np.abs(want),
     "rope": _rope,
     "batch_norm": _batch_norm,
-    "fully_connected": _fully_connected,
     "attention": _attention,
+    "fully_connected": _fused(_fully_connected),
     "batch_dot": _batch_dot,
     "dropout": lambda want, args, options: 0,
-    "convolution": _convolution,
-    "deconvolution": _deconvolution,
+    "convolution": _fused(_convolution),
+    "deconvolution": _fused(_deconvolution),
     "pooling": _pooling,
 }
 

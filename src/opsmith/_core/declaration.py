@@ -66,6 +66,12 @@ class Operator(NamedTuple):
     def differentiable(self) -> tuple[str, ...]:
         return self.gradient.of if isinstance(self.gradient, Gradient) else ()
 
+    @property
+    def differentiable_by_position(self) -> tuple[str, ...]:
+        """Those whose gradients `vjp` can give. To it, a keyword-only operand is a constant."""
+        positional = self.signature.names[: self.signature.positional]
+        return tuple(name for name in self.differentiable if name in positional)
+
     def bind(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
         """Return every argument by name."""
         if (arguments := self.signature.bind(args, kwargs)) is None:

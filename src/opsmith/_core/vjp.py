@@ -34,7 +34,7 @@ def vjp(
         op: An operator of `opsmith.npx` or `opsmith.autograd.npx`.
         args: Its arguments. Every array that has a gradient must be among these.
         argnums: The positions whose gradients are wanted. By default, all that have one.
-        kwargs: Its options.
+        kwargs: Its options. A layer's `residual` is a constant here; `opsmith.autograd` traces it.
 
     >>> from opsmith import npx
     >>> y, pullback = vjp(npx.fully_connected, [[1.0, 2.0]], [[3.0, 4.0]])
@@ -48,7 +48,7 @@ def vjp(
             "op must be a differentiable operator of opsmith.npx"
         )
     arguments = record.bind(args, kwargs)
-    for name in record.differentiable:
+    for name in record.differentiable_by_position:
         if kwargs.get(name) is not None and type(kwargs[name]) is not Weight:
             raise TypeError(f"vjp: pass {record.name}'s {name} by position, to get its gradient")
     positional = record.signature.names[: len(args)]
@@ -78,7 +78,8 @@ def differentiate(
             continue
         if type(array) is not np.ndarray and name not in weights:
             array = arguments[name] = to_array(array, operator, name)
-        dtypes[name] = array.dtype
+        if name in listed:
+            dtypes[name] = array.dtype
     # Before the forward pass, so that a refusal moves no statistics and draws no numbers.
     wanted = _wanted(operator, dtypes, chosen, differentiable)
 

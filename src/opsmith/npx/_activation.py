@@ -57,7 +57,13 @@ def activation(data: Operand, act_type: str = "relu", *, out: Array | None = Non
             `softrelu`: log(1 + exp(x)),
             `softsign`: x / (1 + |x|),
             `log_sigmoid`: log(sigmoid(x)),
-            `mish`: x * tanh(softrelu(x)).
+            `mish`: x * tanh(softrelu(x)),
+            `gelu`: x * (1 + erf(x / sqrt(2))) / 2,
+            `gelu_tanh`: x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2,
+            `silu`: x * sigmoid(x),
+            `relu6`: min(max(x, 0), 6),
+            `hard_sigmoid`: relu6(x + 3) / 6,
+            `hard_swish`: x * hard_sigmoid(x).
         out: An array to receive the result. Passing `data` itself costs no copy.
 
     >>> activation([-1.0, 0.0, 3.0], "softsign")

@@ -8,10 +8,10 @@ import numpy as np
 
 from opsmith._core.aliases import Arguments, Array, Operand, PerAxis
 from opsmith._core.chunking import Layout, only
-from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
+from opsmith._core.declaration import Forward, Op, Wanted, operator
 from opsmith._core.weights import Weight
 from opsmith.ffi import get_function
-from opsmith.npx._dense import bias_gradient, drop_unused_bias
+from opsmith.npx._epilogue import bias_gradient, drop_unused_bias, layer_gradient
 
 __all__ = ["convolution", "deconvolution"]
 
@@ -19,7 +19,6 @@ _convolution: Callable[..., Array] = get_function("npx.convolution")
 _deconvolution: Callable[..., Array] = get_function("npx.deconvolution")
 _data_gradient: Callable[..., Array] = get_function("npx.convolution.data_gradient")
 _weight_gradient: Callable[..., Array] = get_function("npx.convolution.weight_gradient")
-_DIFFERENTIABLE = ("data", "weight", "bias")
 _GPU_TUNING = ("workspace", "cudnn_tune", "cudnn_off")
 
 
@@ -45,12 +44,12 @@ def _convolution_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
 def _chunks(operands: Arguments, options: Arguments) -> Layout:
     drop_unused_bias(operands, options)
     axes = only(operands["data"], 0)
-    return Layout({"data": axes}, [axes])
+    return Layout({"data": axes, "residual": axes}, [axes])
 
 
 @operator(
     _convolution,
-    gradient=Gradient(_convolution_rule, _DIFFERENTIABLE),
+    gradient=layer_gradient(_convolution_rule, "data"),
     chunks=_chunks,
     ignored=_GPU_TUNING,
 )
@@ -77,7 +76,7 @@ def convolution(
 ) -> Array:
     """Cross-correlate 1-, 2- or 3-D data with F filters, padding with zeros.
 
-    Each spatial axis of the result has size
+    The result is `activation(sums + bias + residual)`. Each of its spatial axes has size
     `(size + 2 * pad - dilate * (kernel - 1) - 1) // stride + 1`.
 
     Args:
@@ -92,6 +91,8 @@ def convolution(
         workspace, cudnn_tune, cudnn_off: Ignored; here for MXNet programs.
         method: `'direct'` forbids Winograd's method, here and in the gradients, so that each
             result is a plain sum of products. None takes the fastest.
+        activation: An `act_type` of `npx.activation`, applied as each result is stored.
+        residual: An array of the result's shape, added before the activation.
         out: An array to receive the result.
 
     >>> convolution([[[1.0, 2.0, 3.0, 4.0]]], [[[1, 10]]])
@@ -131,7 +132,7 @@ def _deconvolution_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward
 
 @operator(
     _deconvolution,
-    gradient=Gradient(_deconvolution_rule, _DIFFERENTIABLE),
+    gradient=layer_gradient(_deconvolution_rule, "data"),
     chunks=_chunks,
     ignored=_GPU_TUNING,
 )

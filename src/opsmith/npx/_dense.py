@@ -5,33 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.chunking import Axes, Layout, only
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith._core.weights import Weight
 from opsmith.ffi import get_function
+from opsmith.npx._epilogue import bias_gradient, drop_unused_bias, layer_gradient
 
 __all__ = ["batch_dot", "fully_connected"]
 
 _fully_connected: Callable[..., Array] = get_function("npx.fully_connected")
 _batch_dot: Callable[..., Array] = get_function("npx.batch_dot")
-
-
-def bias_gradient(grad: Array, axis: int, arguments: Arguments, wanted: Wanted) -> dict[str, Array]:
-    """Start a layer's gradients with that of its bias, which runs along `axis`, if it is wanted."""
-    if "bias" not in wanted:
-        return {}
-    if arguments["no_bias"]:
-        return {"bias": np.zeros_like(arguments["bias"])}
-    others = tuple(other for other in range(grad.ndim) if other != axis % grad.ndim)
-    return {"bias": np.add.reduce(grad, others, np.float64)}
-
-
-def drop_unused_bias(operands: Arguments, options: Arguments) -> None:
-    if options["no_bias"]:
-        operands.pop("bias", None)
 
 
 def _fully_connected_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
@@ -56,12 +40,13 @@ def _fully_connected_chunks(operands: Arguments, options: Arguments) -> Layout:
     x = operands["x"]
     rows = range(1 if options["flatten"] else x.ndim - 1)
     inputs: dict[str, Axes] = {"x": only(x, *rows), "weight": ("hidden", None), "bias": ["hidden"]}
-    return Layout(inputs, [(*rows, "hidden")])
+    inputs["residual"] = result = (*rows, "hidden")
+    return Layout(inputs, [result])
 
 
 @operator(
     _fully_connected,
-    gradient=Gradient(_fully_connected_rule, ("x", "weight", "bias")),
+    gradient=layer_gradient(_fully_connected_rule, "x"),
     chunks=_fully_connected_chunks,
 )
 def fully_connected(
@@ -76,7 +61,7 @@ def fully_connected(
     residual: Operand | None = None,
     out: Array | None = None,
 ) -> Array:
-    """Return `x @ weight.T + bias`.
+    """Return `activation(x @ weight.T + bias + residual)`.
 
     Args:
         x: The input.
@@ -86,12 +71,18 @@ def fully_connected(
         no_bias: None uses a bias if there is one, True ignores it, and False demands it.
         flatten: True views x as `(x.shape[0], K)`, so a 1-D x is samples of one feature.
             False contracts the last axis and keeps the others, as PyTorch's `linear` does.
+        activation: An `act_type` of `npx.activation`, applied as each result is stored.
+        residual: An array of the result's shape, added before the activation.
         out: An array to receive the result.
 
     >>> fully_connected([[1.0, 2.0]], [[3, 4], [5, 6]], [10, 20])
     array([[21., 37.]])
+    >>> fully_connected([[1.0, 2.0]], [[3, 4], [5, 6]], activation="relu", residual=[[-20, 1]])
+    array([[ 0., 18.]])
     """
-    return _fully_connected(x, weight, bias, no_bias, num_hidden, flatten, out, activation, residual)
+    return _fully_connected(
+        x, weight, bias, no_bias, num_hidden, flatten, out, activation, residual
+    )
 
 
 def _batch_dot_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:

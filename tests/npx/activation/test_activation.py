@@ -26,7 +26,8 @@ every_type = pytest.mark.parametrize("act_type", list(reference.ACTIVATIONS))
 
 def check_special(x, act_type):
     """Like `check`, but at an infinity take the limit as well as the formula's NaN."""
-    limits = {("softsign", inf): 1, ("softsign", -inf): -1, ("mish", -inf): 0}
+    limits = {("softsign", inf): 1, ("softsign", -inf): -1}
+    limits |= {(name, -inf): 0 for name in ("mish", "gelu", "gelu_tanh", "silu", "hard_swish")}
     for (name, point), limit in limits.items():
         if name == act_type:
             got = npx.activation(x, act_type)[x == point]
@@ -107,10 +108,22 @@ class TestValues:
 
     @every_type
     def test_against_pytorch(self, act_type, dtype, torch):
-        name = {"softrelu": "softplus", "log_sigmoid": "logsigmoid"}.get(act_type, act_type)
-        x = 4 * normal(1001, dtype=dtype)
-        want = getattr(torch.nn.functional, name)(torch.from_numpy(x).double())
-        assert_close(npx.activation(x, act_type), want.numpy(), rtol=20 * np.finfo(dtype).eps)
+        name = {"softrelu": "softplus", "gelu_tanh": "gelu"}.get(act_type, act_type)
+        options = {"approximate": "tanh"} if act_type == "gelu_tanh" else {}
+        x, eps = (
+            planted(4 * normal(1001, dtype=dtype), np.s_[:5], [-3, 0, 3, 6, nan]),
+            np.finfo(dtype).eps,
+        )
+        function = getattr(torch.nn.functional, name.replace("_", ""))
+        want = function(torch.from_numpy(x).double(), **options).numpy()
+        cancelled = eps * np.abs(x) if name == "gelu" else 0  # PyTorch adds 1 to erf or tanh.
+        assert_close(npx.activation(x, act_type), want, rtol=20 * eps, atol=cancelled)
+
+    def test_infinities_give_the_limits(self, dtype):
+        highest = {"relu6": 6, "hard_sigmoid": 1}
+        for act_type in ("gelu", "gelu_tanh", "silu", "relu6", "hard_sigmoid", "hard_swish"):
+            want = np.array([0, highest.get(act_type, inf)], dtype)
+            assert_same(npx.activation(np.array([-inf, inf], dtype), act_type), want)
 
 
 def test_default_is_relu():
@@ -135,7 +148,7 @@ def test_integers(act_type):
     check(npx.activation, np.arange(-4, 5, dtype="int32"), act_type=act_type)
 
 
-@pytest.mark.parametrize("act_type", ["gelu", "RELU", "", "relu\0", "rëlu"])
+@pytest.mark.parametrize("act_type", ["selu", "RELU", "", "relu\0", "rëlu"])
 def test_unknown_type(act_type):
     refuses(ValueError, "act_type", npx.activation, normal(3), act_type)
 

@@ -24,6 +24,10 @@ CURVES = {
     "softsign": ([0, 1, 0], "softsign", {}),
     "log_sigmoid": ([1, 0.5, 0], "logsigmoid", {}),
     "mish": ([0, 0.6, 1], "mish", {}),
+    "silu": ([0, 0.5, 1], "silu", {}),
+    "relu6": ([0, 0, 0], "relu6", {}),
+    "hard_sigmoid": ([0, 1 / 6, 0], "hardsigmoid", {}),
+    "hard_swish": ([0, 0.5, 1], "hardswish", {}),
     "leaky": ([0.25, 0.25, 1], "leaky_relu", {"negative_slope": 0.25}),
     "rrelu": ([0.2295, 0.2295, 1], "rrelu", {"lower": 0.125, "upper": 0.334}),
     "elu": ([0, 0.25, 1], "elu", {"alpha": 0.25}),
@@ -35,7 +39,15 @@ every_type = pytest.mark.parametrize("act_type", CURVES)
 
 
 def operator(act_type):
-    return npx.activation if act_type in reference.ACTIVATIONS else npx.leaky_relu
+    is_leaky = act_type.startswith("gelu") or act_type not in reference.ACTIVATIONS
+    return npx.leaky_relu if is_leaky else npx.activation
+
+
+def in_pytorch(act_type, torch):
+    _, name, options = CURVES[act_type]
+    # Its slope for hardsigmoid is float32's 1 / 6, in float64 too.
+    scale = 1 / 6 / float(np.float32(1 / 6)) if name == "hardsigmoid" else 1
+    return lambda x: scale * getattr(torch.nn.functional, name)(x, **options)
 
 
 def slope(act_type, x):
@@ -61,14 +73,28 @@ class TestValues:
 
     @every_type
     def test_against_pytorch(self, act_type, dtype, torch):
-        _, name, options = CURVES[act_type]
         for length in [*LENGTHS, 70_001]:
             check_by_pytorch(
                 operator(act_type),
                 [3 * normal(length, dtype=dtype)],
                 {"act_type": act_type},
-                lambda x: getattr(torch.nn.functional, name)(x, **options),
+                in_pytorch(act_type, torch),
             )
+
+    @pytest.mark.parametrize("act_type", ["relu6", "hard_sigmoid", "hard_swish"])
+    def test_kinks_against_pytorch(self, act_type, dtype, torch):
+        kinks = np.array([-3, 0, 3, 6], dtype)
+        x = np.concatenate([kinks, kinks - 2**-20, kinks + 2**-20])
+        check_by_pytorch(npx.activation, [x], {"act_type": act_type}, in_pytorch(act_type, torch))
+
+    @pytest.mark.parametrize("act_type", ["gelu", "gelu_tanh"])
+    def test_both_operators_have_the_same_gelu(self, act_type, dtype):
+        x, options = (
+            np.append(5 * normal(99), [-inf, inf, nan]).astype(dtype),
+            {"act_type": act_type},
+        )
+        got = pull_back(npx.activation, [x], options, np.ones_like(x))[1][0]
+        assert_same(got, slope(act_type, x))
 
     @pytest.mark.parametrize("shape", [(70_001,), (2100, 19), (7, 9, 33, 20)], ids=str)
     def test_prelu_against_pytorch(self, shape, dtype):

@@ -21,7 +21,7 @@ from opsmith import binary, npx
 DTYPES = st.sampled_from(["float32", "float64"])
 # Whenever these can compute a problem, they are chosen.
 NEVER_PASSED_OVER = {
-    "convolution": {"no_channels"},
+    "convolution": {"no_channels", "tiled_depthwise"},
     "deconvolution": {"no_channels"},
     "data_gradient": {"flipped"},
     "pooling": {"lanes"},
@@ -39,6 +39,27 @@ def against_reference(op, args, options):
     )
 
 
+def with_epilogues(op, args, options):
+    """The plain result is held to the reference, and the fused ones to float64 functions of it."""
+
+    def verify(plain):
+        assert_right(plain, op.__name__, args, options)
+        given, eps = normal(*plain.shape, dtype=plain.dtype, seed=3), np.finfo(plain.dtype).eps
+        # Kernels have a way to apply each of these three.
+        for threads, activation, residual in [
+            (1, "relu6", None),
+            (1, "softsign", given),
+            (2, "hard_swish", given),
+        ]:
+            opsmith.set_num_threads(threads)
+            got = op(*args, **options, activation=activation, residual=residual)
+            sums = plain if residual is None else np.add(plain, residual, dtype="float64")
+            want = reference.activation(sums, activation)
+            assert (abs(got - want) <= tolerance.SUM * eps * (1 + abs(want))).all(), activation
+
+    return Case(lambda: op(*args, **options), verify)
+
+
 def assert_sums(got, want, terms):
     assert_close(got, want, atol=tolerance.SUM * np.finfo(got.dtype).eps * terms)
 
@@ -54,7 +75,7 @@ def layer_arguments(op, shape, filters, kernel, last=False, dtype="float32", **o
 def layer(op):
     def make(has_bias=True, **geometry):
         args, options = layer_arguments(op, **geometry)
-        return against_reference(op, args if has_bias else args[:2], options)
+        return with_epilogues(op, args if has_bias else args[:2], options)
 
     return make
 
@@ -102,7 +123,8 @@ def product(rows, depth, columns, batch=None, flips=(False, False), dtype="float
     if batch is None:
         shapes = [(rows, depth), (columns, depth), (columns,)]
         args = [normal(*shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes)]
-        return against_reference(npx.fully_connected, args, {})
+        args[:2] = (m.copy("F" if flip else "C") for m, flip in zip(args[:2], flips, strict=True))
+        return with_epilogues(npx.fully_connected, args, {})
     a, b = (
         normal(batch, rows, depth, dtype=dtype),
         normal(batch, depth, columns, dtype=dtype, seed=1),
@@ -270,6 +292,10 @@ PRODUCTS = [
     for batch in (None, 2)[: 2 if depth else 1]
 ] + [{"rows": 40, "depth": 70, "columns": 1, "batch": 1}]
 PRODUCTS += [{"rows": 7, "depth": 8, "columns": 8, "batch": 1, "flips": (True, False)}]
+PRODUCTS += [
+    {"rows": rows, "depth": 70, "columns": columns, "flips": (True, True)}
+    for rows, columns in [(3, 131), (131, 3), (131, 1)]
+] + [{"rows": 333, "depth": 3, "columns": 5}]
 
 # For each choice: what makes a case, from arguments that are drawn and from those that are listed.
 CASES = {

@@ -226,7 +226,7 @@ def _without_out(call):
 
 
 def differentiable_names(op):
-    return record.differentiable if (record := record_of(op)) else ()
+    return record.differentiable_by_position if (record := record_of(op)) else ()
 
 
 def _through_vjp(call):

@@ -131,8 +131,8 @@ template <class T, class V = Vec<T>>
 struct SiluCurve {
   static V value(V x) {
     const V lifted = exp_of_negative<10>(negative_magnitude(x));
-    const V share = (bits_of(x) < 0 ? lifted : splat<T>(0x1p10)) / (T{0x1p10} + lifted);
-    return larger(splat<T>(-1e30), x) * share;
+    const V sum = fma(lifted, splat<T>(0x1p-10), splat<T>(1));
+    return blend(bits_of(x), larger(splat<T>(-1e30), x) * lifted * T{0x1p-10}, x) / sum;
   }
   static V pull(V x, V dy) {
     return dy * fma(bounded(x), SigmoidCurve<T>::slope(x), SigmoidCurve<T>::value(x));

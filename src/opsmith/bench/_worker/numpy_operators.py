@@ -58,6 +58,12 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "softsign": lambda data: data / (1 + np.abs(data)),
     "log_sigmoid": lambda data: -_softrelu(-data),
     "mish": lambda data: data * np.tanh(_softrelu(data)),
+    "gelu": lambda data: numpy_layers.leaky_relu(data, act_type="gelu"),
+    "gelu_tanh": lambda data: numpy_layers.leaky_relu(data, act_type="gelu_tanh"),
+    "silu": lambda data: data * _sigmoid(data),
+    "relu6": lambda data: np.clip(data, 0, 6),
+    "hard_sigmoid": lambda data: np.clip(data + 3, 0, 6) / 6,
+    "hard_swish": lambda data: data * (np.clip(data + 3, 0, 6) / 6),
 }
 
 

@@ -129,6 +129,10 @@ _WINDOW = {
     "layout": one_of(None, "NWC", "NHWC", "NDHWC"),
 }
 _ACTIVATIONS = ("relu", "sigmoid", "tanh")
+_OTHER_ACTIVATIONS = (
+    "softrelu", "softsign", "log_sigmoid", "mish", "gelu", "gelu_tanh",
+    "silu", "relu6", "hard_sigmoid", "hard_swish",
+)  # fmt: skip
 
 OPERATORS = [
     *_npx("softmax", X, judge=within(0, slack=4), options={"axis": axis(-1)}),
@@ -137,7 +141,7 @@ OPERATORS = [
         "activation",
         X,
         judge=elementwise,
-        options={"act_type": one_of(*_ACTIVATIONS, "softrelu", "softsign", "log_sigmoid", "mish")},
+        options={"act_type": one_of(*_ACTIVATIONS, *_OTHER_ACTIVATIONS)},
         presets=lambda data: [{"act_type": name} for name in _ACTIVATIONS],
     ),
     *_npx(

@@ -12,6 +12,7 @@ from ..._records.measurements import RunRecord, Settings
 from ..._running.backends import Backend, is_installed
 from ..._running.engine import Workload
 from ..._selection import Selection
+from ..._selection.names import SPELLINGS, implied_options
 from ..._terminal.results import print_results
 from ..columns import Column, choose_columns
 from ..study import Choice, Study
@@ -91,5 +92,8 @@ def _names_of(case: Case) -> set[str]:
     if case.category == "binary":
         return {"binary", case.operator}
     operator = case.operator.removeprefix("npx.")
-    bare = {operator, str(case.options.get("act_type", operator))}
+    kind = str(case.options.get("act_type", operator))
+    # Of two layers with one `act_type`, its name stands for one.
+    is_anothers = implied_options(f"npx.{kind}") and SPELLINGS[f"npx.{kind}"] != case.operator
+    bare = {operator} if is_anothers else {operator, kind}
     return {*bare, *(f"npx.{name}" for name in bare)}

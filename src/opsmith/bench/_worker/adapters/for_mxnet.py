@@ -19,6 +19,7 @@ from .spelling import per_axis, random_namespace, renamed
 # It runs each operator in the caller's thread. The default engine hands it to another, and the
 # wait for that would hide the cost of a small call.
 _SYNCHRONOUS_ENGINE = "NaiveEngine"
+_ACTIVATIONS = ("relu", "sigmoid", "tanh", "softrelu", "softsign")
 _DTYPES = {"bool", "int8", "uint8", "int32", "int64", "float16", "float32", "float64"}
 
 
@@ -75,7 +76,8 @@ class MxnetAdapter(Adapter):
                 raise NotImplementedError("has only the exact gelu")
             if options.get("act_type") == "gelu_erf":
                 options["act_type"] = "gelu"
-            if self._is_legacy and options.get("act_type") in ("log_sigmoid", "mish"):
+            known = _ACTIVATIONS + (() if self._is_legacy else ("log_sigmoid", "mish"))
+            if operator == "activation" and options["act_type"] not in known:
                 raise NotImplementedError(f"has no {options['act_type']}")
             # No argument says so: it is a state of the thread.
             self._mxnet.autograd.set_training(options.get("training", False))

@@ -136,6 +136,12 @@ _ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "softsign": jax.nn.soft_sign,
     "log_sigmoid": jax.nn.log_sigmoid,
     "mish": jax.nn.mish,
+    "gelu": lambda data: jax.nn.gelu(data, approximate=False),
+    "gelu_tanh": jax.nn.gelu,
+    "silu": jax.nn.silu,
+    "relu6": jax.nn.relu6,
+    "hard_sigmoid": jax.nn.hard_sigmoid,
+    "hard_swish": jax.nn.hard_swish,
 }
 
 

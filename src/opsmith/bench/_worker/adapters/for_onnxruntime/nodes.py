@@ -181,6 +181,7 @@ def _pooling(
 _ACTIVATIONS = {
     **{name: onnx_name(name) for name in ("relu", "sigmoid", "tanh", "softsign")},
     "softrelu": "Softplus",
+    "hard_swish": "HardSwish",
 }
 
 NPX: dict[str, Callable[..., Node]] = {

@@ -72,7 +72,9 @@ def _pooling(
 
 
 def _activation(data: Tensor, act_type: str) -> Call:
-    name = {"softrelu": "softplus", "log_sigmoid": "logsigmoid"}.get(act_type, act_type)
+    if act_type.startswith("gelu"):
+        return _leaky_relu(data, act_type=act_type)
+    name = "softplus" if act_type == "softrelu" else act_type.replace("_", "")
     return Call(getattr(torch, name, None) or getattr(functional, name), data)
 
 
