@@ -77,10 +77,7 @@ template <class T>
   const Range inner = inside(-g.w.pad, g.w.stride, g.w.image - g.w.kernel + 1, g.w.windows);
   const Point apart{g.h.image * g.w.image * channels, g.w.image * channels, channels};
   const Index step = min(g.w.stride, g.w.image) * channels;
-  // So many channels come before a pixel's first aligned vector, which loads twice as fast.
-  const bool aligns = channels % kW == 0 && channels >= 8 * kW && windows_overlap(g);
-  const Index head = aligns ? -reinterpret_cast<std::uintptr_t>(x) / sizeof(T) % kW : 0;
-  const Index in_own_lines = channels >= 4 * kW ? (channels - head) / kW : 0;  // Vectors.
+  const Index in_own_lines = channels >= 4 * kW ? channels / kW * kW : 0;
 
   Point at = nth_window(g, windows.begin);
   for (Index left = size(windows), count; left > 0; left -= count, y += count * channels) {
@@ -89,10 +86,9 @@ template <class T>
     const Taps<T> taps{{size(box.d), size(box.h), size(box.w)}, apart, Divisor<T>(box.divisor)};
     const T* corner = x + (box.first_pixel(g) - first_pixel) * channels;
     for (Index i = 0; in_own_lines && i < count; ++i) {
-      fold(taps, {corner + i * step + head, y + i * channels + head, kW, kW, in_own_lines}, kW);
+      fold(taps, {corner + i * step, y + i * channels, kW, kW, channels / kW}, kW);
     }
-    if (head) fold(taps, {corner, y, step, channels, count}, kW);
-    for (Index next = head + in_own_lines * kW; next < channels; next += kW) {
+    for (Index next = in_own_lines; next < channels; next += kW) {
       // A last vector that overlaps the one before it is quicker than a partial one.
       const Index c = max(min(next, channels - kW), 0);
       fold(taps, {corner + c, y + c, step, channels, count}, channels);
