@@ -31,7 +31,7 @@ Array = NDArray[Any]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
 WIDTHS = ("bfloat16", "int8", "int4")
-TOKENS_TOGETHER = 256  # A longer prompt goes in pieces, which bounds the memory that it takes.
+BLOCK = 256  # To save memory, a prompt is read, and the cache grows, by this many tokens at a time.
 
 
 def find(name: str, folder: Path | None = None) -> Path:
@@ -61,7 +61,7 @@ class Checkpoint:
             raise ValueError(f"{self.path} is not a whole safetensors file")
         bits = np.memmap(self.path, "<u2", "r", begin, tuple(entry["shape"]))
         # NumPy has no bfloat16, but one is the upper half of a float32.
-        return np.left_shift(np.asarray(bits), 16, dtype=np.uint32).view(np.float32)
+        return np.asarray(np.left_shift(bits, 16, dtype=np.uint32).view(np.float32))
 
     def prepare(self, *names: str) -> opsmith.Weight:
         """Several names make one weight, whose product gives their results side by side."""
@@ -72,7 +72,7 @@ class Checkpoint:
 class Layer:
     """Attention over the tokens so far and a gated feed-forward block, each with a shortcut."""
 
-    def __init__(self, file: Checkpoint, name: str, config: dict[str, Any], context: int) -> None:
+    def __init__(self, file: Checkpoint, name: str, config: dict[str, Any]) -> None:
         self.heads, self.key_heads = config["num_attention_heads"], config["num_key_value_heads"]
         self.eps, self.base = config["rms_norm_eps"], config["rope_theta"]
         self.first_norm = file.read(f"{name}.input_layernorm")
@@ -82,8 +82,8 @@ class Layer:
         self.gate, self.widen, self.narrow = (
             file.prepare(f"{name}.mlp.{part}_proj") for part in ("gate", "up", "down")
         )
-        cache = self.key_heads, context, config["hidden_size"] // self.heads
-        self.keys, self.values = np.empty(cache, np.float32), np.empty(cache, np.float32)
+        width = config["hidden_size"] // self.heads
+        self.cache = np.empty((2, self.key_heads, 0, width), np.float32)  # Keys, and values.
 
     def __call__(self, x: Array, positions: Array, end: int, wanted: int) -> Array:
         """Remember a row for each position up to `end`, and return the last `wanted` results."""
@@ -91,7 +91,9 @@ class Layer:
         joint = npx.fully_connected(npx.rms_norm(x, self.first_norm, eps=self.eps), self.project)
         by_head = joint.reshape(count, split + self.key_heads, -1).swapaxes(0, 1)
         turned = npx.rope(by_head[:split], positions, base=self.base)
-        keys, values = self.keys[:, :end], self.values[:, :end]
+        if (lacking := end - self.cache.shape[2]) > 0:
+            self.cache = np.pad(self.cache, [(0, 0), (0, 0), (0, max(lacking, BLOCK)), (0, 0)])
+        keys, values = self.cache[0, :, :end], self.cache[1, :, :end]
         keys[:, -count:], values[:, -count:] = turned[self.heads :], by_head[split:]
         mixed = npx.attention(turned[: self.heads, -wanted:], keys, values, causal=True)
         mixed = mixed.swapaxes(0, 1).reshape(wanted, -1)
@@ -106,25 +108,23 @@ class Layer:
 class Llama:
     """A decoder that remembers the `length` tokens that it has read. Set that to 0 to forget."""
 
-    def __init__(self, dtype: str, context: int = 2048, folder: Path | None = None) -> None:
+    def __init__(self, dtype: str, folder: Path | None = None) -> None:
         config = json.loads(find("config.json", folder).read_bytes())
-        if not config.get("tie_word_embeddings") or config.get("rope_scaling"):
-            raise ValueError("the model must have a tied embedding and no rope_scaling")
-        if not 0 < context <= (most := config["max_position_embeddings"]):
-            raise ValueError(f"the context must be from 1 to {most} tokens, got {context}")
-        self.context, self.length = context, 0
+        is_llama = config.get("model_type") == "llama" and config.get("tie_word_embeddings")
+        if not is_llama or any(map(config.get, ("attention_bias", "mlp_bias", "rope_scaling"))):
+            raise ValueError("expected a Llama with a tied embedding, no bias and no rope_scaling")
+        self.context, self.length = config["max_position_embeddings"], 0
         self.eps, self.stop = config["rms_norm_eps"], config["eos_token_id"]
         file = Checkpoint(find("model.safetensors", folder), dtype)
         # The largest goes first, while there is room for its float32 copy. It gives the logits too.
         self.words, self.norm = file.prepare("embed_tokens"), file.read("norm")
         names = (f"layers.{number}" for number in range(config["num_hidden_layers"]))
-        self.layers = [Layer(file, name, config, context) for name in names]
+        self.layers = [Layer(file, name, config) for name in names]
 
     def __call__(self, ids: Sequence[int], wanted: int = 1) -> Array:
         """Read more tokens, and return the logits of what follows each of the last `wanted`."""
-        end = self.length + len(ids)
-        if end > self.context:
-            raise ValueError(f"the context of {self.context} tokens is full; raise --context")
+        if (end := self.length + len(ids)) > self.context:
+            raise ValueError(f"the context of {self.context} tokens is full; start a new chat")
         x, positions = npx.embedding(ids, self.words, mode="raise"), np.arange(self.length, end)
         for layer in self.layers:
             x = layer(x, positions, end, wanted if layer is self.layers[-1] else len(ids))
@@ -133,8 +133,8 @@ class Llama:
 
     def generate(self, ids: Sequence[int], limit: int) -> Iterator[int]:
         """Read a prompt, and yield the likeliest token again and again, until the model stops."""
-        for start in range(0, len(ids), TOKENS_TOGETHER):
-            logits = self(ids[start : start + TOKENS_TOGETHER])
+        for start in range(0, len(ids), BLOCK):
+            logits = self(ids[start : start + BLOCK])
         for _ in range(limit):
             if (token := int(logits.argmax())) == self.stop:
                 return
@@ -169,13 +169,12 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("question", nargs="?", help="default: each line of the input")
     parser.add_argument("--weights", choices=WIDTHS, default=WIDTHS[0], help="default: bfloat16")
     parser.add_argument("--tokens", type=int, default=256, help="at most, in each answer")
-    parser.add_argument("--context", type=int, default=2048, help="tokens in the conversation")
     parser.add_argument("--folder", type=Path, help="of the model's files, in place of a download")
     options = parser.parse_args(argv)
     if options.tokens < 1:
         parser.error("--tokens must be at least 1")
     try:
-        model = Llama(options.weights, options.context, options.folder)
+        model = Llama(options.weights, options.folder)
         tokenizer = load_tokenizer(options.folder)
         if options.question is None and sys.stdin.isatty():
             print("Ask a question on each line. Ctrl-D ends the conversation.", file=sys.stderr)

@@ -17,7 +17,8 @@ import language_model  # noqa: E402
 CONFIG = {
     "eos_token_id": 2,
     "hidden_size": 96,
-    "max_position_embeddings": 1024,
+    "max_position_embeddings": 320,
+    "model_type": "llama",
     "num_attention_heads": 6,
     "num_hidden_layers": 2,
     "num_key_value_heads": 2,
@@ -103,9 +104,9 @@ def tokenizer(monkeypatch):
 
 
 @pytest.mark.usefixtures("every_isa")
-@pytest.mark.parametrize(("dtype", "error"), [("bfloat16", 1e-5)])
+@pytest.mark.parametrize(("dtype", "error"), [("bfloat16", 1e-5), ("int8", 0.05), ("int4", 0.5)])
 def test_logits_in_any_steps_match_a_plain_port(folder, dtype, error):
-    model, want = chat.Llama(dtype, 64, folder), plain_logits(IDS[:40])
+    model, want = chat.Llama(dtype, folder), plain_logits(IDS[:40])
     steps = [IDS[:21], IDS[21:22], IDS[22:23], IDS[23:40]]
     got = np.concatenate([model(ids, wanted=len(ids)) for ids in steps])
     assert np.linalg.norm(got - want) < error * np.linalg.norm(want)
@@ -114,7 +115,7 @@ def test_logits_in_any_steps_match_a_plain_port(folder, dtype, error):
 
 
 def test_a_long_prompt_is_continued_greedily_until_the_model_stops(folder):
-    model = chat.Llama("bfloat16", 512, folder)
+    model = chat.Llama("bfloat16", folder)
     answer = list(model.generate(IDS, 6))
     assert answer == plain_logits(IDS + answer)[-7:-1].argmax(1).tolist()
     model.length, model.stop = 0, answer[3]
@@ -127,10 +128,10 @@ def test_no_half_character_is_printed():
 
 
 def test_a_conversation_keeps_its_history_until_the_context_is_full(folder, tokenizer, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.StringIO("One\n\nTwo\nThree\nFour\n"))
-    with pytest.raises(SystemExit, match="context of 256 tokens is full"):
-        chat.main(["--folder", str(folder), "--tokens", "3", "--context", "256"])
-    first, second, _ = tokenizer.texts
+    monkeypatch.setattr("sys.stdin", io.StringIO("One\n\nTwo\nThree\nFour\nFive\n"))
+    with pytest.raises(SystemExit, match="context of 320 tokens is full"):
+        chat.main(["--folder", str(folder), "--tokens", "3"])
+    first, second, *_ = tokenizer.texts
     assert first.startswith("<|im_start|>system\n")
     assert second == "<|im_end|>\n<|im_start|>user\nTwo<|im_end|>\n<|im_start|>assistant\n"
 
@@ -145,14 +146,14 @@ def test_a_conversation_keeps_its_history_until_the_context_is_full(folder, toke
         ("model.safetensors", lambda data: b"version 1", "not a whole safetensors"),
         ("model.safetensors", lambda data: data.replace(b"BF16", b"BOOL"), "no bfloat16 weight"),
         ("config.json", lambda data: data.replace(b"true", b"false"), "tied embedding"),
-        ("config.json", lambda data: data.replace(b"1024", b"32"), "from 1 to 32 tokens"),
+        ("config.json", lambda data: data.replace(b"llama", b"qwen2"), "expected a Llama"),
     ],
 )
 def test_a_missing_or_wrong_file_is_an_error(folder, name, spoil, message):
     path = folder / name
     path.write_bytes(spoil(path.read_bytes())) if spoil else path.unlink(missing_ok=True)
     with pytest.raises(SystemExit, match=message):
-        chat.main(["--folder", str(folder), "--context", "64", "Hello"])
+        chat.main(["--folder", str(folder), "Hello"])
 
 
 def test_the_benchmarks_perplexity_starts_anew_in_each_window(folder, monkeypatch):
@@ -160,7 +161,7 @@ def test_the_benchmarks_perplexity_starts_anew_in_each_window(folder, monkeypatc
     monkeypatch.setattr(language_model, "PIECE", 16)
     logits = np.concatenate([plain_logits(IDS[:32]), plain_logits(IDS[32:50])])
     want = np.exp(-reference.log_softmax(logits)[range(50), IDS[1:51]].mean())
-    got = language_model.perplexity(chat.Llama("bfloat16", 64, folder), IDS[:51])
+    got = language_model.perplexity(chat.Llama("bfloat16", folder), IDS[:51])
     assert got == pytest.approx(want, rel=1e-5)
 
 
