@@ -23,6 +23,8 @@ from opsmith.bench._studies import STUDIES, Choice
 DECLARED = [r for r in list_operators() if r.body.__module__.split(".")[1] in ("npx", "binary")]
 CALLS = [call for call in (*NPX, *BINARY) if record_of(call.function)]
 PACKED = [call for call in SUBJECTS if call.name.startswith(("packed.npx", "packed.binary"))]
+# These make a Weight or read one, and are no operators.
+PACKED = [call for call in PACKED if not call.name.startswith("packed.npx.prepare")]
 BENCHMARKED = {
     f"npx.{name.removeprefix('npx.')}" for name, op in CATALOGUE.items() if op.namespace == "npx"
 }

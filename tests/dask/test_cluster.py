@@ -71,6 +71,13 @@ def nearest(queries, count, rows, k):
     return np.take_along_axis(found, order, 1), order
 
 
+def test_a_prepared_weight_reaches_the_workers(client):
+    table = opsmith.prepare(normal(50, 64), "bfloat16")
+    indices = np.arange(40)
+    (rows,) = run(client, npx.embedding(da.from_array(indices, 5), table))
+    assert_same_bits(rows, npx.embedding(indices, table))
+
+
 def test_workers_take_one_thread_each(client):
     assert list(client.run(opsmith.get_num_threads).values()) == [1, 1]
 

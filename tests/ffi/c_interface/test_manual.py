@@ -28,4 +28,4 @@ def test_programs(tmp_path):
         text=True,
         check=False,
     )
-    assert process.stdout.splitlines() == ["0.665", "[10. 20.]"], process.stderr
+    assert process.stdout.splitlines() == ["0.665", "11.0", "[10. 20.]"], process.stderr

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from building import build_program
+from weights import FORMATS
 
 import opsmith
 
@@ -31,6 +32,13 @@ def test_convolution(program, isa, threads):
     assert error.startswith("convolution: ")
     assert "(1, 3, 31, 31)" in error
     assert settings == f"{threads} threads, {isa}"
+
+
+def test_prepared_weights(tmp_path):
+    program = build_program(SOURCE.with_name("weights.c"), tmp_path, "-pthread")
+    for isa in opsmith.list_isas():
+        process = run(program, *FORMATS, OPSMITH_ISA=isa, OPSMITH_NUM_THREADS="2")
+        assert process.returncode == 0, process.stderr
 
 
 def test_defaults_and_a_users_library(program, library_path):

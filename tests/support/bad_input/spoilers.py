@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 from layouts import byte_swapped, read_only, strided, unaligned
 
-from opsmith import binary
+from opsmith import binary, prepare
 
 # No memory holds this many elements, and no loop over them ends.
 VAST = 2**40
@@ -93,6 +93,7 @@ _ARRAY_CHANGES = [
     *(_filled(value) for value in (-1, 2**63 - 1, -(2**63), 2**64 - 1, 1e300, -math.inf, math.nan)),
     *(_with_axis(axis, size) for axis in (0, 1, -1) for size in SIZES),
     *(byte_swapped, read_only, strided, unaligned, np.ma.array, np.ravel, np.transpose),
+    prepare,
     lambda array: array.tolist(),
     lambda array: array.ravel()[0, ...],
     lambda array: array[None],

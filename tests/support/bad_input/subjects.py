@@ -56,6 +56,7 @@ INDEX = np.arange(40).reshape(2, 4, 5) % 6
 AFFINE = {"gamma": normal(4), "beta": normal(4, seed=1)}
 NORM = {"x": X, **AFFINE, "running_mean": normal(4, seed=2), "running_var": positive(4)}
 CODES = np.arange(35, dtype="uint8").reshape(5, 7)
+WEIGHT = opsmith.prepare(ROWS, "float16")
 
 
 def _npx():
@@ -186,6 +187,29 @@ def _runtime():
     yield _of(opsmith, "to_device", array=X, device="cpu")
 
 
+def _weights():
+    def read_everything(version, shape, dtype, format, stored):
+        made = load(version, shape, dtype, format, stored)
+        return made.nbytes, repr(made), np.asarray(made), pickle.loads(pickle.dumps(made))
+
+    def prepared(call):
+        def run(format, weight, **given):
+            return call.function(weight=opsmith.prepare(weight, format), **given)
+
+        arguments = call.arguments | {"format": "float16"}
+        return Subject(f"prepared.{call.name}", run, arguments, (*call.labels, "prepare"))
+
+    yield _of(opsmith, "prepare", weight=ROWS, dtype="bfloat16")
+    load, state = WEIGHT.__reduce__()
+    fields = dict(zip(inspect.signature(read_everything).parameters, state, strict=True))
+    yield subject("opsmith.Weight", read_everything, **fields)
+    layers = [call for call in NPX if "weight" in call.arguments]
+    yield from map(prepared, layers)
+    for call in (each for each in layers if each.name in ("npx.embedding", "npx.fully_connected")):
+        weight = opsmith.prepare(call.arguments["weight"])
+        yield _through_vjp(replace(call, arguments=call.arguments | {"weight": weight}))
+
+
 def _ffi():
     def register(name, function, override):
         # Nothing leaves the registry, so the names keep to a corner of it.
@@ -299,6 +323,13 @@ PACKED_EXTRAS = {
     "npx.layer_norm": {"of_data": True, "of_parameters": True},
     "npx.one_hot": {"values": normal(2)},
     "npx.rms_norm": {"of_data": True, "of_parameters": True},
+    "npx.prepare": {
+        "weight": WEIGHT,
+        "stored": np.ones(12, "uint8"),
+        "shape": np.array([2, 3]),
+        "format": "float16",
+        "dtype": "float32",
+    },
     "npx.sort": {"values": X},
     "npx.scatter": {
         "values": normal(2, 4, 5),
@@ -334,6 +365,7 @@ def _packed(name):
             known = {**call.arguments, "grad": result, "result": result, "pooled": result}
         known |= {"out": None, **PACKED_EXTRAS.get(family, {})}
         known |= {"act_type": "elu"} if name == "npx.leaky_relu.by_rows" else {}
+        known |= {"weight": ROWS} if name == "npx.prepare" else {}
         # A new function with no sample is left out here, and a test then asks for one.
         if known.keys() >= parameters.keys():
             arguments = {parameter: known[parameter] for parameter in parameters}
@@ -346,4 +378,5 @@ def _packed(name):
 NPX, BINARY = _npx(), list(_binary())
 PACKED_NAMES = ffi.list_functions()
 SUBJECTS = [*NPX, *BINARY, *_kernels(), *_runtime(), *_ffi(), *_gradients(), *_autograd()]
+SUBJECTS += _weights()
 SUBJECTS += [call for name in PACKED_NAMES for call in _packed(name)]
