@@ -137,6 +137,8 @@ def prepare(weight: Operand, dtype: DTypeLike | None = None) -> Weight:
 
 def _name_of(dtype: Any) -> str:
     """Return a name for the native code to check. NumPy alone knows no bfloat16 or int4."""
+    if type(dtype) is Weight:  # NumPy would take its dtype, which is not how it is stored.
+        raise TypeError("prepare: dtype cannot be a Weight; pass its format")
     try:
         return str(np.dtype(dtype).name)
     except DTYPE_ERRORS as error:

@@ -126,7 +126,8 @@ def test_bad_arguments():
     array = normal(2, 3)
     for dtype in ("fp16", "int32", np.complex64, bool):
         refuses(ValueError, "dtype must be one of .*'bfloat16", prepare, array, dtype)
-    refuses(TypeError, "dtype", prepare, array, 8)
+    for dtype in (8, prepare(array, "float16")):
+        refuses(TypeError, "dtype", prepare, array, dtype)
     for bad in (array.astype("complex64"), np.ma.array(array), None, Described((2, 3), "f4")):
         refuses(TypeError, "weight", prepare, bad)
     refuses(ValueError, "weight", prepare, np.broadcast_to(True, (2**31, 2**31)))
