@@ -23,9 +23,12 @@ def test_layers(op, data, weight, name):
 
 def test_operands_that_match_its_axes_are_made_whole():
     x, weight, bias = normal(6, 40), prepare(normal(9, 40)), normal(9)
-    want = npx.fully_connected(x, weight, bias)
+    residual = normal(6, 9)
+    want = npx.fully_connected(x, weight, bias, residual=residual)
     for data in (x, da.from_array(x, 4)):
-        lazy = npx.fully_connected(data, weight, da.from_array(bias, 2))
+        lazy = npx.fully_connected(
+            data, weight, da.from_array(bias, 2), residual=da.from_array(residual, 3)
+        )
         assert lazy.chunks[1] == (9,)
         assert_close(lazy.compute(), want, atol=1e-5)
 

@@ -7,7 +7,7 @@ from helpers import normal
 from opsmith import npx
 
 FLOAT_FORMATS = ["float64", "float32", "float16", "bfloat16"]
-FORMATS = [*FLOAT_FORMATS]
+FORMATS = [*FLOAT_FORMATS, "int8", "int4"]
 
 # A layer, its data and its weight.
 LAYERS = {

@@ -78,7 +78,7 @@ def differentiate(
             continue
         if type(array) is not np.ndarray and name not in weights:
             array = arguments[name] = to_array(array, operator, name)
-        if name in listed:
+        if name in listed or name in weights:
             dtypes[name] = array.dtype
     # Before the forward pass, so that a refusal moves no statistics and draws no numbers.
     wanted = _wanted(operator, dtypes, chosen, differentiable)

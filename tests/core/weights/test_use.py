@@ -137,6 +137,15 @@ def test_vjp_of_the_bias_and_of_each_format(name):
     assert (of_x.dtype, of_weight) == (x.dtype, None)
 
 
+@pytest.mark.parametrize("name", ["float32", "int8"])
+def test_vjp_takes_the_slopes_of_the_prepared_forward_pass(name):
+    x, weight, grad = normal(9, 40), prepare(normal(30, 40), name), normal(9, 30)
+    fused = {"activation": "relu", "residual": normal(9, 30, seed=1)}
+    result, pullback = vjp(npx.fully_connected, x, weight, **fused)
+    assert_same(result, npx.fully_connected(x, weight, **fused))
+    assert_close(pullback(grad)[0], grad * (result > 0) @ np.asarray(weight, "float64"), atol=1e-5)
+
+
 def test_autograd_passes_through():
     autograd = pytest.importorskip("autograd")
     from opsmith.autograd import npx as traced
