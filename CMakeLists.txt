@@ -74,7 +74,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Interleaves the independent chains of exp, which are too long for the CPU to overlap by itself.
   file(GLOB exp_sources CONFIGURE_DEPENDS
        native/ops/activation/kernels/*.cpp native/ops/softmax/kernels/softmax.cpp
-       native/ops/attention/kernels/panels.cpp)
+       native/ops/attention/kernels/panels.cpp native/ops/attention/kernels/gradient.cpp)
   set_source_files_properties(${exp_sources}
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()

@@ -120,7 +120,7 @@ def test_the_same_bits_at_every_thread_count(name):
 
 @every_call
 def test_an_empty_batch_gives_zeros(call):
-    batched = ("data", "x", "a", "b", "index")
+    batched = ("data", "x", "a", "b", "index", "query", "key", "value")
     pairs = zip(call.arrays, call.args, strict=True)
     args = [each[:0] if name in batched else each for name, each in pairs]
     gradients = gradients_of(call, args)

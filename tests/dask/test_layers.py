@@ -25,7 +25,7 @@ X, ROW, TABLE = normal(4, 6, 5), normal(7), normal(9, 4)
 INDEX = np.random.default_rng(0).integers(-2, 8, (4, 5))
 NORM = dict(SMALL["batch_norm"].arrays)
 BROADCAST_NORM = NORM | {"gamma": normal(2, 1, 4, 1), "running_var": positive(1, 3, 1, 5)}
-TWO_BATCHES = (npx.pick, npx.batch_dot)
+TWO_BATCHES = (npx.pick, npx.attention, npx.batch_dot)
 LAST = {"layout": "NWC"}
 STATISTICS = {"output_mean_var": True}
 

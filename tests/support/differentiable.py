@@ -21,8 +21,15 @@ def make_calls(batch=2, channels=4, height=3, width=5, seed=0):
     layer = {**data, "weight": draw(channels, channels, 3, 2), "bias": draw(channels)}
     dense = {"x": x, "weight": draw(3, x[0].size), "bias": draw(3)}
     table = {"data": rng.integers(0, 3, (batch, height)), "weight": draw(3, width)}
+    key, value = normal(2, batch, 1, 4, width, dtype="float64", seed=seed)
+    heads = {"query": x, "key": key, "value": value}
     calls = [
         Call(npx.activation, data, {"act_type": "mish"}),
+        Call(
+            npx.attention,
+            heads | {"mask": normal(channels, 1, 4, dtype="float64")},
+            {"causal": True},
+        ),
         Call(npx.batch_dot, {"a": x, "b": draw(*x.shape)}, {"transpose_b": True}),
         Call(npx.batch_norm, {"x": x, **affine, **running}, {"training": True}),
         Call(npx.convolution, layer, {"pad": 1, "stride": 2}),

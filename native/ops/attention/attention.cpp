@@ -11,13 +11,14 @@ namespace {
 const Registration kMethods = register_methods<AttentionMethod>("attention");
 
 AttentionMethod choose(Index rows) {
-  // From here on, a panel fills enough of its first vector.
-  const Index enough = active_isa == Isa::kAvx512 ? 12 : 8;
+  constexpr Index kEnoughForPanels = 8;
   return choose_method<AttentionMethod>(
       [&](AttentionMethod method) {
         return method == AttentionMethod::kPanels || rows <= kMostFewRows;
       },
-      [&] { return rows < enough ? AttentionMethod::kFewRows : AttentionMethod::kPanels; });
+      [&] {
+        return rows < kEnoughForPanels ? AttentionMethod::kFewRows : AttentionMethod::kPanels;
+      });
 }
 
 // Long keys are cut so that a call with few units has work for many threads. The cuts change the
@@ -32,9 +33,8 @@ void cut_keys(Attention<T>& p, Index units, AttentionMethod method) {
 }
 
 template <class T>
-void attend(const AttentionPlan& plan, Attention<T> p, const Out& out) {
+void attend(const AttentionPlan& plan, Attention<T> p, AttentionMethod method, const Out& out) {
   const Index groups = p.batch * p.key_heads, rows = p.queries * p.group_heads;
-  const AttentionMethod method = running(choose(rows));
   const Index units = groups * ceil_div(rows, kUnitRows);
   cut_keys(p, units, method);
 
@@ -47,15 +47,15 @@ void attend(const AttentionPlan& plan, Attention<T> p, const Out& out) {
     p.statistics = reinterpret_cast<RowStatistics<T>*>(p.result + piece_rows * p.value_width);
   }
 
-  const double token_bytes = (p.width + p.value_width + 16.0) * sizeof(T);
-  const double cost = token_bytes * (plan.scores() / 100 + 0.1 * groups * (p.keys + rows));
+  const double cost = plan.cost_of_products(sizeof(T));
   const Index bytes = attention_scratch_bytes<T>(p.width, p.value_width);
   const FlushToZero flush = flush_for_attention(cost);
   if (method == AttentionMethod::kFewRows) {
     solve_with_room(out, AttentionOfFewRows<T>{p}, units * p.pieces, cost, bytes);
   } else {
     // Their queries and sums should stay in the L2 cache.
-    const Index together = clamp((192 << 10) / (kUnitRows * token_bytes), 1, 4);
+    const Index unit_bytes = kUnitRows * (p.width + p.value_width) * sizeof(T);
+    const Index together = clamp((192 << 10) / unit_bytes, 1, 4);
     solve_with_room(out, AttentionByPanels<T>{p, together}, units * p.pieces, cost,
                     together * bytes);
   }
@@ -99,7 +99,14 @@ void attention(const Matrix& query, const Matrix& key, const Matrix& value,
     plan.locate_operands(out);
     const Index head_step = p.value_width * (by_token ? 1 : p.queries);
     const Index token_step = p.value_width * (by_token ? heads : 1);
-    attend<T>(plan, {p, result, head_step, token_step, statistics, 1, p.keys}, out);
+    Attention<T> problem{p, result, head_step, token_step, statistics, 1, p.keys};
+    const AttentionMethod method = running(choose(p.queries * p.group_heads));
+    if (statistics && method != AttentionMethod::kPanels) {
+      // The gradient computes the scores in panels, and the statistics must round as they do.
+      attend(plan, problem, AttentionMethod::kPanels, out);
+      problem.statistics = nullptr;
+    }
+    attend(plan, problem, method, out);
   });
 }
 

@@ -117,10 +117,13 @@ void AttentionPlan::locate_operands(const Out& out) {
   inputs_.leading = leading_;
 }
 
-double AttentionPlan::scores() const {
+double AttentionPlan::cost_of_products(Index item_bytes) const {
   const AttentionInputs& p = inputs_;
+  const double rows = p.queries * p.group_heads;
   const double seen = p.is_causal ? p.keys - 0.5 * min(p.queries, p.keys) : p.keys;
-  return seen * p.batch * p.key_heads * p.group_heads * p.queries;
+  const double arithmetic = 0.01 * rows * seen, reading = 0.1 * (rows + p.keys);
+  return (arithmetic + reading) * p.batch * p.key_heads * (p.width + p.value_width + 16) *
+         item_bytes;
 }
 
 }  // namespace opsmith

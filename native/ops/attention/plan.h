@@ -24,8 +24,8 @@ class AttentionPlan {
   // Copies those whose last axis is strided, other than the mask.
   void locate_operands(const Out& out);
 
-  // The number of scores that `causal` does not hide, roughly.
-  double scores() const;
+  // In cycles, for the two products of the forward pass.
+  double cost_of_products(Index item_bytes) const;
 
  private:
   const Tensor &query_, &key_, &value_;

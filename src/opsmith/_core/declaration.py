@@ -36,6 +36,7 @@ class Gradient(NamedTuple):
     of: tuple[str, ...]  # These reach the rule as NumPy arrays, or as None.
     others_are_constant: bool = False  # Whether the results after the first are, as indices are.
     copies_grad: bool = False  # Whether it takes any layout, so that its copy can be its result.
+    may_be_named: tuple[str, ...] = ()  # Mostly constants, which `vjp` takes by keyword as such.
 
 
 class NoGradient(NamedTuple):

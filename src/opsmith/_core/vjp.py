@@ -32,7 +32,8 @@ def vjp(
 
     Args:
         op: An operator of `opsmith.npx` or `opsmith.autograd.npx`.
-        args: Its arguments. Every array that has a gradient must be among these.
+        args: Its arguments. Every array that has a gradient must be among these, except that
+            the mask of `attention` may be named, and is then a constant.
         argnums: The positions whose gradients are wanted. By default, all that have one.
         kwargs: Its options. A layer's `residual` is a constant here; `opsmith.autograd` traces it.
 
@@ -48,7 +49,10 @@ def vjp(
             "op must be a differentiable operator of opsmith.npx"
         )
     arguments = record.bind(args, kwargs)
+    assert isinstance(record.gradient, Gradient)
     for name in record.differentiable_by_position:
+        if name in record.gradient.may_be_named:
+            continue
         if kwargs.get(name) is not None and type(kwargs[name]) is not Weight:
             raise TypeError(f"vjp: pass {record.name}'s {name} by position, to get its gradient")
     positional = record.signature.names[: len(args)]

@@ -4,14 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from opsmith._core.aliases import Arguments, Array, Operand
 from opsmith._core.chunking import Axes, Layout
-from opsmith._core.declaration import NoGradient, operator
+from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
+from opsmith._core.described import Described
+from opsmith._core.dtypes import as_floats, kind_of
 from opsmith.ffi import get_function
 
 __all__ = ["attention"]
 
 _attention: Callable[..., Array] = get_function("npx.attention")
+_with_statistics = get_function("npx.attention.with_statistics")
+_gradient = get_function("npx.attention.gradient")
+
+_OPERANDS = ("query", "key", "value", "mask")
+
+
+def _rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
+    query, *others = operands = [arguments[name] for name in _OPERANDS]
+    options, narrow = (arguments["causal"], arguments["scale"]), None
+    if {x.itemsize for x in operands if x is not None and kind_of(x.dtype) == "f"} == {2}:
+        # The gradient needs the result and the statistics as they are before they are narrowed.
+        described = (x if x is None else Described(x.shape, x.dtype) for x in operands)
+        narrow = op(*described, causal=options[0], scale=options[1]).dtype
+        query = as_floats(query, np.float32)
+    kept, statistics = _with_statistics(query, *others, *options, None)
+    kept.flags.writeable = False  # Or `y += x` would spoil the gradient in silence.
+
+    def backward(grad: Array) -> dict[str, Array]:
+        flags = [name in wanted for name in _OPERANDS]
+        found = _gradient(query, *others, *options, kept, statistics, grad, *flags, None)
+        names = [name for name in _OPERANDS if name in wanted]
+        return dict(zip(names, found if len(names) > 1 else [found], strict=True))
+
+    return kept if narrow is None else as_floats(kept, narrow.type), backward
 
 
 def _chunks(operands: Arguments, options: Arguments) -> Layout:
@@ -33,7 +61,7 @@ def _chunks(operands: Arguments, options: Arguments) -> Layout:
     return Layout(inputs, [[*outer, "queries", "columns"]], whole, broadcast=["mask"])
 
 
-@operator(_attention, gradient=NoGradient("not written yet"), chunks=_chunks)
+@operator(_attention, gradient=Gradient(_rule, _OPERANDS, may_be_named=("mask",)), chunks=_chunks)
 def attention(
     query: Operand,
     key: Operand,

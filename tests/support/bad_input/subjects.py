@@ -65,7 +65,10 @@ def _npx():
         ("activation", {"data": X, "act_type": "tanh"}),
         ("argsort", {"data": X}),
         ("attention", {"query": X, "key": normal(2, 1, 7, 6), "value": normal(2, 1, 7, 3)}),
-        ("attention", {"query": X, "key": X, "value": X, "mask": normal(5, 5), "causal": True}),
+        (
+            "attention",
+            {"query": X, "key": X, "value": X, "mask": normal(2, 1, 5, 5), "causal": True},
+        ),
         ("batch_dot", {"a": X, "b": normal(2, 4, 6, 3)}),
         ("batch_norm", NORM),
         ("batch_norm", {**NORM, "training": True}),
@@ -316,6 +319,10 @@ PACKED_EXTRAS = {
     "binary.convolution": {"x_bits": None, "weight_bits": None, "scale": normal(8)},
     "binary.dense": {"x_bits": None, "weight_bits": None, "scale": normal(3)},
     "binary.popcount": {"bits": CODES, "nbits": 56},
+    "npx.attention": {
+        **{"statistics": positive(2, 4, 5, 2), "of_mask": False},
+        **dict.fromkeys(("of_query", "of_key", "of_value"), True),
+    },
     "npx.batch_norm": {"of_x": True, "of_parameters": True, "mean": normal(4)},
     "npx.dropout": {"key": 1},
     "npx.embedding": {"input_dim": 6},

@@ -16,17 +16,23 @@ class Fetcher {
                                  min(row_bytes, kLongestRow)};
   }
 
+  // At least a row, if any is waiting.
   OPSMITH_INLINE void fetch(Index bytes) {
     while (bytes > 0 && next_ != end_) {
       Run& run = runs_[next_ % kCapacity];
-      for (Index at = 0; at < run.row_bytes; at += 64) prefetch_far(run.row + at);
-      prefetch_far(run.row + run.row_bytes - 1);
-      bytes -= run.row_bytes;
-      if (--run.rows == 0) {
-        ++next_;
-      } else {
-        run.row += run.step;
+      const Index step = run.step, row_bytes = run.row_bytes;
+      const char* row = run.row;
+      Index rows = run.rows;
+      for (; bytes > 0 && rows > 0; bytes -= row_bytes, --rows, row += step) {
+        const char* const last = row + row_bytes - 1;
+        for (const char* line = row; line < last; line += 128) {
+          prefetch_far(line);
+          prefetch_far(line + 64);
+        }
+        prefetch_far(last);
       }
+      run.row = row, run.rows = rows;
+      next_ += rows == 0;
     }
   }
 

@@ -1,33 +1,70 @@
 // Attention for too few rows to fill a vector, as when a model generates a token. The time goes on
 // reading the keys and values, which happens once for all the heads that share them.
-#include "ops/attention/kernels/group.h"
+#include "ops/attention/kernels/mask.h"
 #include "ops/matrix/kernels/dot.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
 namespace {
 
-// The products of a query with up to a vector of keys. The last key fills the spare lanes.
-template <class T>
-OPSMITH_INLINE Vec<T> score_keys(const T* query, const T* keys, Index stride, Index count,
-                                 Index width) {
-  constexpr int kW = kLanes<T>;
-  Vec<T> sums[kW] = {};
-  const auto step = [&](Index at, Index lanes) __attribute__((always_inline)) {
-    const Vec<T> left = load_up_to(query + at, lanes);
-    const T* key = keys + at;
+// Tokens to fetch while as many others are read.
+struct Upcoming {
+  const char* first;
+  Index step, item_bytes;
+
+  template <int kTokens>
+  OPSMITH_INLINE void fetch(Index token, Index element) const {
+    const char* line = first + token * step + element * item_bytes;
     OPSMITH_UNROLL
-    for (int i = 0; i < kW; ++i) {
-      sums[i] = fma(left, load_up_to(key, lanes), sums[i]);
-      if (i + 1 < count) key += stride;
-      asm("" : "+r"(key));  // One register walks the keys.
+    for (int i = 0; i < kTokens; ++i, line += step) prefetch(line);
+  }
+};
+
+// The products of kRows queries with up to a vector of keys. The last key fills the spare lanes.
+// It fetches nothing if `values` has no address.
+template <int kRows, class T>
+[[gnu::noinline]] void score_keys(const T* const* queries, StridedRows<const T> keys, Index count,
+                                  Index width, StridedRows<T> scores, Upcoming next_keys,
+                                  Upcoming values) {
+  // A tile of a few keys leaves each row a vector, in which each key still has several lanes.
+  constexpr int kW = kLanes<T>, kKeys = max(kW / 4, 1), kTiles = kW / kKeys;
+  Vec<T> partial[kRows][kTiles];
+  for (int tile = 0; tile < kTiles; ++tile) {
+    const T* key[kKeys];
+    OPSMITH_UNROLL
+    for (int j = 0; j < kKeys; ++j) key[j] = keys[min(tile * kKeys + j, count - 1)];
+    const auto fetch = [&](Index at) __attribute__((always_inline)) {
+      next_keys.fetch<kKeys>(tile * kKeys, at);
+      values.fetch<kKeys>(tile * kKeys, at);
+    };
+    Vec<T> sums[kRows][kKeys] = {};
+    const auto step = [&](Index at, Index lanes) __attribute__((always_inline)) {
+      if (values.first && at * sizeof(T) % 64 == 0) fetch(at);
+      Vec<T> right[kKeys];
+      OPSMITH_UNROLL
+      for (int j = 0; j < kKeys; ++j) right[j] = load_up_to(key[j] + at, lanes);
+      OPSMITH_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const Vec<T> left = load_up_to(queries[i] + at, lanes);
+        OPSMITH_UNROLL
+        for (int j = 0; j < kKeys; ++j) sums[i][j] = fma(left, right[j], sums[i][j]);
+      }
+    };
+    Index at = 0;
+    for (; at + kW <= width; at += kW) step(at, kW);
+    if (at < width) step(at, width - at);
+    if (values.first) fetch(width - 1);
+    OPSMITH_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      sum_each_vector<kKeys, kKeys>(sums[i]);
+      partial[i][tile] = sums[i][0];
     }
-  };
-  Index at = 0;
-  for (; at + kW <= width; at += kW) step(at, kW);
-  if (at < width) step(at, width - at);
-  sum_each_vector<kW, kW>(sums);
-  return sums[0];
+  }
+  OPSMITH_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    sum_each_vector<kTiles, kTiles>(partial[i]);
+    store(scores[i], partial[i][0]);
+  }
 }
 
 template <class T>
@@ -39,10 +76,10 @@ class FewRowsKernel {
         query_room_{arena.take<T>(count_ * round_up(p.width, kW)), round_up(p.width, kW)},
         sums_{arena.take<T>(count_ * round_up(p.value_width, kW)), round_up(p.value_width, kW)},
         scores_{arena.take<T>(count_ * kKeyBlock), kKeyBlock},
-        biases_{arena.take<T>(count_ * kKeyBlock), kKeyBlock},
         weights_{arena.take<T>(count_ * kKeyBlock), kKeyBlock},
         key_room_(arena.take<T>(kKeyBlock * query_room_.stride)),
-        value_room_(arena.take<T>(kKeyBlock * sums_.stride)) {}
+        value_room_(arena.take<T>(kKeyBlock * sums_.stride)),
+        mask_(p.mask, count_, arena) {}
 
   // False if the call was cancelled.
   bool attend(const Group& group, Index piece) {
@@ -69,17 +106,13 @@ class FewRowsKernel {
 
  private:
   using V = Vec<T>;
-  static constexpr Index kW = kLanes<T>;
+  static constexpr Index kW = kLanes<T>, kKeysAhead = 16;
 
   void add_keys(const Group& group, Range keys, Index end) {
     const Index count = size(keys);
-    bool is_biased = false;
-    if (p_.mask.memory) {
-      MaskReader<T> reader(p_.mask);
-      for (Index i = 0; i < count_; ++i) reader.read(group.mask(rows_[i]), keys, biases_[i]);
-      if (reader.hides_all()) return;
-      is_biased = reader.changes_any();
-    }
+    const Sight sight = mask_.read(group, rows_, count_, keys);
+    if (sight == Sight::kNone) return;
+    const bool is_biased = sight == Sight::kSome;
     score(group, keys, end);
     for (Index i = 0; i < count_; ++i) {
       weigh(i, count, min(count, group.keys_seen(rows_[i]) - keys.begin), is_biased);
@@ -90,7 +123,8 @@ class FewRowsKernel {
                                   values, sums_,        true};
     const bool hides = is_biased || keys.end > group.keys_seen(rows_[0]);
     if (!hides || are_finite(values, count, p_.value_width)) {
-      return multiply_block(product, fetcher_);
+      Fetcher idle;
+      return multiply_block(product, idle);
     }
     add_visible_terms(product, [&](Index row, Index key, Index) {
       return splat(scores_[row][key]) == kHidden<T>;
@@ -100,18 +134,17 @@ class FewRowsKernel {
   void score(const Group& group, Range keys, Index end) {
     const Index count = size(keys);
     const auto rows = read_tokens(p_.key, group.key(keys.begin), count, p_.width, key_room_);
-    const Index key_bytes = p_.width * p_.key.element_step;
-    const Index value_bytes = p_.value_width * p_.value.element_step;
     for (Index at = 0; at < count; at += kW) {
-      const Index lanes = min(kW, count - at), ahead = keys.begin + at + kKeyBlock / 2;
-      if (ahead < end)
-        fetcher_.add(group.key(ahead), p_.key.token_step, min(kW, end - ahead), key_bytes);
-      fetcher_.add(group.value(keys.begin + at), p_.value.token_step, lanes, value_bytes);
-      for (Index i = 0; i < count_; ++i) {
-        fetcher_.fetch(kW * (key_bytes + value_bytes) / count_);
-        store(scores_[i] + at,
-              lanes == kW ? score_keys(queries_[i], rows[at], rows.stride, kW, p_.width)
-                          : score_keys(queries_[i], rows[at], rows.stride, lanes, p_.width));
+      const Index first = keys.begin + at, ahead = min(first + kKeysAhead, end - 1);
+      const Upcoming next_keys{group.key(ahead), p_.key.token_step, p_.key.element_step};
+      Upcoming values{group.value(first), p_.value.token_step, p_.value.element_step};
+      for (Index row = 0, height; row < count_; row += height, values.first = nullptr) {
+        height = count_ - row == 4 ? 2 : min(count_ - row, 3);
+        const auto tile = height == 3   ? score_keys<3, T>
+                          : height == 2 ? score_keys<2, T>
+                                        : score_keys<1, T>;
+        tile(queries_ + row, {rows[at], rows.stride}, count - at, p_.width,
+             {scores_[row] + at, scores_.stride}, next_keys, values);
       }
     }
   }
@@ -122,8 +155,7 @@ class FewRowsKernel {
     const V early_scale = splat<T>(p_.early_scale), before = largest_[row];
     V largest = before;
     for (Index at = 0; at < count; at += kW) {
-      V score =
-          with_bias(load(scores + at), early_scale, is_biased ? load(biases_[row] + at) : V{});
+      V score = with_bias(load(scores + at), early_scale, is_biased ? mask_.biases(row, at) : V{});
       if (seen < at + kW)
         score = blend(first_lanes<T>(max(seen - at, 0)), score, splat(kHidden<T>));
       store(scores + at, score);
@@ -148,13 +180,13 @@ class FewRowsKernel {
 
   const AttentionOfFewRows<T>& p_;
   const Index count_;
-  const StridedRows<T> query_room_, sums_, scores_, biases_, weights_;
+  const StridedRows<T> query_room_, sums_, scores_, weights_;
   T *const key_room_, *const value_room_;
+  MaskBlock<T> mask_;
   Row rows_[kMostFewRows];
   const T* queries_[kMostFewRows];
   V largest_[kMostFewRows];  // The same in every lane.
   V totals_[kMostFewRows];   // Still to be summed across the lanes.
-  Fetcher fetcher_;
   Index work_ = 0;
 };
 

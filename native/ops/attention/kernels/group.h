@@ -5,8 +5,7 @@
 #include "ops/attention/kernels/block_product.h"
 #include "ops/common/kernels/copy.h"
 #include "ops/copy/kernels/cast.h"
-#include "simd/flags.h"
-#include "simd/maths.h"
+#include "simd/scaled_exp.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
@@ -23,14 +22,14 @@ constexpr T kNoScore = kIsSingle<T> ? -__FLT_MAX__ : -__DBL_MAX__;
 template <class T>
 class Exponential {
  public:
-  explicit Exponential(const AttentionInputs& p) : scale_(splat<T>(p.late_scale)) {}
+  explicit Exponential(const AttentionInputs& p) : exp_(p.late_scale) {}
 
   OPSMITH_INLINE Vec<T> operator()(Vec<T> score, Vec<T> largest) const {
-    return exp_of_negative((score - largest) * scale_);
+    return exp_(score - largest);
   }
 
  private:
-  Vec<T> scale_;
+  ScaledExp<T> exp_;
 };
 
 struct Row {
@@ -84,6 +83,18 @@ class Group {
            (first_head_ + row.head) * p.result_head_step + row.token * p.result_token_step;
   }
 
+  // Calls `body(first row, tokens)` for the first few heads among these rows.
+  template <class Body>
+  void for_first_heads(Range rows, Body body) const {
+    const Index first = rows.begin / p_.group_heads;
+    const Index tokens = ceil_div(rows.end, p_.group_heads) - first;
+    for (Index head = 0; head < min(p_.group_heads, 4); ++head) body(Row{first, head}, tokens);
+  }
+
+  void fetch_queries(Row first, Index tokens, Fetcher& fetcher) const {
+    fetcher.add(query(first), p_.query.token_step, tokens, p_.width * p_.query.element_step);
+  }
+
   void fetch_keys_and_values(Range keys, Fetcher& fetcher) const {
     if (size(keys) <= 0) return;
     fetcher.add(key(keys.begin), p_.key.token_step, size(keys), p_.width * p_.key.element_step);
@@ -132,65 +143,6 @@ bool are_finite(StridedRows<const T> rows, Index count, Index width) {
     }
   }
   return !any(((Vec<T>)faults) != 0);
-}
-
-// Reads parts of a mask as the numbers to add to the scores, and notes what they held.
-template <class T>
-class MaskReader {
- public:
-  explicit MaskReader(const Heads& mask) : mask_(mask) {}
-
-  // For at most kKeyBlock keys. The rest of the last vector is hidden.
-  void read(const char* row, Range keys, T* biases) {
-    const Index count = size(keys), step = mask_.element_step;
-    const char* source = row + keys.begin * step;
-    alignas(8) char gathered[kKeyBlock * 8];
-    if (const Index bytes = item_bytes(); step != bytes) {
-      for (Index i = 0; i < count; ++i) {
-        for (Index j = 0; j < bytes; ++j) gathered[i * bytes + j] = source[i * step + j];
-      }
-      source = gathered;
-    }
-    const T* numbers = reinterpret_cast<const T*>(source);
-    if (mask_.dtype != DType::kBool && mask_.dtype != kDTypeOf<T>) {
-      caster(mask_.dtype, kDTypeOf<T>)(source, 0, 1, count, biases, 0);
-      numbers = biases;
-    }
-    const Vec<T> hidden = splat(kHidden<T>);
-    Bits<T> changes = changes_, shows = shows_;
-    for (Index at = 0; at < count; at += kLanes<T>) {
-      const Index lanes = min(count - at, kLanes<T>);
-      Vec<T> bias;
-      if (mask_.dtype == DType::kBool) {
-        const auto* const flags = reinterpret_cast<const std::uint8_t*>(source) + at;
-        bias = (Vec<T>)(false_lanes_up_to<T>(flags, lanes) & bits_of(hidden));
-      } else {
-        bias = lanes == kLanes<T> ? load(numbers + at) : load_first(numbers + at, lanes, hidden[0]);
-      }
-      store(biases + at, bias);
-      changes |= (bias != 0) & first_lanes<T>(lanes);
-      shows |= bias != hidden;
-    }
-    changes_ = changes, shows_ = shows;
-  }
-
-  bool changes_any() const { return any(changes_); }
-  bool hides_all() const { return !any(shows_); }
-
- private:
-  Index item_bytes() const {
-    if (mask_.dtype == DType::kBool) return 1;
-    return mask_.dtype == DType::kFloat64 ? 8 : mask_.dtype == DType::kFloat32 ? 4 : 2;
-  }
-
-  const Heads& mask_;
-  Bits<T> changes_{}, shows_{};
-};
-
-// A hidden key stays hidden, whatever its score.
-template <class V>
-OPSMITH_INLINE V with_bias(V score, V early_scale, V bias) {
-  return bias == kHidden<Lane<V>> ? bias : fma(score, early_scale, bias);
 }
 
 }  // namespace OPSMITH_ISA

@@ -3,7 +3,7 @@
 // softmax needs no sums across lanes.
 #pragma once
 
-#include "ops/attention/kernels/group.h"
+#include "ops/attention/kernels/mask.h"
 
 namespace opsmith {
 inline namespace OPSMITH_ISA {
@@ -113,38 +113,21 @@ struct Panel {
   }
 };
 
-// How much of a block's keys the rows see.
-enum class Sight { kNone, kSome, kAll };
-
 // Computes a panel's scores for a block of keys, masked, but without the late scale.
 template <class T>
 class Scorer {
  public:
   Scorer(const AttentionInputs& p, Arena& arena)
-      : p_(p),
-        scores_(take_columns<T>(arena, kKeyBlock)),
-        mask_rows_(take_columns<T>(arena, kKeyBlock)),
-        biases_(take_columns<T>(arena, kKeyBlock)) {}
+      : p_(p), scores_(take_columns<T>(arena, kKeyBlock)), mask_(p.mask, kPanelRows<T>, arena) {}
 
   // A row for each key, from the first of `lanes` on.
   StridedRows<T> scores() const { return {scores_, kPanelRows<T>}; }
 
   Sight score(const Group& group, const Panel<T>& panel, Range keys, Range lanes,
-              StridedRows<const T> key_rows, Fetcher& fetcher) const {
-    const Index count = size(keys);
-    bool is_biased = false;
-    if (p_.mask.memory) {
-      MaskReader<T> reader(p_.mask);
-      const Index rows = panel.shares_mask ? 1 : panel.count - lanes.begin;
-      for (Index i = 0; i < rows; ++i) {
-        reader.read(group.mask(panel.rows[lanes.begin + i]), keys, mask_rows_ + i * kKeyBlock);
-      }
-      if (reader.hides_all()) return Sight::kNone;
-      is_biased = reader.changes_any();
-      if (is_biased && !panel.shares_mask) {
-        transpose(mask_rows_, kKeyBlock, rows, count, biases_, kPanelRows<T>, true);
-      }
-    }
+              StridedRows<const T> key_rows, Fetcher& fetcher) {
+    const Index count = size(keys), mask_rows = panel.shares_mask ? 1 : panel.count - lanes.begin;
+    const Sight sight = mask_.read(group, panel.rows + lanes.begin, mask_rows, keys);
+    if (sight == Sight::kNone) return sight;
     multiply_block<T>({count,
                        size(lanes),
                        p_.width,
@@ -154,26 +137,51 @@ class Scorer {
                        {panel.queries + lanes.begin, kPanelRows<T>},
                        scores()},
                       fetcher);
-    if (is_biased || p_.early_scale != 1) add_biases(count, size(lanes), is_biased, panel);
-    if (keys.end <= panel.fewest_keys) return is_biased ? Sight::kSome : Sight::kAll;
+    if (sight == Sight::kSome) {
+      panel.shares_mask ? add_shared_biases(count, size(lanes)) : add_biases(count, mask_rows);
+    } else if (p_.early_scale != 1) {
+      const T scale = p_.early_scale;
+      for (Index key = 0; key < count; ++key) {
+        map(scores()[key], scores()[key], size(lanes), [=](Vec<T> score) { return score * scale; });
+      }
+    }
+    if (keys.end <= panel.fewest_keys) return sight;
     hide_later_keys(panel, keys, lanes);
     return Sight::kSome;
   }
 
  private:
-  void add_biases(Index count, Index lanes, bool is_biased, const Panel<T>& panel) const {
+  void add_shared_biases(Index count, Index lanes) const {
     const Vec<T> scale = splat<T>(p_.early_scale);
-    const auto add = [&, scores = scores()](auto bias) {
-      for (Index key = 0; key < count; ++key) {
-        for (Index at = 0; at < lanes; at += kLanes<T>) {
-          store(scores[key] + at, with_bias(load(scores[key] + at), scale, bias(key, at)));
+    T biases[kKeyBlock];
+    for (Index at = 0; at < count; at += kLanes<T>) store(biases + at, mask_.biases(0, at));
+    for (Index key = 0; key < count; ++key) {
+      const Vec<T> bias = splat(biases[key]);
+      map(scores()[key], scores()[key], lanes,
+          [=](Vec<T> score) { return with_bias(score, scale, bias); });
+    }
+  }
+
+  void add_biases(Index count, Index rows) const {
+    constexpr Index kW = kLanes<T>;
+    const Vec<T> scale = splat<T>(p_.early_scale);
+    for (Index first = 0; first < rows; first += kW) {
+      for (Index key = 0; key < count; key += kW) {
+        Vec<T> square[kW];
+        OPSMITH_UNROLL
+        for (int i = 0; i < kW; ++i) {
+          const Index row = min(first + i, rows - 1);
+          square[i] = mask_.biases(row, key);
+          mask_.fetch_next_block(row, key);
+        }
+        transpose_square(square);
+        T* at = scores()[key] + first;
+        OPSMITH_UNROLL
+        for (int i = 0; i < kW; ++i, at += kPanelRows<T>) {
+          if (key + i < count) store(at, with_bias(load(at), scale, square[i]));
         }
       }
-    };
-    if (!is_biased) return add([](Index, Index) { return Vec<T>{}; });
-    if (panel.shares_mask)
-      return add([row = mask_rows_](Index key, Index) { return splat(row[key]); });
-    add([all = biases_](Index key, Index at) { return load(all + key * kPanelRows<T> + at); });
+    }
   }
 
   void hide_later_keys(const Panel<T>& panel, Range keys, Range lanes) const {
@@ -189,7 +197,8 @@ class Scorer {
   }
 
   const AttentionInputs& p_;
-  T *const scores_, *const mask_rows_, *const biases_;
+  T* const scores_;
+  MaskBlock<T> mask_;
 };
 
 // Adds to a panel's sums the rows of a block, each weighted lane by lane. If `scores` are given,

@@ -92,21 +92,14 @@ class PanelKernel {
 
   // What the end of one pass writes, and the start of the next reads.
   void fetch_between(const Group& group, const Pass& pass, const Pass& next) {
-    const auto each_head = [&](Range rows, auto add) {
-      const Index first = rows.begin / p_.group_heads;
-      const Index tokens = ceil_div(rows.end, p_.group_heads) - first;
-      for (Index head = 0; head < min(p_.group_heads, 4); ++head) add(Row{first, head}, tokens);
-    };
-    each_head(pass.rows, [&](Row row, Index tokens) {
+    group.for_first_heads(pass.rows, [&](Row row, Index tokens) {
       fetcher_.add(group.result(p_, row, pass.piece), p_.result_token_step * sizeof(T), tokens,
                    p_.value_width * sizeof(T));
     });
     if (next.units == 0) return;
     const Group upcoming(p_, next.group);
-    each_head(next.rows, [&](Row row, Index tokens) {
-      fetcher_.add(upcoming.query(row), p_.query.token_step, tokens,
-                   p_.width * p_.query.element_step);
-    });
+    upcoming.for_first_heads(
+        next.rows, [&](Row row, Index tokens) { upcoming.fetch_queries(row, tokens, fetcher_); });
     upcoming.fetch_keys_and_values(
         {next.keys.begin, min(next.keys.begin + kKeyBlock, next.keys.end)}, fetcher_);
   }
@@ -194,7 +187,7 @@ class PanelKernel {
   }
 
   const AttentionByPanels<T>& p_;
-  const Scorer<T> scorer_;
+  Scorer<T> scorer_;
   T *key_room_, *value_room_, *spare_weights_;
   RunningPanel<T>* panels_;
   Fetcher fetcher_;
