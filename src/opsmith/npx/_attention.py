@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from opsmith._core.aliases import Arguments, Array, Operand
-from opsmith._core.chunking import Axes, Layout
+from opsmith._core.chunking import Axes, Label, Layout
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith._core.described import Described
 from opsmith._core.dtypes import as_floats, kind_of
@@ -44,10 +44,10 @@ def _rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
 
 def _chunks(operands: Arguments, options: Arguments) -> Layout:
     query, key = operands["query"], operands["key"]
-    outer = list(range(query.ndim - 2))
+    outer: list[Label] = list(range(query.ndim - 2))
     shared: Axes = outer
     # A block must keep the ratio of query heads to key heads, and the place of the diagonal.
-    whole: list[int | str] = ["keys", "queries"] if options["causal"] else ["keys"]
+    whole: list[Label] = ["keys", "queries"] if options["causal"] else ["keys"]
     if outer and key.shape[-3] != query.shape[-3]:
         shared = [*outer[:-1], None]
         whole += [] if key.shape[-3] == 1 else outer[-1:]

@@ -42,7 +42,7 @@ def _check_causal(case: Case) -> None:
     require(is_square or not case.options.get("causal"), "causal needs as many queries as keys")
 
 
-_HEADS = Family(
+_QUERY_AND_KEY = Family(
     "query and key shapes, each BATCHxHEADSxTOKENSxWIDTH",
     _attends,
     lambda size: ((1, 2, *[side(size // 2)] * 2),) * 2,
@@ -110,7 +110,7 @@ OPERATORS = [
     *_npx(
         "attention",
         *(X, Y, Y),
-        family=_HEADS,
+        family=_QUERY_AND_KEY,
         options={"causal": flag()},
         check=_check_causal,
         limit=1024**2,
