@@ -361,10 +361,13 @@ class Block {
           finish_run<Along::kPixels>(epilogue, f, sums, run->count, target);
           continue;
         }
-        const Finisher<T> finisher(epilogue, Along::kPixels, f);
-        for (Index i = 0; i < run->count; ++i) {
-          target[i * step] = finisher(splat(sums[i]), target + i * step, 1)[0];
-        }
+        const auto finish = [&](Epilogue<T> how) __attribute__((always_inline)) {
+          const Finisher<T> finisher(how, Along::kPixels, f);
+          for (Index i = 0; i < run->count; ++i) {
+            target[i * step] = finisher(splat(sums[i]), target + i * step, 1)[0];
+          }
+        };
+        is_fused(epilogue) ? finish(epilogue) : finish({epilogue.bias});
       }
     }
   }

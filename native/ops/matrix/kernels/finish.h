@@ -32,12 +32,16 @@ class Finisher {
 
   // The results that belong at `y` in the output, in up to `lanes` consecutive places.
   OPSMITH_INLINE Vec<T> operator()(Vec<T> sums, const T* y, Index lanes) const {
+    if (__builtin_expect(!is_fused_, true)) return sums + bias_;
+    sums = before_curve(sums, y, lanes);
+    return __builtin_expect(is_curved(activation_), false) ? activate<T>(activation_, sums) : sums;
+  }
+
+  // The same with no call, so it leaves out an activation that `is_curved`.
+  OPSMITH_INLINE Vec<T> before_curve(Vec<T> sums, const T* y, Index lanes) const {
     sums += bias_;
-    if (__builtin_expect(!is_fused_, true)) return sums;
     if (residual_offset_) sums += residual_at(y, lanes);
-    if (activation_ == ActivationType::kNone) return sums;
-    if (__builtin_expect(is_curved(activation_), false)) return activate<T>(activation_, sums);
-    return rectified(smaller(splat(ceiling()), sums));
+    return rectifies() ? rectified(smaller(splat(ceiling()), sums)) : sums;
   }
 
   OPSMITH_INLINE void store(T* y, Vec<T> sums, Index lanes) const {
@@ -50,30 +54,35 @@ class Finisher {
     return !is_curved(type) || type == ActivationType::kHardSwish;
   }
 
-  // Stores each whole vector `sums[i]` at `place(i)`, asking what to do only once for them all.
+  // Stores each `sums[i]` at `place(i)`, asking what to do only once for them all.
   template <int kCount, class Place>
-  OPSMITH_INLINE void store_all(Vec<T> (&sums)[kCount], Place place) const {
+  OPSMITH_INLINE void store_all(Vec<T> (&sums)[kCount], Place place,
+                                Index lanes = kLanes<T>) const {
     const auto change = [&](auto f) __attribute__((always_inline)) {
       OPSMITH_UNROLL
       for (int i = 0; i < kCount; ++i) sums[i] = f(sums[i], i);
     };
     change([&](Vec<T> sum, int) { return sum + bias_; });
     if (residual_offset_) {
-      change([&](Vec<T> sum, int i) { return sum + residual_at(place(i), kLanes<T>); });
+      change([&](Vec<T> sum, int i) { return sum + residual_at(place(i), lanes); });
     }
     if (activation_ == ActivationType::kHardSwish) {
       change([](Vec<T> sum, int) { return flushed(hard_swish(sum)); });
-    } else if (activation_ == ActivationType::kRelu || activation_ == ActivationType::kRelu6) {
+    } else if (rectifies()) {
       change([top = splat(ceiling())](Vec<T> sum, int) { return rectified(smaller(top, sum)); });
     }
     OPSMITH_UNROLL
-    for (int i = 0; i < kCount; ++i) opsmith::store(place(i), sums[i]);
+    for (int i = 0; i < kCount; ++i) store_up_to(place(i), sums[i], lanes);
   }
 
  private:
   OPSMITH_INLINE Vec<T> residual_at(const T* y, Index lanes) const {
     return load_up_to(reinterpret_cast<const T*>(reinterpret_cast<Index>(y) + residual_offset_),
                       lanes);
+  }
+
+  OPSMITH_INLINE bool rectifies() const {
+    return activation_ == ActivationType::kRelu || activation_ == ActivationType::kRelu6;
   }
 
   OPSMITH_INLINE T ceiling() const {
@@ -102,6 +111,14 @@ template <class T>
 void finish_tile(const Epilogue<T>& epilogue, Along along, Index filter, T* y, Index stride,
                  Index rows, Index columns);
 
+// The fused cases of finish_run and finish_transposed, kept out of plain layers' loops.
+template <class T>
+void finish_fused_run(const Epilogue<T>& epilogue, Along along, Index filter, const T* sums,
+                      Index count, T* y);
+template <Along kAlong, class T>
+void finish_fused_transposed(const Epilogue<T>& epilogue, Index filters_apart, const T* sums,
+                             Index stride, Index rows, Index columns, T* y, Index y_stride);
+
 template <class T>
 OPSMITH_INLINE void finish_one(const Epilogue<T>& epilogue, Index filter, T sum, T* y) {
   if (__builtin_expect(is_fused(epilogue), false)) {
@@ -115,8 +132,10 @@ OPSMITH_INLINE void finish_one(const Epilogue<T>& epilogue, Index filter, T sum,
 template <Along kAlong, class T>
 OPSMITH_INLINE void finish_run(Epilogue<T> epilogue, Index filter, const T* sums, Index count,
                                T* y) {
+  if (is_fused(epilogue))
+    return finish_fused_run(Epilogue<T>(epilogue), kAlong, filter, sums, count, y);
   for_each_vector<T>(count, [&](Index i, Index lanes) __attribute__((always_inline)) {
-    Finisher<T>(epilogue, kAlong, filter + (kAlong == Along::kFilters ? i : 0), lanes)
+    Finisher<T>({epilogue.bias}, kAlong, filter + (kAlong == Along::kFilters ? i : 0), lanes)
         .store(y + i, load_up_to(sums + i, lanes), lanes);
   });
 }
@@ -125,13 +144,18 @@ OPSMITH_INLINE void finish_run(Epilogue<T> epilogue, Index filter, const T* sums
 template <Along kAlong, class T>
 void finish_transposed(Epilogue<T> epilogue, Index filters_apart, const T* sums, Index stride,
                        Index rows, Index columns, T* y, Index y_stride) {
-  if (is_empty(epilogue)) return transpose(sums, stride, rows, columns, y, y_stride);
+  if (is_fused(epilogue)) {
+    return finish_fused_transposed<kAlong>(epilogue, filters_apart, sums, stride, rows, columns, y,
+                                           y_stride);
+  }
+  const T* const bias = epilogue.bias;
+  if (!bias) return transpose(sums, stride, rows, columns, y, y_stride);
   transpose(sums, stride, rows, columns, y, y_stride, false,
             [=](Vec<T> values, const T* at, Index lanes, Index y_row, Index y_column) {
-              if (is_empty(epilogue)) __builtin_unreachable();  // Saves a test for each vector.
+              if (!bias) __builtin_unreachable();  // Saves a test for each vector.
               const Index filter =
                   y_row * filters_apart + (kAlong == Along::kFilters ? y_column : 0);
-              return Finisher<T>(epilogue, kAlong, filter, lanes)(values, at, lanes);
+              return Finisher<T>({bias}, kAlong, filter, lanes)(values, at, lanes);
             });
 }
 

@@ -11,15 +11,10 @@ inline namespace OPSMITH_ISA {
 
 // Stores totals as they are. A convolution has a Finisher in its place.
 struct PlainStore {
-  template <class T>
-  OPSMITH_INLINE void store(T* y, Vec<T> totals, Index lanes) const {
-    store_up_to(y, totals, lanes);
-  }
-
   template <class V, int kCount, class Place>
-  OPSMITH_INLINE void store_all(V (&totals)[kCount], Place place) const {
+  OPSMITH_INLINE void store_all(V (&totals)[kCount], Place place, Index lanes) const {
     OPSMITH_UNROLL
-    for (int i = 0; i < kCount; ++i) opsmith::store(place(i), totals[i]);
+    for (int i = 0; i < kCount; ++i) store_up_to(place(i), totals[i], lanes);
   }
 };
 
@@ -254,18 +249,15 @@ class Stencil {
         // A last vector that overlaps the one before it is quicker than a partial one.
         const Index w = max(min(next, width - kW), 0);
         fold<kCount, kShared, kStride>(copy_ + row * apart + w, apart, start, step_for, totals);
-        const auto place = [first = y + row * width + w, width](int i) {
-          return first + i * width;
-        };
-        if (width < kW) {
-          OPSMITH_UNROLL
-          for (int i = 0; i < kCount; ++i) finish.store(place(i), totals[i], width);
-          return;
-        }
+        T* first = y + row * width + w;
+        Index step = width;
+        asm("" : "+r"(first), "+r"(step));  // Or each row's address would be kept, on the stack.
+        const auto place = [=](int i) { return first + i * step; };
         // Memory is otherwise idle until the next tile, whose stores would wait for it.
         OPSMITH_UNROLL
         for (int i = 0; i < kCount; ++i) prefetch_far(place(i) + later);
-        finish.store_all(totals, place);
+        width < kW ? finish.store_all(totals, place, min(width, kW - 1))
+                   : finish.store_all(totals, place, kW);
       }
     };
     Vec<T> whole[kTogether], half[kTogether / 2];
@@ -285,11 +277,11 @@ class Stencil {
       Index w = 0;
       for (Vec<T> totals[kTogether]; w + kTogether * kW <= tile.width; w += kTogether * kW) {
         fold<kTogether, 1, 1>(source + w, kW, start, step_for, totals);
-        finish.store_all(totals, [=](int i) { return y + w + i * kW; });
+        finish.store_all(totals, [=](int i) { return y + w + i * kW; }, kW);
       }
       for (Vec<T> total[1]; w < tile.width; w += kW) {
         fold<1, 1, 1>(source + w, kW, start, step_for, total);
-        finish.store(y + w, total[0], tile.width - w);
+        finish.store_all(total, [=](int) { return y + w; }, tile.width - w);
       }
     }
   }
