@@ -13,13 +13,16 @@ void plane_depthwise(const PlaneDepthwise<T>& p, const Share& share) {
   const bool is_called = !Finisher<T>::is_inlined(activation);
   Epilogue<T> inlined = p.epilogue;
   if (is_called) inlined.activation = ActivationType::kNone;
+  const Index filters = p.groups * p.filters;
+  Index plane = share.begin / stencil_units_per_plane(p.window), filter = plane % filters;
   stencil.for_each_tile(share, [&](const auto& tile, Index offset) {
-    const Index filter = tile.plane % (p.groups * p.filters);
+    if (tile.plane != plane && ++filter == filters) filter = 0;
+    plane = tile.plane;
     const T* weights = p.weight + filter * tap_count(p.window);
     const auto step_for = [=](Index tap) {
       return [weight = splat(weights[tap])](Vec<T> sum, Vec<T> x) { return fma(weight, x, sum); };
     };
-    stencil.copy_in(tile, tile.plane / p.filters, 0);
+    stencil.copy_in(tile, p.filters > 1 ? plane / p.filters : plane, 0);
     stencil.reduce(tile, 0, step_for, p.y + offset, Finisher<T>(inlined, Along::kPixels, filter));
     if (is_called) activate_rows(activation, p.y + offset, 0, 1, tile.rows * tile.width);
   });

@@ -62,13 +62,18 @@ class Stencil {
   template <class Visit>
   void for_each_tile(Range units, Visit visit) const {
     const Index pieces = stencil_pieces(g_), rows_per_plane = g_.d.windows * g_.h.windows;
-    for (Index unit = units.begin; unit < units.end;) {
-      const Index row = unit / pieces, w = unit % pieces * kStencilWidth;
-      const Point first{row % rows_per_plane / g_.h.windows, row % g_.h.windows, w};
-      const Index rows = min(min(rows_, g_.h.windows - first.h), units.end - unit);
-      visit(Tile{row / rows_per_plane, first, rows, min(width_, g_.w.windows - w)},
-            row * g_.w.windows + w);
-      unit += rows;
+    // Dividing anew for each tile would take a tenth of a small plane's time.
+    Index row = units.begin / pieces, plane = row / rows_per_plane;
+    Point first{row % rows_per_plane / g_.h.windows, row % g_.h.windows,
+                units.begin % pieces * kStencilWidth};
+    for (Index unit = units.begin, rows; unit < units.end; unit += rows) {
+      rows = min(min(rows_, g_.h.windows - first.h), units.end - unit);
+      visit(Tile{plane, first, rows, min(width_, g_.w.windows - first.w)},
+            row * g_.w.windows + first.w);
+      if ((first.w += kStencilWidth) < g_.w.windows) continue;
+      row += rows, first.h += rows - 1;
+      next_window_row(g_, first);
+      plane += first.d == 0 && first.h == 0;
     }
   }
 
@@ -85,6 +90,7 @@ class Stencil {
         const Index row = (plane * g_.d.image + d) * g_.h.image + top + real.begin;
         clean &= copy_rows(tile, row * g_.w.image, size(real), padding,
                            target + real.begin * row_pitch_);
+        uncopied_ = x_ + (row + size(real)) * g_.w.image;
       }
       fill(target + real.end * row_pitch_, (rows - real.end) * row_pitch_, padding);
     }
@@ -94,7 +100,7 @@ class Stencil {
   // Folds every window of the copied tile. `step_for(tap)` gives f(total, values) -> total.
   // All the variants take the taps in the same order, so the tiling does not show in the result.
   template <class StepFor, class Finish = PlainStore>
-  void reduce(const Tile& tile, T start, StepFor step_for, T* y, Finish finish = {}) const {
+  void reduce(const Tile& tile, T start, StepFor step_for, T* y, const Finish& finish = {}) const {
     if (tile.rows < kTogether / 2) return reduce_along_rows(tile, start, step_for, y, finish);
     const WindowAxis& h = g_.h;
     if (h.dilate > 1 || h.kernel != 3 || h.stride > 2) {
@@ -167,7 +173,8 @@ class Stencil {
       return false;
     }
     // Away from the array's ends, whole vectors can be read and the padding blended over them.
-    const Range even = inside(left, step, image, count), odd = inside(left + 1, step, image, count);
+    const Range even = step == 1 ? inside(left, 1, image, count) : inside(left, 2, image, count);
+    const Range odd = inside(left + 1, 2, image, count);
     // These only carry a NaN along. From 0, tiny values could cancel to slow, subnormal sums.
     Vec<T> sum = splat<T>(1), second_sum = sum;
     for (Index i = 0; i < count; i += kW) {
@@ -241,8 +248,10 @@ class Stencil {
   template <int kShared, int kStride, class StepFor, class Finish>
   [[gnu::noinline, gnu::flatten]] void reduce_down_columns(const Tile& tile, T start,
                                                            StepFor step_for, T* y,
-                                                           Finish finish) const {
-    const Index apart = g_.h.stride * row_pitch_, width = tile.width, later = tile.rows * width;
+                                                           const Finish& given) const {
+    const Finish finish = given;  // A copy, which no store can change.
+    const Index apart = g_.h.stride * row_pitch_, width = tile.width;
+    const char* upcoming = reinterpret_cast<const char*>(uncopied_);
     const auto reduce_rows = [&](auto& totals, Index row) {
       constexpr int kCount = sizeof totals / sizeof(Vec<T>);
       for (Index next = 0; next < width; next += kW) {
@@ -253,9 +262,11 @@ class Stencil {
         Index step = width;
         asm("" : "+r"(first), "+r"(step));  // Or each row's address would be kept, on the stack.
         const auto place = [=](int i) { return first + i * step; };
-        // Memory is otherwise idle until the next tile, whose stores would wait for it.
+        // Memory is otherwise idle until the next tile's copy, which would wait for it.
         OPSMITH_UNROLL
-        for (int i = 0; i < kCount; ++i) prefetch_far(place(i) + later);
+        for (int i = 0; i < kCount * kStride * kStride * kVectorBytes; i += 64)
+          prefetch_far(upcoming + i);
+        upcoming += kCount * kStride * kStride * min(width, kW) * sizeof(T);
         width < kW ? finish.store_all(totals, place, min(width, kW - 1))
                    : finish.store_all(totals, place, kW);
       }
@@ -271,7 +282,8 @@ class Stencil {
   template <class StepFor, class Finish>
   [[gnu::noinline, gnu::flatten]] void reduce_along_rows(const Tile& tile, T start,
                                                          StepFor step_for, T* y,
-                                                         Finish finish) const {
+                                                         const Finish& given) const {
+    const Finish finish = given;  // A copy, which no store can change.
     for (Index row = 0; row < tile.rows; ++row, y += tile.width) {
       const T* source = copy_ + row * g_.h.stride * row_pitch_;
       Index w = 0;
@@ -292,6 +304,7 @@ class Stencil {
   Index rows_, depth_pitch_;
   Column* columns_;
   T* copy_;
+  mutable const T* uncopied_ = x_;  // What follows the rows that were copied last.
 };
 
 }  // namespace OPSMITH_ISA
