@@ -25,10 +25,12 @@ void decode_span(int bits, const Word* span, Index step, float row_scale, float*
   }
   for (int block = 0; block < 2; ++block, values += kNibbleBlock) {
     const float scale = as_float(block == 0 ? *span << 16 : *span & 0xffff'0000);
+    float levels[16];
+    // Adding zero leaves no -0.0 where the scale is negative.
+    for (int i = 0; i < 16; ++i) levels[i] = (kNibbleLevels[i] - middle_level(4)) * scale + 0.0f;
     for (int i = 0; i < 16; ++i) {
-      // Adding zero leaves no -0.0 where the scale is negative.
-      values[i] = ((bytes[16 * block + i] & 15) - middle_level(4)) * scale + 0.0f;
-      values[i + 16] = ((bytes[16 * block + i] >> 4) - middle_level(4)) * scale + 0.0f;
+      values[i] = levels[bytes[16 * block + i] & 15];
+      values[i + 16] = levels[bytes[16 * block + i] >> 4];
     }
   }
 }

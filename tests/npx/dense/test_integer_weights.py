@@ -13,6 +13,7 @@ from opsmith import ffi, npx
 
 limit_byte_dot = ffi.get_function("runtime.limit_byte_dot")
 pytestmark = pytest.mark.parametrize("kind", ["int8", "int4"])
+LEVELS = np.array([-32, -26, -21, -16, -12, -9, -6, -3, 0, 3, 6, 9, 13, 17, 22, 28])
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def by_block(array, size):
 def check_product(x, weight, kind):
     """No value of the data may be off by more than half of its block's coarsest step."""
     y, x, values = dense(x, weight), x.astype(float), np.asarray(weight, float)
-    steps = by_block(x, 64) / 31 if kind == "int8" else by_block(x, 32) / 127
+    steps = by_block(x, 64) / 31 if kind == "int8" else by_block(x, 32) / 63
     assert y.dtype == np.float32
     assert np.all(abs(y - x @ values.T) <= 0.501 * steps @ abs(values).T)
 
@@ -68,19 +69,35 @@ def test_values_are_the_nearest_on_their_grid(kind, rng, every_target):
         assert_allclose(values, np.round(weight / step) * step, rtol=1e-6)
         return
     blocks, rounded = (a[:, :320].reshape(-1, 32).astype(float) for a in (weight, values))
-    assert max(len(set(block)) for block in rounded) == 16
+
+    def nearest(scales):
+        return LEVELS[abs((blocks / scales)[..., None] - LEVELS).argmin(-1)] * scales
+
+    def extremes(array):
+        return np.take_along_axis(array, abs(array).argmax(1)[:, None], 1)
+
+    def errors(array):
+        return ((abs(blocks / extremes(blocks)) + 0.1) * (array - blocks) ** 2).sum(1)
+
+    matches = [
+        np.isclose(nearest(extremes(rounded) / end), rounded, 1e-9, 0) for end in LEVELS if end
+    ]
+    assert np.all(matches, axis=2).any(axis=0).all()
     # The search beats putting the extreme value on the last level, but for rounding the scale.
-    step = np.take_along_axis(blocks, abs(blocks).argmax(1)[:, None], 1) / -8
-    simple = np.round(blocks / step).clip(-8, 7) * step
-    ratios = np.linalg.norm(rounded - blocks, axis=1) / np.linalg.norm(simple - blocks, axis=1)
-    assert ratios.max() < 1.01
-    assert ratios.mean() < 0.96
+    ratios = errors(rounded) / errors(nearest(extremes(blocks) / -32))
+    assert ratios.max() < 1.03
+    assert ratios.mean() < 0.9
+
+
+def test_signs_and_zeros_keep_their_values(kind, rng):
+    weight = rng.integers(-1, 2, (20, 96))
+    assert_allclose(opsmith.prepare(weight, kind), weight, rtol=2**-8)
 
 
 def test_every_cpu_stores_the_same_values(kind, every_target):
     weight = (np.arange(40 * 200) ** 3 % 1009 - 500).reshape(40, 200) / 7
     digest = hashlib.sha256(np.asarray(opsmith.prepare(weight, kind))).hexdigest()
-    assert digest[:12] == {"int8": "77a9c096dfb4", "int4": "7b77b619e6a2"}[kind]
+    assert digest[:12] == {"int8": "77a9c096dfb4", "int4": "02838c5d1530"}[kind]
 
 
 def test_any_dtype_and_layout_is_prepared(kind, rng):
@@ -122,9 +139,9 @@ def test_shapes(kind, rng, every_target):
 
 
 def test_whole_numbers_are_exact(kind, rng, every_target):
-    top = 127 if kind == "int8" else 8
-    weight = rng.integers(-top, top, (50, 192)).astype("float32")
-    weight[:, ::32] = -top
+    levels = np.arange(-127, 128) if kind == "int8" else LEVELS
+    weight = rng.choice(levels, (50, 192)).astype("float32")
+    weight[:, ::32] = levels[0]
     x = rng.integers(-15, 16, (800, 192)).astype("float32")  # More than one batch of rows.
     x[:, ::32], x[:, 1::16], x[:, 32::64] = 127, 0, 127 if kind == "int4" else 0
     assert_array_equal(dense(x, opsmith.prepare(weight, kind)), x @ weight.T)
@@ -135,14 +152,16 @@ def test_no_sum_saturates_or_wraps(kind, rng, every_isa):
     x = np.concatenate([rng.random((40, 128)) < share for share in (0.03, 0.1, 0.3, 0.6, 1)])
     x = (x * rng.uniform(rng.choice([0, 0.9, 1], (200, 1)), 1, x.shape)).astype("float32")
     x[::2] *= rng.choice([-1, 1], (100, 128))
-    signs = np.where(x < 0, -1, 1)
+    signs = np.where(x < 0, -1.0, 1.0)
+    if kind == "int4":
+        signs[signs > 0] = 28 / 32  # The two last levels.
     check_product(x, opsmith.prepare(np.concatenate([signs, -signs]), kind), kind)
 
 
 def test_error_on_noise(kind, rng, every_isa):
     x, weight = normal(rng, 16, 2048), normal(rng, 128, 2048)
     y = dense(x, opsmith.prepare(weight, kind))
-    assert relative_error(y, x @ weight.T) < {"int8": 0.014, "int4": 0.085}[kind]
+    assert relative_error(y, x @ weight.T) < {"int8": 0.014, "int4": 0.08}[kind]
 
 
 def test_a_huge_channel_coarsens_only_its_block(kind, rng):

@@ -5,7 +5,8 @@
 //
 //   8 bits: the row's float32 scale, then 16 words a span, a level in each byte.
 //   4 bits: 9 words a span, which is two blocks of 32. The first word has their bfloat16 scales.
-//           Byte i of a block's 16 has level i in its low nibble, and level i + 16 in its high one.
+//           Byte i of a block's 16 has value i in its low nibble, and value i + 16 in its high one.
+//           A nibble is an index into kNibbleLevels.
 //
 // A panel is 16 such rows transposed, so that a vector has the same word of several outputs.
 #pragma once
@@ -18,7 +19,12 @@ using Word = std::uint32_t;
 
 inline constexpr Index kSpan = 64, kNibbleBlock = 32, kPanelRows = 16;
 
-static constexpr int middle_level(int bits) { return 1 << (bits - 1); }
+// They lie closer near the middle, as most weights do. Even steps cost a language model a third
+// more.
+inline constexpr std::uint8_t kNibbleLevels[16] = {0,  6,  11, 16, 20, 23, 26, 29,
+                                                   32, 35, 38, 41, 45, 49, 54, 60};
+
+static constexpr int middle_level(int bits) { return bits == 8 ? 128 : 32; }
 static constexpr Index header_words(int bits) { return bits == 8 ? 1 : 0; }
 static constexpr Index span_words(int bits) { return bits == 8 ? 16 : 9; }
 static constexpr Index row_words(int bits, Index depth) {
@@ -32,7 +38,8 @@ struct RoundedSpan {
   float scales[2];
   // Minus the middle level times the block's sum: it makes up for the weights being unsigned.
   std::int32_t offsets[2];
-  // The same for sums in 16 bits, modulo 2^16. Entry i covers the levels 2i and 2i + 1 of each 16.
+  // The same for sums in 16 bits, modulo 2^16. For 8-bit weights, entry i covers the levels 2i and
+  // 2i + 1 of each 16. For 4-bit ones, each block has two entries, for the halves of each four.
   std::uint16_t short_offsets[8];
 };
 

@@ -45,12 +45,12 @@ struct Microkernel {
     for (int i = 0; i < kRows * kVectors; ++i) body(i / kVectors, i % kVectors);
   }
 
-  OPSMITH_INLINE Naturals word(int vector, int index) const {
+  OPSMITH_INLINE Naturals word(int vector, Index index) const {
     return load(weights[vector] + index * kPanelRows);
   }
 
   template <class Levels>
-  OPSMITH_INLINE void add_step(Sums (&sums)[kRows][kVectors], int step, Levels levels_of) const {
+  OPSMITH_INLINE void add_step(Sums (&sums)[kRows][kVectors], Index step, Levels levels_of) const {
     Naturals levels[kVectors];
     OPSMITH_UNROLL
     for (int v = 0; v < kVectors; ++v) levels[v] = levels_of(v);
@@ -62,34 +62,37 @@ struct Microkernel {
     }
   }
 
+  // The registers are taken.
+  OPSMITH_INLINE static void keep_totals_in_memory() { asm volatile("" ::: "memory"); }
+
   OPSMITH_INLINE void add_to_total(int r, int v, Vec<float> sums, Vec<float> scale) const {
     float* const total = totals + r * kColumns + v * kW;
     store(total, fma(sums, scale, load(total)));
   }
 
+  // A group is the four steps whose products share a 16-bit sum.
   template <class Fetch>
   OPSMITH_INLINE void add_bytes(Fetch fetch) const {
-    Sums sums[kRows][kVectors];
+    keep_totals_in_memory();
     Ints whole[kRows][kVectors];
-    OPSMITH_UNROLL
-    for (int group = 0; group < 4; ++group) {
+    for_each_sum([&](int r, int v) __attribute__((always_inline)) {
+      whole[r][v] = splat(kHasShortSums || Dot::kIsSigned ? 0 : data[r].offsets[0]);
+    });
+    for (Index group = 0; group < 4; ++group) {
       fetch(group, 4);
+      Sums sums[kRows][kVectors];
       for_each_sum([&](int r, int v) __attribute__((always_inline)) {
-        if constexpr (kHasShortSums) {
-          sums[r][v] = (Sums)repeat_word(data[r].short_offsets + 2 * group);
-        } else if (group == 0) {
-          sums[r][v] = splat(Dot::kIsSigned ? 0 : data[r].offsets[0]);
-        }
+        sums[r][v] = kHasShortSums ? (Sums)repeat_word(data[r].short_offsets + 2 * group)
+                                   : (Sums)whole[r][v];
       });
       OPSMITH_UNROLL
-      for (int step = group; step < 16; step += 4) {
-        add_step(sums, step, [&](int v) __attribute__((always_inline)) {
-          return word(v, step) ^ (Dot::kIsSigned ? 0x8080'8080 : 0);
+      for (int i = 0; i < 4; ++i) {
+        add_step(sums, group + 4 * i, [&](int v) __attribute__((always_inline)) {
+          return word(v, group + 4 * i) ^ (Dot::kIsSigned ? 0x8080'8080 : 0);
         });
       }
       for_each_sum([&](int r, int v) __attribute__((always_inline)) {
-        const Ints part = widen(sums[r][v]);
-        whole[r][v] = in_order(kHasShortSums && group > 0 ? whole[r][v] + part : part);
+        whole[r][v] = (kHasShortSums ? whole[r][v] : Ints{}) + widen(sums[r][v]);
       });
     }
     for_each_sum([&](int r, int v) __attribute__((always_inline)) {
@@ -98,22 +101,23 @@ struct Microkernel {
     });
   }
 
-  // Sixteen products of at most 15 * 127 fit 16 bits, so a block is widened once.
+  // These levels are small enough for a whole block's products to share the 16-bit sums.
   template <class Fetch>
   OPSMITH_INLINE void add_nibbles(Fetch fetch) const {
     OPSMITH_UNROLL
     for (int block = 0; block < 2; ++block) {
       fetch(block, 2);
-      Sums sums[kRows][kVectors] = {};
-      if constexpr (!kHasShortSums) {
-        for_each_sum([&](int r, int v) __attribute__((always_inline)) {
-          sums[r][v] = splat(data[r].offsets[block]);
-        });
-      }
+      keep_totals_in_memory();
+      Sums sums[kRows][kVectors];
+      for_each_sum([&](int r, int v) __attribute__((always_inline)) {
+        sums[r][v] = kHasShortSums ? (Sums)repeat_word(data[r].short_offsets + 2 * block)
+                                   : (Sums)splat(data[r].offsets[block]);
+      });
       OPSMITH_UNROLL
       for (int i = 0; i < 8; ++i) {
         add_step(sums, 8 * block + i / 2 + i % 2 * 4, [&](int v) __attribute__((always_inline)) {
-          return word(v, 1 + 4 * block + i / 2) >> (i % 2 * 4) & 0x0f0f'0f0f;
+          const Naturals nibbles = word(v, 1 + 4 * block + i / 2) >> (i % 2 * 4) & 0x0f0f'0f0f;
+          return (Naturals)look_up<kNibbleLevels>((Bytes)nibbles);
         });
       }
       Vec<float> scales[kVectors];
@@ -122,10 +126,9 @@ struct Microkernel {
         scales[v] = (Vec<float>)(block == 0 ? word(v, 0) << 16 : word(v, 0) & 0xffff'0000);
       }
       for_each_sum([&](int r, int v) __attribute__((always_inline)) {
-        const Ints whole = widen(sums[r][v]) + (kHasShortSums ? data[r].offsets[block] : 0);
+        const auto whole = __builtin_convertvector(widen(sums[r][v]), Vec<float>);
         // The product of the two scales alone might vanish.
-        add_to_total(r, v, __builtin_convertvector(whole, Vec<float>) * data[r].scales[block],
-                     scales[v]);
+        add_to_total(r, v, whole * data[r].scales[block], scales[v]);
       });
     }
   }
@@ -147,7 +150,7 @@ void multiply_rows(const Tile& tile) {
         [&](int r, int v) { store(kernel.totals + r * kColumns + v * kW, Vec<float>{}); });
     const Index lines = tile.lines, data_step = tile.data_step;
     Index ahead = tile.ahead;
-    const auto fetch = [&](int part, int parts) __attribute__((always_inline)) {
+    const auto fetch = [&](Index part, Index parts) __attribute__((always_inline)) {
       for (Index line = part; line < lines; line += parts, ahead += 64) {
         OPSMITH_UNROLL
         for (int i = 0; i < kPanels; ++i) {
@@ -164,7 +167,6 @@ void multiply_rows(const Tile& tile) {
       }
       OPSMITH_UNROLL
       for (const Word*& weights : kernel.weights) weights += span_words(kBits) * kPanelRows;
-      asm volatile("" ::: "memory");  // The totals stay in memory: the registers are taken.
     }
   }
 }

@@ -25,25 +25,51 @@ bool round_to_bytes(const float* values, Index depth, Word* row) {
   return true;
 }
 
-// The scale with the least squared error, for a block in each lane. Each trial puts the extreme
-// value near an end of the levels, and then fits a scale to the levels that result. The scale's
-// sign lets that value have the longer, negative side.
+// Finds the nearest levels to four values in each lane, and gives `table`'s entry for each in a
+// byte.
+OPSMITH_INLINE Naturals nearest_levels(const Singles* values, float factor, const Byte* table) {
+  // Twice a value is compared with the sum of two levels, so that its fraction does not matter.
+  Naturals doubled{};
+  OPSMITH_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const Singles twice = limited(values[i] * (2 * factor) + 2 * middle_level(4), 0, 127);
+    doubled |= (Naturals) __builtin_convertvector(twice, Ints) << 8 * i;
+  }
+  Bytes entries = splat(table[0]);
+  OPSMITH_UNROLL
+  for (int i = 1; i < 16; ++i) {
+    const std::int8_t bound = kNibbleLevels[i - 1] + kNibbleLevels[i];
+    entries = (Vec<std::int8_t>)doubled >= bound ? splat(table[i]) : entries;
+  }
+  return (Naturals)entries;
+}
+
+// The scale with the least squared error, for a block in each lane. Large values count for more,
+// as they tend to meet large data. Each trial puts the extreme value near an end of the levels, and
+// then fits a scale to the levels that result. The last one suits blocks of only 0 and +-x.
 Singles search_scale(const Singles* block) {
-  constexpr float kTrials[] = {-8, -7.75, -8.25, -7.5, -8.5, -7.25, -8.75, -7, -9, -6.75, 7, 7.4};
+  constexpr float kTrials[] = {-32, -31, -33, -30, -34, -29, -35, -28, -36, -27, 28, 29.7, 9};
   Singles extreme{};
   for (Index i = 0; i < kNibbleBlock; ++i) {
     extreme = magnitude(block[i]) > magnitude(extreme) ? block[i] : extreme;
   }
-  Singles ratios[kNibbleBlock];
-  for (Index i = 0; i < kNibbleBlock; ++i) ratios[i] = block[i] / (extreme == 0 ? 1 : extreme);
+  Singles ratios[kNibbleBlock], importance[kNibbleBlock];
+  for (Index i = 0; i < kNibbleBlock; ++i) {
+    ratios[i] = block[i] / (extreme == 0 ? 1 : extreme);
+    importance[i] = magnitude(ratios[i]) + 0.1f;
+  }
   Singles best{}, best_gain{};
   for (const float trial : kTrials) {
     Singles products{}, squares{};
-    for (const Singles ratio : ratios) {
-      constexpr float kNoFraction = 0x1.8p23f;
-      const Singles level = (limited(ratio * trial, -8, 7) + kNoFraction) - kNoFraction;
-      products += level * ratio;
-      squares += level * level;
+    for (Index first = 0; first < kNibbleBlock; first += 4) {
+      const Naturals levels = nearest_levels(ratios + first, trial, kNibbleLevels);
+      OPSMITH_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const Ints whole = (Ints)(levels >> 8 * i & 0xff) - middle_level(4);
+        const Singles level = __builtin_convertvector(whole, Singles);
+        products += importance[first + i] * level * ratios[first + i];
+        squares += importance[first + i] * level * level;
+      }
     }
     // The margin keeps the first of the trials that only rounding tells apart.
     const Singles fit = products / larger(squares, splat(1.0f)), gain = fit * products;
@@ -51,7 +77,7 @@ Singles search_scale(const Singles* block) {
     best = is_better ? fit : best;
     best_gain = is_better ? gain : best_gain;
   }
-  constexpr float kLargest = 0x1.fep124f;  // Eight times this is finite.
+  constexpr float kLargest = 0x1.fep122f;  // 32 times this is finite.
   const Singles scale = limited(best * extreme, -kLargest, kLargest);
   return (Singles)((Naturals)extend(to_bfloat16(scale)) << 16);
 }
@@ -74,10 +100,11 @@ bool round_to_nibbles(const RoundWeights& p, Index first, Index count) {
   for (Index k = 0; k < kNibbleBlock; k += kW) load_columns(padded + k, kNibbleBlock, block + k);
 
   const Singles scale = search_scale(block), divisor = scale == 0 ? 1 : scale;
+  for (Singles& values : block) values /= divisor;
+  static constexpr Byte kIndices[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   Naturals words[4] = {};
-  for (int i = 0; i < kNibbleBlock; ++i) {
-    const Ints level = nearest(limited(block[i] / divisor, -8, 7)) + middle_level(4);
-    words[i % 16 / 4] |= (Naturals)level << (i % 4 * 8 + i / 16 * 4);
+  for (int i = 0; i < 8; ++i) {
+    words[i % 4] |= nearest_levels(block + 4 * i, 1, kIndices) << i / 4 * 4;
   }
   for (Index i = 0; i < count; ++i) {
     Word* const span = p.stored + (first + i) * span_words(4);
