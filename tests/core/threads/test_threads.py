@@ -275,13 +275,14 @@ def test_calls_work_after_fork(busy):
         "npx.convolution(zeros(1, 1, 4096, 4096), zeros(1, 1, 601, 601))",
         "npx.deconvolution(zeros(1, 16, 1024, 1024), zeros(16, 16, 201, 201))",
         "npx.fully_connected(*[zeros(16384, 16384)] * 2)",
+        "npx.fully_connected(zeros(131072, 4096), prepare(zeros(4096, 4096), 'bfloat16'))",
     ],
-    ids=["convolution", "depthwise", "deconvolution", "fully_connected"],
+    ids=["convolution", "depthwise", "deconvolution", "fully_connected", "prepared"],
 )
 def test_ctrl_c_ends_a_long_call_and_the_next_one_works(call, threads):
     code = f"""
         import os, signal, threading, numpy as np
-        from opsmith import npx
+        from opsmith import npx, prepare
 
         def zeros(*shape):
             return np.zeros(shape, "float32")

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from convolutions import check_layouts, operands
-from helpers import channels_last, normal, planted, refuses
+from helpers import assert_right, channels_last, normal, planted, refuses
 from methods import force_method, forcing, last_method
 from pullbacks import pull_back
 
-from opsmith import npx
+from opsmith import npx, prepare
 
 conv, deconv = npx.convolution, npx.deconvolution
 
@@ -74,6 +74,22 @@ def test_winograd_is_for_float32_without_dilation(dtype, dilate):
 def test_other_operators(op, shapes, options, choice, method):
     op(*(normal(*shape) for shape in shapes), **options)
     assert last_method(choice) == method
+
+
+@pytest.mark.parametrize(
+    ("rows", "outputs", "dtype", "method"),
+    [
+        (1, 100, "float32", "streamed_panels"),
+        (16, 100, "float32", "tiled_panels"),
+        (16, 2, "float32", "plain"),
+        (16, 100, "float64", "plain"),
+    ],
+)
+def test_prepared_product(rows, outputs, dtype, method):
+    x, weight = normal(rows, 64, dtype=dtype), prepare(normal(outputs, 64, seed=1), "bfloat16")
+    got = npx.fully_connected(x, weight)
+    assert last_method("prepared_product") == method
+    assert_right(got, "fully_connected", [x, np.asarray(weight)], {})
 
 
 def test_an_infinite_weight_is_never_flipped():

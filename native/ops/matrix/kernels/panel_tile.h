@@ -13,13 +13,27 @@ inline namespace OPSMITH_ISA {
 constexpr Index kPanelWidth = kNR<float>;
 static_assert(kPanelWidth == panel_width(kIsa) && kMR == TiledPanels::kTileRows);
 
-// Memory that tiles fetch into the L2 cache, kFetchBytes every `steps` steps of the depth.
+// A block that tiles fetch into the L2 cache while they multiply the one before it. They go through
+// its quarters side by side, because memory serves several streams faster than one.
 struct Fetch {
-  const char *next, *end;
-  Index steps;  // Even.
+  static constexpr Index kStreams = 4, kBytesPerTurn = 128;  // Of each stream.
+
+  const char *next, *end;  // In the first stream.
+  Index apart;
+  Index steps;  // Of the depth, from one turn to the next. Even.
+
+  OPSMITH_INLINE void take_turn() {
+    OPSMITH_UNROLL
+    for (Index i = 0; i < kStreams; ++i) {
+      OPSMITH_UNROLL
+      for (Index at = 0; at < kBytesPerTurn; at += 64) prefetch_far(next + i * apart + at);
+    }
+    next += kBytesPerTurn;
+  }
 };
 
-constexpr Index kFetchBytes = 512;
+// A tile of few rows waits on memory at every step, so it asks for its own panels this far ahead.
+constexpr Index kLookaheadBytes = 2048;
 
 // A tile fetches one row of its result in so many steps.
 constexpr Index kStepsPerRow = 8;
@@ -114,14 +128,27 @@ OPSMITH_INLINE void fetch_result(const float* c, Index residual_offset) {
   if (residual_offset) fetch(reinterpret_cast<Index>(c) + residual_offset);
 }
 
+// Two steps of each panel.
+template <int kPanels, class S>
+OPSMITH_INLINE void look_ahead(const S* b, Index panel_stride) {
+  constexpr Index kItem = sizeof(S);
+  OPSMITH_UNROLL
+  for (int panel = 0; panel < kPanels; ++panel) {
+    OPSMITH_UNROLL
+    for (Index at = 0; at < 2 * kPanelWidth; at += 64 / kItem) {
+      prefetch(b + panel * panel_stride + kLookaheadBytes / kItem + at);
+    }
+  }
+}
+
 // Covers the rows [row, end) with tiles, over values of type S. If it `kKeeps` them, it also stores
 // them as floats at `widened`, for the tiles that follow.
 template <class S, int kRows, int kVectors = kNV, bool kKeeps = false>
 [[gnu::noinline, gnu::flatten]] void multiply_tiles(PanelBlock& block, Index row, Index end) {
   using V = Vec<float>;
   constexpr Index kW = kLanes<float>;
-  constexpr std::integral_constant<int, 0> kFirst;
-  constexpr std::integral_constant<int, 1> kSecond;
+  constexpr std::integral_constant<int, 0> kFirst{};
+  constexpr std::integral_constant<int, 1> kSecond{};
   for (; row < end; row += kRows) {
     const float* a[kRows];
     V sums[kRows][kVectors];
@@ -143,7 +170,7 @@ template <class S, int kRows, int kVectors = kNV, bool kKeeps = false>
       });
     };
 
-    // Fetching comes between turns of several steps, so that the inner loop has no part in it.
+    // Fetching for later tiles comes between runs of steps, to keep it out of the inner loop.
     float* const c = block.c + row * block.c_stride;
     const Index paired = block.depth & -2;
     for (Index k = 0, turn = 0; k < paired; ++turn) {
@@ -153,13 +180,12 @@ template <class S, int kRows, int kVectors = kNV, bool kKeeps = false>
         steps = min(steps, kStepsPerRow);
       }
       if (Fetch& fetch = block.fetch; kVectors == kNV && fetch.next < fetch.end) {
-        OPSMITH_UNROLL
-        for (Index i = 0; i < kFetchBytes; i += 64) prefetch_far(fetch.next + i);
-        fetch.next += kFetchBytes;
+        fetch.take_turn();
         steps = min(steps, fetch.steps);
       }
       const Index stop = k + steps;
       do {
+        if (kRows <= StreamedPanels::kMostRows) look_ahead<kVectors / kNV>(b, panel_stride);
         step(kFirst, k);
         // Loading a pair again is cheaper than the registers that would keep it.
         if (std::is_same_v<S, BFloat16> && kRows * kVectors >= kRegisters / 2) asm("" : "+r"(b));

@@ -67,12 +67,16 @@ void multiply_panel(PanelBlock& block, Index rows) {
   multiply_whole<S>(block, 0, rows);
 }
 
-// The bytes of the panel that starts at `output`, in the block of the depth that starts at `k`.
-Fetch locate(const PanelProduct& p, Index output, Index k) {
+struct Bytes {
+  const char *begin, *end;
+};
+
+// The panel that starts at `output`, in the block of the depth that starts at `k`.
+Bytes locate(const PanelProduct& p, Index output, Index k) {
   const PanelLayout& layout = p.layout;
   const Index step_bytes = min(kPanelWidth, layout.outputs - output) * value_bytes(layout);
   const char* const panel = p.panels + output * output_bytes(layout);
-  return {panel + k * step_bytes, panel + min(k + p.depth_block, layout.depth) * step_bytes, 0};
+  return {panel + k * step_bytes, panel + min(k + p.depth_block, layout.depth) * step_bytes};
 }
 
 // `a` starts at `row` and at `k`.
@@ -82,7 +86,7 @@ OPSMITH_INLINE PanelBlock block_at(const PanelProduct& p, Rows<float> a, Index r
   const bool is_last = k + p.depth_block >= layout.depth;
   return {a.first,
           a.stride,
-          locate(p, output, k).next,
+          locate(p, output, k).begin,
           kPanelWidth * output_bytes(layout),
           min(p.depth_block, layout.depth - k),
           min(kPanelWidth, layout.outputs - output),
@@ -131,10 +135,10 @@ void stream_panels(const StreamedPanels& problem, const Share& share) {
 }
 
 // Spreads the fetching of `next` over the tiles of a block.
-Fetch paced(Fetch next, const PanelBlock& block, Index rows) {
-  const Index turns = max(ceil_div(next.end - next.next, kFetchBytes), 1);
-  next.steps = max(ceil_div(rows, kMR) * block.depth / turns & -2, 2);
-  return next;
+Fetch paced(Bytes next, const PanelBlock& block, Index rows) {
+  const Index turns = ceil_div(next.end - next.begin, Fetch::kStreams * Fetch::kBytesPerTurn);
+  const Index apart = turns * Fetch::kBytesPerTurn, steps = ceil_div(rows, kMR) * block.depth;
+  return {next.begin, next.begin + apart, apart, max(steps / max(turns, 1) & -2, 2)};
 }
 
 void multiply_slab(const TiledPanels& problem, Range rows, Range outputs, Range steps,
@@ -148,13 +152,13 @@ void multiply_slab(const TiledPanels& problem, Range rows, Range outputs, Range 
     pack_along(p.a, rows, steps, copy, stride);
     a = {copy, stride};
   }
-  const auto block_after = [&](Index output, Index k) -> Fetch {
+  const auto block_after = [&](Index output, Index k) -> Bytes {
     if (k + p.depth_block < steps.end) return locate(p, output, k + p.depth_block);
     output += kPanelWidth;
     if (output < outputs.end) return locate(p, output, steps.begin);
     if (steps.end < p.layout.depth) return locate(p, outputs.begin, steps.end);
     if (output < p.layout.outputs) return locate(p, output, 0);
-    return rows.end < p.a.count ? locate(p, 0, 0) : Fetch{};
+    return rows.end < p.a.count ? locate(p, 0, 0) : Bytes{};
   };
   const bool fetches_b = !(problem.is_weight_cached && rows.begin > 0);
   for (Index output = outputs.begin; output < outputs.end; output += kPanelWidth) {
