@@ -85,10 +85,11 @@ def test_by_differences():
 
 @pytest.mark.parametrize("queries", [1, 20])
 def test_huge_scores_still_choose_one_key(queries):
-    query, key, value = operands(queries, 100, (1, 1), (40, 3))
+    query, key, value = operands(queries, 100, (1, 1), (40, 30))
     result, pullback = vjp(npx.attention, query * 1e6, key * 1e6, value)
     assert_same(result, npx.attention(query * 1e6, key * 1e6, value))
-    assert_same(pullback(np.ones_like(result))[2].sum(2), np.full((2, 1, 3), queries, "float32"))
+    assert_same(pullback(np.ones_like(result))[2].sum(2), np.full((2, 1, 30), queries, "float32"))
+    assert not np.any(pullback(normal(*result.shape))[0])
 
 
 def test_cutting_a_head_among_threads_keeps_its_bits():

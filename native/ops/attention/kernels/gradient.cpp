@@ -77,28 +77,39 @@ class GradientKernel {
     for (Index i = 0; i < panel_.count; ++i) {
       const Index number = group.number(panel_.rows[i]);
       const T* const grad = p_.grad + number * p_.value_width;
-      const T* const result = p_.result + number * p_.value_width;
-      V sum{};
       for (Index at = 0; at < p_.value_width; at += kW) {
-        const V part = load_up_to(grad + at, p_.value_width - at);
-        store(grad_rows_[i] + at, part);
-        sum = fma(part, load_up_to(result + at, p_.value_width - at), sum);
+        store(grad_rows_[i] + at, load_up_to(grad + at, p_.value_width - at));
       }
-      means_[i] = sum_of_lanes(sum)[0];
       largest_[i] = p_.statistics[number].largest, inverses_[i] = p_.statistics[number].total;
       if (p_.dmask) dmask_rows_[i] = p_.dmask + row_offset(*p_.dmask_rows, number);
       if (!p_.dkey) continue;
       read_tokens(p_.query, group.query(panel_.rows[i]), 1, p_.width, query_rows_[i], true);
     }
-    for (Index i = panel_.count; i < panel_.lanes; ++i) means_[i] = largest_[i] = inverses_[i] = 0;
+    for (Index i = panel_.count; i < panel_.lanes; ++i) largest_[i] = inverses_[i] = 0;
     map(inverses_, inverses_, panel_.lanes, [](V total) { return total == 0 ? V{} : 1 / total; });
     rows_to_lanes(panel_.count, p_.value_width, grads_, [&](Index i) { return grad_rows_[i]; });
+    find_means(group);
     if (p_.dquery) fill<T>(dqueries_, round_up(p_.width, kW) * kRows, 0);
     has_finite_rows_ =
         !(p_.is_causal || p_.mask.memory) ||
         (are_finite<T>({grad_rows_.first, grad_rows_.stride}, panel_.count, p_.value_width) &&
          (!p_.dkey ||
           are_finite<T>({query_rows_.first, query_rows_.stride}, panel_.count, p_.width)));
+  }
+
+  // Summed as G V' is, so that the two cancel exactly in a row that gives one key all its weight.
+  void find_means(const Group& group) {
+    T* const results = value_room_;
+    rows_to_lanes(panel_.count, p_.value_width, results, [&](Index i) {
+      return p_.result + group.number(panel_.rows[i]) * p_.value_width;
+    });
+    for (Index lane = 0; lane < panel_.lanes; lane += kW) {
+      V sum{};
+      for (Index at = lane; at < p_.value_width * kRows; at += kRows) {
+        sum = fma(load(results + at), load(grads_ + at), sum);
+      }
+      store(means_ + lane, sum);
+    }
   }
 
   void add_keys(const Group& group, Range keys, Range lanes) {

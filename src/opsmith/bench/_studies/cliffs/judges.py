@@ -108,11 +108,14 @@ def _gradient_check(
     gradients = opsmith.vjp(function, *args, argnums=indices, **kwargs)[1](cotangent)
     expected = [np.asarray(gradients[index]) for index in indices]
     share = GRADIENT_TOLERANCES[16 if name.endswith("float16") else 32]
+    # Equal keys or values make a gradient 0, from terms as large as the other gradients'.
+    cancels = (case.operator, name) == ("attention", "constant")
+    terms = max(map(largest, expected)) if cancels else 0.0
 
     def check(answers: Sequence[Array]) -> str | None:
         return first_fault(
             [
-                mismatch(answer, model, share * largest(model) + _FLUSHED)
+                mismatch(answer, model, share * max(largest(model), terms) + _FLUSHED)
                 for answer, model in zip(answers, expected, strict=True)
             ]
         )
