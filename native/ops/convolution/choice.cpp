@@ -32,6 +32,7 @@ class Chooser : ConvolutionShape {
       case Method::kSmall:
         return channels * taps_ <= kSmallConvolution;
       case Method::kDense:
+        if (groups == 1 && channels_last && is_pointwise(g)) return true;
         return groups == 1 && positions_ == batch && taps_ == image_size(g) &&
                g.w.kernel == taps_ && g.w.dilate == 1 && g.d.pad + g.h.pad + g.w.pad == 0;
       case Method::kTiledDepthwise:
@@ -50,6 +51,10 @@ class Chooser : ConvolutionShape {
         return block(method) > 0;
       case Method::kEachTap:
         return has_finite_weights_;
+      case Method::kPacked:
+        return block(method) > 0;
+      case Method::kSparse:
+        return has_finite_weights_ && block(method) > 0;
       case Method::kDirect:
         return !is_padded() || pixels_in(block(method)) <= direct_room();
       default:
@@ -59,9 +64,9 @@ class Chooser : ConvolutionShape {
 
   Method fastest() const {
     if (channels == 0) return Method::kNoChannels;
-    for (const Method method :
-         {Method::kDense, Method::kTiledDepthwise, Method::kPixelDepthwise, Method::kChannelLanes,
-          Method::kWinograd, Method::kGroupLanes, Method::kStencil, Method::kDirect}) {
+    for (const Method method : {Method::kDense, Method::kTiledDepthwise, Method::kPixelDepthwise,
+                                Method::kChannelLanes, Method::kWinograd, Method::kGroupLanes,
+                                Method::kStencil, Method::kPacked, Method::kDirect}) {
       if (beats_later_ones(method) && can_compute(method)) return or_cheaper(method);
     }
     return or_cheaper(channels_last ? Method::kRows : Method::kPatches);
@@ -72,8 +77,23 @@ class Chooser : ConvolutionShape {
     if (method == Method::kGroupLanes) return lane_box(1, channels);
     if (method == Method::kWinograd) return winograd_block();
     if (method == Method::kPixelLanes) return pixel_lanes_box(*this, false);
+    if (method == Method::kPacked) return packed_box(*this, false);
+    if (method == Method::kSparse) return sparse_box(*this);
     if (method == Method::kEachTap) return kDirectBox;
     return method == Method::kDirect ? direct_box() : 0;
+  }
+
+  LayerPlan<Method> plan(Method method) const {
+    LayerPlan<Method> plan{method, block(method)};
+    const bool is_winograd = method == Method::kWinograd;
+    if (!prepared || (!is_winograd && method != Method::kPacked && method != Method::kDense))
+      return plan;
+    // With fewer tiles, weights of four times the size would take too long to come from memory.
+    plan.keeps_transforms = tile_count(batch, window) > (lanes_ == 16 ? 16 : 4);
+    if (forced_method<Method> == kNoMethod && (plan.sparse_box = sparse_box(*this))) {
+      plan.sparse_below = Estimates(*this, false).sparse_below(plan.sparse_box, is_winograd);
+    }
+    return plan;
   }
 
  private:
@@ -97,6 +117,8 @@ class Chooser : ConvolutionShape {
         return estimates.group_lanes();
       case Method::kStencil:
         return has_short_planes() ? estimates.stencil() : 0;
+      case Method::kPacked:
+        return estimates.packed();
       case Method::kDirect:
         return estimates.direct(direct_box());
       case Method::kPatches:
@@ -114,6 +136,8 @@ class Chooser : ConvolutionShape {
   bool beats_later_ones(Method method) const {
     const WindowAxis& w = window.w;
     switch (method) {
+      case Method::kDense:
+        return positions_ == batch || (prepared && filters >= lanes_);
       case Method::kPixelDepthwise:
         if (taps_ > 9 && w.pad > 0 && w.windows <= 8 && 2 * groups > lanes_) {
           return false;  // It places the taps anew for each window at the end of a row.
@@ -138,6 +162,8 @@ class Chooser : ConvolutionShape {
         return suits_group_lanes(*this, lanes_) && is_worth_copying(block(method));
       case Method::kStencil:
         return filters < 4 && suits_stencil(window);
+      case Method::kPacked:
+        return prepared && suits_packed();
       case Method::kDirect:
         return suits_direct();
       default:
@@ -193,7 +219,9 @@ class Chooser : ConvolutionShape {
     const Index slices = window.d.kernel;
     // Slices multiply the transforms, which should stay in the L2 cache if the channels are few.
     return min(WinogradConvolution::kMaxTransforms / (slices * round_up(channels, 64)),
-               WinogradConvolution::kMaxTilesInBlock / (slices > 1 && channels <= 64 ? 3 : 1));
+               WinogradConvolution::kMaxTilesInBlock / (slices > 1 && channels <= 64 ? 3
+                                                        : prepared                   ? 2
+                                                                                     : 1));
   }
 
   bool is_padded() const {
@@ -210,6 +238,12 @@ class Chooser : ConvolutionShape {
     const double room = direct_room() / 24 / (channels_last ? groups : 1);
     while (most > 256 && pixels_in(most) > room) most /= 2;
     return most;
+  }
+
+  bool suits_packed() const {
+    const Estimates estimates(*this, false);
+    return estimates.packed() <
+           (suits_direct() ? estimates.direct(direct_box()) : estimates.patches());
   }
 
   // Compares estimates of the time for each multiply-add, with that of rows or patches.
@@ -255,7 +289,7 @@ LayerPlan<Method> choose_convolution(const ConvolutionShape& s, std::optional<Su
   const Method method =
       choose_method<Method>([&](Method forced) { return chooser.can_compute(forced); },
                             [&] { return chooser.fastest(); });
-  return {method, chooser.block(method)};
+  return chooser.plan(method);
 }
 
 }  // namespace opsmith

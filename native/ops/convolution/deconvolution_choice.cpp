@@ -13,16 +13,6 @@ const Registration kMethods = register_methods<Method>("deconvolution");
 
 constexpr Index kLaneBox = 512;
 
-// At most how many inputs reach a box of `most` outputs.
-double most_inputs_over(const ConvolutionShape& s, Index most) {
-  double inputs = 1;
-  for (const WindowAxis& a : {s.window.w, s.window.h, s.window.d, WindowAxis{s.batch, s.batch}}) {
-    inputs *= min(ceil_div(clamp(most, 1, a.image) + span(a) - 1, a.stride), a.windows);
-    most /= a.image;
-  }
-  return inputs;
-}
-
 ConvolutionShape simplified(ConvolutionShape s) {
   simplify(s.window);
   return s;
@@ -44,6 +34,8 @@ bool can_compute(Method method, const ConvolutionShape& s, bool has_finite_weigh
       return has_finite_weights && pixel_lanes_box(simplified(s), true) > 0;
     case Method::kFlipped:
       return has_finite_weights && is_flippable(s.window);
+    case Method::kPacked:
+      return has_finite_weights && packed_box(s, true) > 0;
     case Method::kScatter:
       return !s.channels_last;
     default:
@@ -77,6 +69,7 @@ Method or_cheaper(Method usual, const ConvolutionShape& s, bool has_finite_weigh
     cheapest.offer(Method::kJoinedTaps, estimates.joined_taps());
   if (!has_finite_weights) return cheapest.method;
   cheapest.offer(Method::kPixelLanes, Estimates(simplified(s), true).pixel_lanes());
+  cheapest.offer(Method::kPacked, estimates.packed());
   if (is_flippable(s.window)) {
     const Estimates convolution(simplified(flipped(s)), false);
     const double flip = 6.0 * s.groups * s.channels * s.filters * tap_count(s.window);
@@ -114,6 +107,7 @@ LayerPlan<Method> choose_deconvolution(const ConvolutionShape& s, bool has_finit
       [&](Method forced) { return can_compute(forced, s, has_finite_weights); },
       [&] { return fastest(s, has_finite_weights); });
   if (method == Method::kPixelLanes) return {method, pixel_lanes_box(simplified(s), true)};
+  if (method == Method::kPacked) return {method, packed_box(s, true)};
   const bool is_direct = method == Method::kDirect || method == Method::kJoinedTaps;
   return {method, is_direct ? kDeconvolutionBox : method == Method::kGroupLanes ? kLaneBox : 0};
 }

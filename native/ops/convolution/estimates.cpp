@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/convolution/kernels/packed.h"
 #include "ops/convolution/kernels/pixel_lanes.h"
 #include "ops/matrix/blocking.h"
 
@@ -62,6 +63,55 @@ double most_pixels_under(const Window& g, Index batch, Index most) {
     if (a.windows > 1) most = a.windows > most ? 0 : int(most) / int(a.windows);  // Quicker.
   }
   return pixels;
+}
+
+double most_inputs_over(const ConvolutionShape& s, Index most) {
+  double inputs = 1;
+  for (const WindowAxis& a : {s.window.w, s.window.h, s.window.d, WindowAxis{s.batch, s.batch}}) {
+    inputs *= min(ceil_div(clamp(most, 1, a.image) + span(a) - 1, a.stride), a.windows);
+    most /= a.image;
+  }
+  return inputs;
+}
+
+Index packed_box(const ConvolutionShape& s, bool transposed) {
+  using Limits = PackedConvolution<float>;
+  const Window& g = s.window;
+  const double pixel_bytes = 1.0 * s.channels * s.item_bytes, taps = tap_count(g);
+  const auto inputs = [&](Index most) {
+    return transposed ? most_inputs_over(s, most) : most_pixels_under(g, s.batch, most);
+  };
+  const auto fits = [&](Index most) {
+    return taps * (most + 12) <= Limits::kMostAddresses && pixel_bytes <= 1 << 20 &&
+           (s.channels_last || inputs(most) * pixel_bytes <= Limits::kMostCopiedBytes);
+  };
+  // Each panel reads the box's pixels again, and each box all the weights. So a box stays in the L2
+  // cache, unless it would then be too small to hide the time that its weights take to come.
+  const double phases = transposed ? 1.0 * g.d.stride * g.h.stride * g.w.stride : 1;
+  const auto is_cached = [&](Index most) {
+    const double read = std::min(inputs(most), most * taps) * pixel_bytes;
+    return read + 256.0 * most <= 400 << 10 || most <= 128 * phases;
+  };
+  Index most = Limits::kMostBox;
+  while (most >= 8 && !(fits(most) && is_cached(most))) most /= 2;
+  return most >= 8 ? most : 0;
+}
+
+Index sparse_box(const ConvolutionShape& s) {
+  using Limits = SparseConvolution;
+  const Index taps = tap_count(s.window);
+  if (!s.channels_last || s.item_bytes != 4 || s.filters % Limits::kFilters ||
+      s.channels * taps > Limits::kMostDepth) {
+    return 0;
+  }
+  // The lists and the sums stay in the L2 cache.
+  for (Index most = 512; most >= 64; most /= 2) {
+    const double pixels = most_pixels_under(s.window, s.batch, most);
+    const double bytes = 3 * std::min<double>(pixels, most * taps) * s.channels + 512 * most;
+    if (pixels * (s.channels + 1) <= Limits::kMostListed && (bytes <= 500 << 10 || most == 64))
+      return most;
+  }
+  return 0;
 }
 
 Index pixel_lanes_box(const ConvolutionShape& s, bool transposed) {
@@ -136,6 +186,38 @@ double Estimates::pixel_lanes() const {
       5 * box.output_phases * filters * ceil_div(channels, channels_together(*this));
   return box.boxes * groups * (std::ceil(box.vectors / 4) * 4 * (steps + stores) + reads + writes) +
          (channels_last && groups > together ? 17 : 5) * traffic_;
+}
+
+double Estimates::packed() const {
+  const Index box = packed_box(*this, transposed_);
+  if (!box) return INFINITY;
+  const double boxes = std::ceil(outputs_ / groups / box), vectors = ceil_div(filters, lanes_);
+  // The positions that share a table of addresses.
+  const double together = std::max(positions_ / groups / boxes, 1.0);
+  const double inputs =
+      transposed_ ? most_inputs_over(*this, box) : most_pixels_under(window, batch, box);
+  const double copies =
+      channels_last ? 0 : 20 * groups * boxes * inputs * ceil_div(channels, lanes_);
+  const bool stores = channels_last && filters % lanes_ == 0;
+  // A narrow panel gives each value that it reads fewer multiply-adds.
+  const double pace = filters <= 2 * lanes_ && active_isa == Isa::kAvx512 ? 2.3 : 1.65;
+  const double panels = ceil_div(filters, 4 * lanes_);
+  return pace * products_ * lane_waste(filters, lanes_) * (1 + 2 / together) + 6.5 * traffic_ +
+         positions_ * taps_ * (6 + 8 * panels + 60 / together) + copies +
+         outputs_ * (12 + 16 * panels + (stores ? 0 : 12 * vectors)) +
+         (prepared ? 0 : 4.0 * panels_size(*this));
+}
+
+double Estimates::sparse_below(Index box, bool beats_winograd) const {
+  // These are all in units of products_.
+  const double pixels = most_pixels_under(window, batch, box);
+  const double in_box = std::min(positions_ / groups, 1.0 * box);
+  const double listing =
+      (lanes_ == 16 ? 24 : 5 * lanes_) * std::min(pixels / in_box / taps_, 1.0) / filters;
+  const double fixed = 0.13 + 8 / in_box + 8.0 / (channels * taps_) + listing;
+  const double tiled = 16.0 * groups * tile_count(batch, window) / positions_;
+  const double rival = beats_winograd ? 0.5 * tiled + 10.0 / channels : 1.08;
+  return (rival - fixed) / (1.65 * real_share(window));
 }
 
 double Estimates::direct(Index box) const {

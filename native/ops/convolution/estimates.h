@@ -13,8 +13,15 @@ inline constexpr double kWorthComparing = 5e4;
 // At most how many pixels, with the padding, lie under a box of `most` windows.
 double most_pixels_under(const Window& g, Index batch, Index most);
 
+// At most how many of a deconvolution's inputs reach a box of `most` outputs.
+double most_inputs_over(const ConvolutionShape& s, Index most);
+
 // The most positions in a box of pixel lanes, or 0 if none fits. The windows must be simplified.
 Index pixel_lanes_box(const ConvolutionShape& s, bool transposed);
+
+// The same for the packed and the sparse method.
+Index packed_box(const ConvolutionShape& s, bool transposed);
+Index sparse_box(const ConvolutionShape& s);
 
 // The cheapest of the methods that it is offered. As estimates err, the first gets a head start.
 template <class Method>
@@ -37,12 +44,17 @@ class Estimates : ConvolutionShape {
   double group_lanes() const;
   double each_tap() const;
   double pixel_lanes() const;  // Infinite if no box fits.
+  double packed() const;       // Likewise.
 
   // Of convolution.
   double direct(Index box) const;
   double patches() const;  // Or rows.
   double stencil() const;
   double winograd() const;
+
+  // The share of values that are not zero under which `sparse` beats a dense product, or else
+  // `winograd`.
+  double sparse_below(Index box, bool beats_winograd) const;
 
   // Of deconvolution.
   double scatter() const;

@@ -1,5 +1,6 @@
-// The methods of convolution and deconvolution. A plan follows from the shapes and the instruction
-// set alone. How its work is shared among the threads is settled each time that it runs.
+// The methods of convolution and deconvolution. A plan follows from the shapes, the instruction
+// set, and whether the weight is prepared. How its work is shared among the threads is settled each
+// time that it runs.
 #pragma once
 
 #include "ops/common/operator.h"
@@ -19,15 +20,18 @@ enum class ConvolutionMethod {
   kStencil,
   kPixelLanes,
   kEachTap,
+  kPacked,
+  kSparse,
   kDirect,
   kRows,
   kPatches
 };
 
-constexpr Choices<14> choices(ConvolutionMethod) {
-  return {"no_channels",   "small",    "dense",       "tiled_depthwise", "pixel_depthwise",
-          "channel_lanes", "winograd", "group_lanes", "stencil",         "pixel_lanes",
-          "each_tap",      "direct",   "rows",        "patches"};
+constexpr Choices<16> choices(ConvolutionMethod) {
+  return {"no_channels",     "small",         "dense",    "tiled_depthwise",
+          "pixel_depthwise", "channel_lanes", "winograd", "group_lanes",
+          "stencil",         "pixel_lanes",   "each_tap", "packed",
+          "sparse",          "direct",        "rows",     "patches"};
 }
 
 enum class DeconvolutionMethod {
@@ -37,20 +41,26 @@ enum class DeconvolutionMethod {
   kGroupLanes,
   kPixelLanes,
   kFlipped,
+  kPacked,
   kDirect,
   kJoinedTaps,
   kScatter
 };
 
-constexpr Choices<9> choices(DeconvolutionMethod) {
+constexpr Choices<10> choices(DeconvolutionMethod) {
   return {"no_channels", "small",  "pixel_depthwise", "group_lanes", "pixel_lanes",
-          "flipped",     "direct", "joined_taps",     "scatter"};
+          "flipped",     "packed", "direct",          "joined_taps", "scatter"};
 }
 
 template <class Method>
 struct LayerPlan {
   Method method;
   Index block = 0;  // The most positions in a box, or tiles in a block, if the method has those.
+  bool keeps_transforms = false;  // Whether a prepared weight does, for Winograd.
+  // `sparse` is faster, with boxes of `sparse_box`, if less than this share of the data is not
+  // zero.
+  double sparse_below = 0;
+  Index sparse_box = 0;
 };
 
 // What a caller may ask for by `method`: any of the methods that take the plain sum.

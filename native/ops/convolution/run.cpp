@@ -1,14 +1,13 @@
 // Runs a plan: cuts the problem into units for the threads that there are, and hands it to a
 // kernel.
-#include <limits>
-
 #include "ops/convolution/flip.h"
+#include "ops/convolution/forms.h"
 #include "ops/convolution/kernels/pixel_lanes.h"
 #include "ops/convolution/kernels/pointwise.h"
 #include "ops/convolution/kernels/tiled_depthwise.h"
 #include "ops/convolution/methods.h"
 #include "ops/matrix/blocking.h"
-#include "ops/matrix/product.h"
+#include "ops/matrix/prepared.h"
 #include "ops/spatial/checks.h"
 #include "ops/weights/weight.h"
 
@@ -59,27 +58,6 @@ void run_pixel_lanes(const Out& out, Convolution<T> p, bool transposed, Index mo
   solve(out, PixelLanes<T>{p, transposed, boxes}, runs * box_count(boxes), cost);
 }
 
-template <class T>
-bool has_finite_weights(const Convolution<T>& p) {
-  // Only inf and NaN carry from the exponent into the sign.
-  using Bits = Unsigned<sizeof(T)>;
-  constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1),
-                 kOne = Bits{1} << (std::numeric_limits<T>::digits - 1);
-  Bits carries = 0;
-  const auto add = [&](const T* weights, Index count) {
-    for (Index i = 0; i < count; ++i) {
-      Bits bits;
-      std::memcpy(&bits, weights + i, sizeof bits);
-      carries |= (bits & ~kSign) + kOne;
-    }
-  };
-  constexpr Index kRun = 64;  // The compiler vectorises only a loop of known length.
-  const Index count = p.groups * p.channels * p.filters * tap_count(p.window);
-  for (Index i = 0; i + kRun <= count; i += kRun) add(p.weight + i, kRun);
-  add(p.weight + count / kRun * kRun, count % kRun);
-  return carries < kSign;
-}
-
 bool winograd_pays(const Out& out, const Convolution<float>& p) {
   bool pays;
   solve(out, WinogradSample{p, &pays}, 1, 0);
@@ -100,9 +78,57 @@ void run_tiled_depthwise(const Out& out, const Convolution<float>& p, double cos
         p.batch * p.window.d.windows * p.window.h.windows, cost);
 }
 
+void run_winograd(const Out& out, const Convolution<float>& p, LayerPlan<ConvolutionMethod> plan,
+                  double cost) {
+  const Isa isa = active_isa;
+  const WinogradForm form =
+      p.prepared ? kept_winograd_form(out, isa, p, plan.keeps_transforms) : WinogradForm{};
+  const Blocking blocking =
+      plan_blocks(p.groups, tile_count(p.batch, p.window), plan.block, p.filters, cost);
+  solve_on(isa, out, WinogradConvolution{p, blocking, form},
+           p.groups * blocking.blocks * blocking.parts, cost);
+}
+
+// `rest` are the members that the problem has between Direct's and the panels.
+template <class Problem, class T, class... Rest>
+void run_packed(const Out& out, const Convolution<T>& p, bool transposed, Index most,
+                Index least_filters, double cost, Rest... rest) {
+  const Isa isa = active_isa;
+  const Buffer packed(p.prepared ? 0 : panels_size(p) * sizeof(T), "to pack the weights");
+  if (!p.prepared) pack_panels(out, isa, p, transposed, packed.data<T>());
+  const T* panels = p.prepared ? kept_panels(out, isa, p, transposed) : packed.data<T>();
+  // Boxes read the weights again, and parts the data.
+  const Box outputs = transposed ? all_pixels(p.batch, p.window) : all_windows(p.batch, p.window);
+  const bool splits_filters =
+      p.filters >= 2 * least_filters && p.filters * tap_count(p.window) > volume(outputs);
+  const Boxes boxes = plan_boxes(p.groups, outputs, splits_filters ? most : 24, most, cost);
+  const Index units = p.groups * box_count(boxes);
+  const Index parts = filter_parts(units, p.filters, least_filters, cost);
+  solve_on(isa, out, Problem{{p, boxes, parts}, rest..., panels}, units * parts, cost);
+}
+
+// The share of the data that is not zero, in a sample that the shapes alone fix.
+template <class T>
+double sampled_density(const Convolution<T>& p) {
+  constexpr Index kRuns = 64, kLength = 16;
+  const Index size = p.batch * image_size(p.window) * p.groups * p.channels;
+  if (size < kLength) return 1;
+  Index count = 0;
+  for (Index i = 0; i < kRuns; ++i) {
+    // The multiples of an irrational number spread evenly, whatever pattern the data has.
+    const double turns = i * 0.6180339887498949;
+    const T* run = p.x + static_cast<Index>((turns - static_cast<Index>(turns)) * (size - kLength));
+    for (Index j = 0; j < kLength; ++j) count += run[j] != 0;
+  }
+  return 1.0 * count / (kRuns * kLength);
+}
+
 // Whether the method reads a prepared weight in a form of its own, rather than in C order.
-bool has_form(ConvolutionMethod) { return false; }
-bool has_form(DeconvolutionMethod) { return false; }
+bool has_form(ConvolutionMethod method) {
+  using Method = ConvolutionMethod;
+  return method == Method::kDense || method == Method::kPacked || method == Method::kSparse;
+}
+bool has_form(DeconvolutionMethod method) { return method == DeconvolutionMethod::kPacked; }
 
 }  // namespace
 
@@ -110,7 +136,11 @@ template <class T>
 void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> plan) {
   using Method = ConvolutionMethod;
   const Window& g = p.window;
-  if (p.prepared && !has_form(plan.method)) p.weight = p.prepared->template values<T>(out);
+  if (plan.sparse_below > 0 && sampled_density(p) < plan.sparse_below &&
+      has_finite_weights(out, p)) {
+    plan = {Method::kSparse, plan.sparse_box};
+  }
+  if (!has_form(plan.method)) use_values(out, p);
   if (running(plan.method) == Method::kSmall) return run_on(active_isa, SmallConvolution<T>{p}, {});
   if (plan.method == Method::kNoChannels) return run_without_channels(out, p, window_count(g));
   simplify(p.window);
@@ -122,9 +152,11 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> pla
   switch (plan.method) {
     case Method::kDense: {
       const Index depth = p.channels * tap_count(g);
+      const Factor rows = dense_factor(p.x, p.batch * pixels, depth);
+      if (p.prepared)
+        return run_prepared_product<T>(out, rows, *p.prepared, depth, p.epilogue, p.y);
       return run_product<T>(
-          out, {dense_factor(p.x, p.batch, depth), dense_factor(p.weight, p.filters, depth), depth,
-                p.epilogue, p.y});
+          out, {rows, dense_factor(p.weight, p.filters, depth), depth, p.epilogue, p.y});
     }
     case Method::kTiledDepthwise:
       if constexpr (std::is_same_v<T, float>) run_tiled_depthwise(out, p, cost);
@@ -142,8 +174,7 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> pla
         if (forced_method<Method> == kNoMethod && !winograd_pays(out, p)) {
           return run_plan(out, p, choose_convolution(p, Summation::kDirect));
         }
-        run_blocks<WinogradConvolution>(out, p, p.groups, tile_count(p.batch, g), plan.block,
-                                        cost / 3);
+        run_winograd(out, p, plan, cost / 3);
       }
       return;
     case Method::kGroupLanes:
@@ -153,9 +184,19 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> pla
     case Method::kPixelLanes:
       return run_pixel_lanes(out, p, false, plan.block, cost);
     case Method::kEachTap:
-      if (!has_finite_weights(p))
+      if (!has_finite_weights(out, p))
         return run_plan(out, p, choose_convolution(p, Summation::kDirect, false));
       return run_direct<EachTap>(out, p, outputs, plan.block, cost, false, false);
+    case Method::kPacked:
+      return run_packed<PackedConvolution<T>>(out, p, false, plan.block, kDirectFilters, cost,
+                                              false, has_finite_weights(out, p));
+    case Method::kSparse:
+      if (!has_finite_weights(out, p))
+        return run_plan(out, p, choose_convolution(p, Summation::kDirect, false));
+      if constexpr (std::is_same_v<T, float>) {
+        run_packed<SparseConvolution>(out, p, false, plan.block, SparseConvolution::kFilters, cost);
+      }
+      return;
     case Method::kDirect:
       return run_direct<DirectConvolution>(out, p, outputs, plan.block, cost);
     case Method::kRows:
@@ -170,7 +211,7 @@ template <class T>
 void run_plan(const Out& out, Convolution<T> p, LayerPlan<DeconvolutionMethod> plan) {
   using Method = DeconvolutionMethod;
   const Window& g = p.window;
-  if (p.prepared && !has_form(plan.method)) p.weight = p.prepared->template values<T>(out);
+  if (!has_form(plan.method)) use_values(out, p);
   if (running(plan.method) == Method::kSmall)
     return run_on(active_isa, SmallDeconvolution<T>{p}, {});
   const Index pixels = image_size(g), slabs = p.batch * p.groups;
@@ -182,9 +223,12 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<DeconvolutionMethod> p
   if (plan.method == Method::kFlipped) {
     if (!run_flipped(out, p, Summation::kDirect)) run_plan(out, p, choose_deconvolution(p, false));
   } else if (plan.method == Method::kPixelLanes) {
-    if (!has_finite_weights(p)) return run_plan(out, p, choose_deconvolution(p, false));
+    if (!has_finite_weights(out, p)) return run_plan(out, p, choose_deconvolution(p, false));
     simplify(p.window);
     run_pixel_lanes(out, p, true, plan.block, cost);
+  } else if (plan.method == Method::kPacked) {
+    if (!has_finite_weights(out, p)) return run_plan(out, p, choose_deconvolution(p, false));
+    run_packed<PackedConvolution<T>>(out, p, true, plan.block, kDirectFilters, cost, true, true);
   } else if (plan.method == Method::kPixelDepthwise) {
     solve(out, PixelDeconvolution<T>{p}, p.batch * pixels, cost, 32);
   } else if (plan.method == Method::kGroupLanes) {

@@ -57,6 +57,7 @@
 #define _mm512_cvtps_pd(floats) __builtin_convertvector(floats, simde__m512d)
 #define _mm512_cvtepu8_epi32 emulated::widen_bytes<unsigned>
 #define _mm512_cvtepu8_epi64 emulated::widen_bytes<unsigned long long>
+#define _mm512_maskz_compress_ps emulated::compress
 #define _mm512_maskz_loadu_ps emulated::masked_load<simde__m512, __mmask16>
 #define _mm512_maskz_loadu_pd emulated::masked_load<simde__m512d, __mmask8>
 #define _mm512_mask_storeu_ps emulated::masked_store<simde__m512, __mmask16>
@@ -73,6 +74,14 @@ static simde__m512i widen_bytes(__m128i packed) {
   simde__m512i wide;
   __builtin_memcpy(&wide, lanes, sizeof wide);
   return wide;
+}
+
+static inline simde__m512 compress(unsigned mask, simde__m512 value) {
+  simde__m512 kept{};
+  for (int i = 0, count = 0; i < 16; ++i) {
+    if (mask >> i & 1) kept[count++] = value[i];
+  }
+  return kept;
 }
 
 template <class V, class Mask>

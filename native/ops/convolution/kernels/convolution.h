@@ -118,6 +118,22 @@ struct LaneConvolution : GroupLanes<T> {
 template <class T>
 struct LaneDeconvolution : GroupLanes<T> {};
 
+// What a prepared weight keeps for Winograd's method. winograd_filters.h has the layout.
+struct WinogradForm {
+  const void* memory = nullptr;
+  bool is_transformed = false;
+};
+
+// The floats at its start.
+static constexpr Index winograd_bounds_size(const ConvolutionShape& s) {
+  return 3 * s.groups * round_up(s.filters, 16);
+}
+
+// Fills a form. Units are (group, kDirectFilters filters).
+struct WinogradPacking : Convolution<float> {
+  WinogradForm form;
+};
+
 // 3x3 and stride 1 on the last two axes, in either layout. Units are (group, block of the whole
 // batch's tiles, part).
 struct WinogradConvolution : Convolution<float> {
@@ -128,6 +144,7 @@ struct WinogradConvolution : Convolution<float> {
   static constexpr Index kMaxTransforms = 1 << 16;
 
   Blocking blocking;
+  WinogradForm form{};
 };
 
 // Whether Winograd's method `pays` on these operands, by a sample of them. There is one unit.

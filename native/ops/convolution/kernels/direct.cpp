@@ -1,53 +1,12 @@
 // Convolution and deconvolution with a filter per vector lane. The product reads each pixel where
 // it lies, through tables of offsets, so no patch is built and neither the layout, the stride nor
 // the size of an image matters. The price is a transposed copy of the weights for each box.
-#include "ops/convolution/kernels/convolution.h"
-#include "ops/convolution/kernels/patch.h"
-#include "ops/matrix/kernels/gemm.h"
+#include "ops/convolution/kernels/direct_unit.h"
 
 namespace opsmith {
 namespace {
 
 constexpr Index kWidth = kDirectFilters;
-
-template <class T>
-struct Unit {
-  Index group;
-  Box box;
-  Range filters;
-  Grid out;
-  T* y;                  // At the box's first position and the group's first filter.
-  Epilogue<T> epilogue;  // From that filter.
-
-  Unit(const Direct<T>& p, Index unit)
-      : group(unit / p.parts % p.groups),
-        box(nth_box(p.boxes, unit / p.parts / p.groups)),
-        filters(split(p.filters, p.parts, unit % p.parts, kNR<T>)),
-        out(grid_of(p.boxes.whole, p.groups * p.filters, p.channels_last)),
-        y(p.y + offset(out, box.n.begin, corner(box)) + group * p.filters * out.channel),
-        epilogue(from_filter(p.epilogue, group * p.filters)) {}
-
-  // For channels last: finishes `sums`, which is (positions, stride).
-  void write_pixels(const T* sums, Index stride, Index filter, Index count) const {
-    for (Index i = 0, end = volume(box); i < end; ++i) {
-      finish_run<Along::kFilters>(epilogue, filter, sums + i * stride, count,
-                                  y + i * out.w + filter);
-    }
-  }
-
-  // For channels first: where a filter's output at the box's position `i` goes.
-  T* output(Index filter, Index i) const {
-    return y + i / out.channel * out.n + filter * out.channel + i % out.channel;
-  }
-
-  void write_planes(const T* sums, Index stride, Range positions, Index filter, Index count) const {
-    for (Index i = positions.begin, run; i < positions.end; i += run, sums += run * stride) {
-      run = min(positions.end - i, out.channel - i % out.channel);
-      finish_transposed<Along::kPixels>(from_filter(epilogue, filter), 1, sums, stride, run, count,
-                                        output(filter, i), out.channel);
-    }
-  }
-};
 
 // Copies some channels of `from` into an array that holds the box of `to`, with zeros around them.
 template <class T>

@@ -2,27 +2,18 @@
 //
 // Transforms are vectorised across channels or filters, so an image of any size fills the lanes.
 // In 3-D, each plane of the output is an image, and the planes under it count as more channels.
-// Weights are transformed a cache-sized panel at a time and never stored whole.
+// Plain weights are transformed a cache-sized panel at a time and never stored whole. Prepared ones
+// are kept transformed, or else transformed in registers by winograd_fused.h.
 // The outputs that fail a check of winograd_guard.h are then summed plainly.
-#include "ops/convolution/kernels/convolution.h"
-#include "ops/convolution/kernels/winograd_guard.h"
-#include "ops/convolution/kernels/winograd_transforms.h"
+#include "ops/convolution/kernels/winograd_fused.h"
 #include "ops/matrix/kernels/dot.h"
-#include "ops/matrix/kernels/gemm.h"
 
 namespace opsmith {
 namespace {
 
 using namespace winograd;
 
-constexpr Index kW = kLanes<float>, kPanel = kNR<float>, kTile = WinogradConvolution::kTile;
-constexpr Index kLine = 16;  // Floats. Added to strides, so that the 36 points fall in 36 sets.
-
-// Stores wait for their cache lines one after another, so this fetches that of the next round.
-OPSMITH_INLINE void store_before(float* target, V value, Index next) {
-  store(target, value);
-  if constexpr (kVectorBytes == 64) prefetch(target + next);
-}
+constexpr Index kTile = WinogradConvolution::kTile;
 
 // Tiles side by side in one plane of an image.
 struct Strip {
@@ -42,15 +33,20 @@ class Block {
         count_(size(tiles)),
         in_(p.groups * p.channels, image_size(p.window), p.channels_last),
         out_(p.groups * p.filters, window_count(p.window), p.channels_last),
-        chunk_(round_up(even_block(p.channels, 64), kW)),
+        is_fused_(p.form.memory && !p.form.is_transformed),
+        together_(is_fused_ ? kFusedTiles : count_),
+        chunk_(is_fused_ ? kFusedChannels
+                         : round_up(even_block(p.channels, p.form.memory ? 256 : 64), kW)),
         chunks_(ceil_div(p.channels, chunk_)),
-        input_stride_(count_ * chunk_ + kLine),
-        weight_stride_(chunk_ * kPanel + kLine),
-        product_stride_(count_ * kPanel + kLine) {
+        panel_(is_fused_ ? kW : kPanel),
+        input_stride_(together_ * chunk_ + kLine),
+        weight_stride_(p.form.memory ? 0 : chunk_ * kPanel + kLine),
+        product_stride_(is_fused_ ? kFusedTiles * kW : count_ * kPanel + kLine),
+        sets_(ceil_div(count_, together_)) {
     Arena arena(scratch);
     const Index widest = kTile * count_ + 2;
     weights_ = arena.take<float>(kPoints * weight_stride_);
-    products_ = arena.take<float>(kPoints * product_stride_);
+    products_ = arena.take<float>(sets_ * kPoints * product_stride_);
     pixels_ = arena.take<V>(kSide * widest);
     peaks_ = arena.take<V>(kSide * widest);
     columns_ = arena.take<V>(d_.kernel * 9 * kW);
@@ -58,18 +54,24 @@ class Block {
     too_wide_ = arena.take<bool>(count_);
     tile_peaks_ = arena.take<float>(count_);
     patches_ = arena.take<float>(kRepairsTogether * d_.kernel * 9 * p.channels);
-    inputs_ = arena.take<float>(d_.kernel * chunks_ * kPoints * input_stride_);
+    inputs_ = arena.take<float>(d_.kernel * chunks_ * sets_ * kPoints * input_stride_);
   }
 
   void run(Range filters) {
+    clear_spare_tiles();
     for_each_strip([&](const Strip& strip) { transform_strip(strip); });
     for (Index first = filters.begin; first < filters.end; first += kSuspectBits) {
       const Range batch{first, min(first + kSuspectBits, filters.end)};
       for (Index i = 0; i < count_ * kTile * kTile; ++i) suspects_[i] = 0;
       Suspects wide_filters = 0;
-      for (Index f = batch.begin; f < batch.end; f += kPanel) {
-        const Range panel{f, min(f + kPanel, batch.end)};
-        wide_filters |= multiply_panel(panel) << (f - batch.begin);
+      for (Index f = batch.begin; f < batch.end; f += panel_) {
+        const Range panel{f, min(f + panel_, batch.end)};
+        is_fused_        ? multiply_vector(f)
+        : p_.form.memory ? multiply_kept(panel)
+                         : multiply_panel(panel);
+        for (Index i = 0; i < size(panel); i += kW) {
+          wide_filters |= as_suspects(bounds_[i / kW].is_wide) << (f + i - batch.begin);
+        }
         for_each_strip([&](const Strip& strip) { write_strip(strip, panel, batch.begin); });
       }
       repair(batch, wide_filters);
@@ -108,7 +110,22 @@ class Block {
   }
 
   float* inputs_of(Index slice, Index channel) const {
-    return inputs_ + (slice * chunks_ + channel / chunk_) * kPoints * input_stride_;
+    return inputs_ + (slice * chunks_ + channel / chunk_) * sets_ * kPoints * input_stride_;
+  }
+
+  // Where a tile's first point lies, given the steps from point to point and from tile to tile.
+  Index place_of(Index tile, Index stride, Index step) const {
+    return is_fused_ ? tile / kFusedTiles * kPoints * stride + tile % kFusedTiles * step
+                     : tile * step;
+  }
+
+  // The last set is multiplied whole, and stale subnormals would slow it.
+  void clear_spare_tiles() const {
+    const Index spare = sets_ * together_ - count_;
+    for (Index step = 0; spare && step < d_.kernel * chunks_; ++step) {
+      float* const first = inputs_of(0, step * chunk_) + place_of(count_, input_stride_, chunk_);
+      for (Index i = 0; i < kPoints; ++i) fill<float>(first + i * input_stride_, spare * chunk_, 0);
+    }
   }
 
   // The part of a strip under one tap along the depth. It also raises peaks_.
@@ -143,12 +160,13 @@ class Block {
                                    (top + rows.begin) * w_.image + left + columns.begin),
                      in_.channel, size(rows), w_.image, size(columns), t, strip.count);
         }
-        transform_tile(pixels_ + t * kTile, width, target + (strip.first + t) * chunk_);
+        transform_tile(pixels_ + t * kTile, width,
+                       target + place_of(strip.first + t, input_stride_, chunk_));
       }
     }
   }
 
-  // Fills inputs_, which is [slice][chunk][point][tile][channel], too_wide_ and tile_peaks_.
+  // Fills inputs_, which is [slice][chunk][set][point][tile][channel], too_wide_ and tile_peaks_.
   void transform_strip(const Strip& strip) {
     const Index width = kTile * strip.count + 2;
     const Range rows = inside(strip.top - h_.pad, 1, h_.image, kSide);
@@ -192,71 +210,19 @@ class Block {
     }
   }
 
-  // Fills weights_, which is [point][channel][filter], for up to kW filters and channels, and adds
-  // the squares of each tap to `energies`, and the weights' bits to `bits`.
-  [[gnu::noinline]] void transform_filters(Range filters, Index slice, Range channels,
-                                           float* target, V* energies, Bits<float>& bits) const {
-    const Index taps = 9 * d_.kernel, depth = taps * p_.channels, stride = weight_stride_;
-    const float* weight = p_.weight + (group_ * p_.filters + filters.begin) * depth;
-    float* columns = reinterpret_cast<float*>(columns_);
-    const Steps steps(kW, taps, p_.channels_last);
-    const Index first = channels.begin, count = size(channels);
-    if (p_.channels_last) {
-      for (Index tap = 9 * slice; tap < 9 * slice + 9; ++tap) {
-        transpose(weight + tap * p_.channels + first, depth, size(filters), count,
-                  columns + tap * kW * kW, kW, true);
-      }
-    } else {
-      transpose(weight + taps * first, depth, size(filters), taps * count, columns, kW, true);
-    }
-    Bits<float> seen = bits;
-    for (Index c = 0; c < count; ++c, target += kPanel) {
-      // Filter c's next weights, which are too short a run for the hardware to foresee.
-      const float* next =
-          weight + c * depth +
-          (p_.channels_last ? 9 * slice * p_.channels + first + kLine : taps * (first + kW));
-      const Index lines = p_.channels_last ? 9 : 9 * kW / kLine + 1;
-      for (Index i = 0; i < lines; ++i)
-        prefetch(next + i * (p_.channels_last ? p_.channels : kLine));
-      const V* const square = columns_ + steps.at(0, c, 9 * slice);
-      const auto g = [&](int tap) { return square[tap * steps.pixel]; };
-      OPSMITH_UNROLL
-      for (int tap = 0; tap < 9; ++tap) {
-        energies[tap] = fma(g(tap), g(tap), energies[tap]);
-        seen |= bits_of(g(tap));
-      }
-      V half[3][kSide];
-      OPSMITH_UNROLL
-      for (int j = 0; j < 3; ++j) transform_weights(g(j), g(3 + j), g(6 + j), half[j]);
-      float* point = target;
-      OPSMITH_UNROLL
-      for (int i = 0; i < kSide; ++i) {
-        V points[kSide];
-        transform_weights(half[0][i], half[1][i], half[2][i], points);
-        OPSMITH_UNROLL
-        for (int j = 0; j < kSide; ++j, point += stride) {
-          store_before(point, points[j], kPanel);
-          asm("" : "+r"(point));  // One running pointer, not 36 spilled ones.
-        }
-      }
-    }
-    bits = seen;
-  }
-
-  // Fills products_, which is [point][tile][filter]. Returns the wide-ranging filters.
-  Suspects multiply_panel(Range filters) {
-    V energies[kNV][9] = {};
-    Bits<float> bits[kNV] = {};
+  // Each of the next three fills bounds_, and products_, which is [set][point][tile][filter].
+  void multiply_panel(Range filters) {
+    Energies energies[kNV];
     for (Index step = 0; step < d_.kernel * chunks_; ++step) {
       const Index slice = step / chunks_, c = step % chunks_ * chunk_;
       const Range channels{c, min(c + chunk_, p_.channels)};
       // Filters innermost, so that each cache line is written whole while it is in L1.
       for (Index first = c; first < channels.end; first += kW) {
         for (Index f = filters.begin; f < filters.end; f += kW) {
-          transform_filters({f, min(f + kW, filters.end)}, slice,
-                            {first, min(first + kW, channels.end)},
-                            weights_ + (first - c) * kPanel + (f - filters.begin),
-                            energies[(f - filters.begin) / kW], bits[(f - filters.begin) / kW]);
+          read_filters<true>(p_, group_, {f, min(f + kW, filters.end)}, slice,
+                             {first, min(first + kW, channels.end)},
+                             weights_ + (first - c) * kPanel + (f - filters.begin), weight_stride_,
+                             kPanel, columns_, energies[(f - filters.begin) / kW]);
         }
       }
       const float* inputs = inputs_of(slice, c);
@@ -266,18 +232,49 @@ class Block {
                          kPanel, products_ + point * product_stride_, kPanel, step > 0});
       }
     }
-    Suspects wide = 0;
-    for (int v = 0; v < kNV; ++v) {
-      V least = energies[v][0], most = least;
-      for (const V& energy : energies[v]) {
-        least = smaller(least, energy);
-        most = larger(most, energy);
+    for (int v = 0; v < kNV; ++v) bounds_[v] = energies[v].bounds();
+  }
+
+  void multiply_kept(Range filters) {
+    const KeptFilters kept(p_, p_.form, group_, filters.begin);
+    const Index width = round_up(size(filters), kW);
+    const float* weights = kept.weights;
+    for (Index point = 0; point < kPoints; ++point) {
+      for (Index step = 0; step < d_.kernel * chunks_; ++step) {
+        const Index c = step % chunks_ * chunk_, depth = min(chunk_, p_.channels - c);
+        Gemm<float> product{
+            count_, width,   depth, inputs_of(step / chunks_, c) + point * input_stride_,
+            chunk_, weights, width, products_ + point * product_stride_,
+            kPanel, step > 0};
+        weights += depth * width;
+        product.upcoming = {weights, depth, width};
+        multiply(product);
       }
-      wide |= as_suspects(most > kTapRange * kTapRange * least) << v * kW;
-      gains_[v] = 1 + square_root(most);
-      is_live_[v] = (bits[v] & INT32_MAX) != 0;
     }
-    return wide;
+    for (Index v = 0; v < width / kW; ++v) bounds_[v] = kept.bounds[v];
+  }
+
+  void multiply_vector(Index filter) {
+    const KeptFilters kept(p_, p_.form, group_, filter);
+    const float* weights = kept.weights;
+    for (Index step = 0; step < d_.kernel * chunks_; ++step) {
+      const Index c = step % chunks_ * chunk_, depth = min(chunk_, p_.channels - c);
+      const float* const next = weights + depth * 9 * kW;
+      FusedProduct product{inputs_of(step / chunks_, c),
+                           weights,
+                           depth,
+                           products_,
+                           step > 0,
+                           reinterpret_cast<const char*>(next),
+                           ceil_div(9 * kVectorBytes, 2 * kSide * sets_)};
+      for (Index set = 0; set < sets_; ++set) {
+        multiply_fused(product);
+        product.inputs += kPoints * input_stride_;
+        product.products += kPoints * product_stride_;
+      }
+      weights = next;
+    }
+    bounds_[0] = *kept.bounds;
   }
 
   [[gnu::noinline]] void write_strip(const Strip& strip, Range filters, Index first_suspect) {
@@ -290,12 +287,13 @@ class Block {
         const Index tile = strip.first + t;
         fetch_rows(p_.y + out_.at(strip.image, filter, top * w_.windows + strip.left), out_.channel,
                    rows, w_.windows, columns, t, strip.count);
-        const Index v = (f - filters.begin) / kW;
+        const Bounds& bounds = bounds_[(f - filters.begin) / kW];
         const float peak = tile_peaks_[tile];
-        const V faint = peak > 0 ? blend(is_live_[v], (gains_[v] + peak) * kUnderflow, V{}) : V{};
-        sum_tile(products_ + tile * kPanel + (f - filters.begin), pixels_ + t * kTile, width, rows,
-                 min(kTile, columns - t * kTile), suspects_ + tile * kTile * kTile,
-                 f - first_suspect, faint);
+        const V faint =
+            peak > 0 ? blend(bounds.is_live, (bounds.gains + peak) * kUnderflow, V{}) : V{};
+        sum_tile(products_ + place_of(tile, product_stride_, panel_) + (f - filters.begin),
+                 pixels_ + t * kTile, width, rows, min(kTile, columns - t * kTile),
+                 suspects_ + tile * kTile * kTile, f - first_suspect, faint);
       }
       for (Index row = 0; row < rows; ++row) {
         float* y = p_.y + out_.at(strip.image, filter, (top + row) * w_.windows + strip.left);
@@ -431,16 +429,18 @@ class Block {
   const Range tiles_;
   const Index count_;
   const Steps in_, out_;
-  const Index chunk_;                                          // Channels multiplied at a time.
-  const Index chunks_;                                         // For each tap along the depth.
+  const bool is_fused_;
+  const Index together_;  // Tiles in a set, which are multiplied at a time.
+  const Index chunk_;     // Channels multiplied at a time.
+  const Index chunks_;    // For each tap along the depth.
+  const Index panel_;     // Filters multiplied at a time.
   const Index input_stride_, weight_stride_, product_stride_;  // From one point to the next.
+  const Index sets_;
   float *inputs_, *weights_, *products_, *patches_, *tile_peaks_;
   V *pixels_, *peaks_, *columns_;
   Suspects* suspects_;
   bool* too_wide_;
-  // For the panel's filters: one more than their magnitudes, and which of them are not all zeros.
-  V gains_[kNV];
-  Bits<float> is_live_[kNV];
+  Bounds bounds_[kNV];  // Of the panel's filters.
 };
 
 void winograd_convolution(const WinogradConvolution& p, const Share& share) {
