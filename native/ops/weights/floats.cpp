@@ -50,18 +50,25 @@ bool is_infinite(const Tensor& values, Index position) {
   return found;
 }
 
+// The compiler vectorises this, since its length is a constant.
+template <class Bits>
+bool has_extremes(const Bits* block, Bits least, Bits infinite) {
+  Bits found = 0;
+  for (Index i = 0; i < kBlock; ++i) {
+    const Bits size = block[i] & kMagnitude<Bits>;
+    found |= ((size != 0) & (size < least)) | (size == infinite);
+  }
+  return found;
+}
+
 // Clears the subnormals among these stored values. Returns where one overflowed, or -1.
 template <class Bits>
 Index mend(const Tensor& values, DType dtype, Bits* stored, Range range) {
   // float16 is computed in float32, where all of its values are normal.
   const Bits least = dtype == DType::kFloat16 ? 1 : std::uint64_t{1} << fraction_bits(dtype);
   const Bits infinite = infinity<Bits>(dtype);
-  Bits needs_mending = 0;
+  if (size(range) == kBlock && !has_extremes(stored + range.begin, least, infinite)) return -1;
   for (Index i = range.begin; i < range.end; ++i) {
-    const Bits size = stored[i] & kMagnitude<Bits>;
-    needs_mending |= ((size != 0) & (size < least)) | (size == infinite);
-  }
-  for (Index i = range.begin; needs_mending && i < range.end; ++i) {
     const Bits size = stored[i] & kMagnitude<Bits>;
     if (size < least) stored[i] ^= size;
     if (size == infinite && !is_infinite(values, i)) return i;

@@ -12,6 +12,7 @@ import pytest
 from bad_input.subjects import SUBJECTS
 from helpers import assert_same, linux_only, normal, planted, positive, run_python
 from samples import LARGE
+from weights import FORMATS
 
 import opsmith
 from opsmith import npx
@@ -60,6 +61,8 @@ SPLITS = {
 PACKED = [each for each in SUBJECTS if each.name.startswith(("packed.npx", "packed.binary"))]
 # Whether it has a result depends on the thread count. That of `sort` does not.
 PACKED = [each for each in PACKED if each.name != "packed.npx.sort.copy_for_numpy"]
+# These make a Weight or read one, and have their own test.
+PACKED = [each for each in PACKED if not each.name.startswith("packed.npx.prepare")]
 PARAMETERS = ("weight", "bias", "scale", "gamma", "beta", "mean", "running_mean", "running_var")
 
 
@@ -83,6 +86,11 @@ class TestSameBits:
     @pytest.mark.parametrize("call", LARGE.values(), ids=LARGE)
     def test_every_operator(self, call):
         assert_same_bits_at_any_thread_count(call)
+
+    @pytest.mark.parametrize("name", FORMATS)
+    def test_preparing(self, name):
+        weight = normal(301, 503).T
+        assert_same_bits_at_any_thread_count(lambda: np.asarray(opsmith.prepare(weight, name)))
 
     @pytest.mark.parametrize("subject", PACKED, ids=lambda subject: subject.name)
     def test_every_packed_function(self, subject):

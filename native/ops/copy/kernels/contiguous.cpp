@@ -31,6 +31,9 @@ void copy_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index co
       for (; step == 2 && i + kW < columns; i += kW) {
         store(target + i, every_other<0>(load(source + 2 * i), load(source + 2 * i + kW)));
       }
+    } else if (step == 1 && columns >= 32) {
+      __builtin_memcpy(target, source, columns * sizeof(T));
+      continue;
     }
 #pragma GCC unroll 4
     for (; i < columns; ++i) target[i] = source[i * step];
