@@ -78,9 +78,13 @@ struct QuadDot {
   static constexpr bool kIsSigned = true;
 
   OPSMITH_INLINE static Sums add(Sums sums, Naturals a, Naturals b) {
-    asm volatile(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-                 : "+w"(sums)
-                 : "w"(a), "w"(b));
+    asm volatile(
+#ifndef __ARM_FEATURE_DOTPROD
+        ".arch armv8.2-a+dotprod\n\t"
+#endif
+        "sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sums)
+        : "w"(a), "w"(b));
     return sums;
   }
 };

@@ -88,7 +88,7 @@ void run_integer_product(const Out& out, const Factor& x, const Weight& weight,
     solve(out, rounding, tiles, rows * (60.0 * spans + 50));
 
     // Reading a weight from memory takes as long as multiplying several rows by it.
-    const double cost = (rows + 4.0) * w.rows * (1.4 * spans + 0.5);
+    const double cost = (rows + 8.0) * w.rows * (1.4 * spans + 0.5);
     const auto flush = FlushToZero::for_product<float>(cost);
     solve(
         out,

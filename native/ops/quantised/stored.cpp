@@ -71,7 +71,7 @@ void IntegerRows::encode(const Tensor& values, Word* stored, const Out& out) con
     if (bits == 8) {
       solve(out, problem, count, 1.0 * kSpan * spans);
     } else {
-      solve(out, problem, spans, 5.0 * kSpan * spans, 8);
+      solve(out, problem, spans, 20.0 * kSpan * spans, 8);
     }
     require(is_finite, "weight must be finite as float32 to become int", Index{bits},
             ", but it holds an infinity or a NaN");

@@ -131,6 +131,10 @@ def test_the_largest_floats_stay_finite(kind, every_isa):
     assert_allclose(opsmith.prepare(weight, kind), weight, rtol=0.13)
 
 
+def test_subnormal_weights_become_zero(kind, rng):
+    assert not np.any(opsmith.prepare(np.ldexp(normal(rng, 3, 70), -130), kind))
+
+
 def test_shapes(kind, rng, every_target):
     shapes = itertools.product([1, 31, 64, 65, 200], [1, 15, 16, 17, 33, 80])
     for i, (depth, outputs) in enumerate(shapes):

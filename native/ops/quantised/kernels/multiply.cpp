@@ -12,7 +12,11 @@ namespace {
 constexpr int kW = kLanes<float>, kStreams = IntegerProduct::kStreams;
 constexpr int kColumns = kStreams * kPanelRows, kPanelVectors = kPanelRows / kW;
 // Each of a kernel's rows has two vectors of sums, which PairDot keeps in two widths.
+#if defined(OPSMITH_AVX512) && !defined(__AVX512F__)
+constexpr int kMostRows = 2;  // Emulated, more would take a minute to compile.
+#else
 constexpr int kMostRows = kRegisters == 32 ? 6 : 3;
+#endif
 
 // Some rows of a tile of data, and a panel from each stream.
 struct Tile {
@@ -78,7 +82,8 @@ struct Microkernel {
     for_each_sum([&](int r, int v) __attribute__((always_inline)) {
       whole[r][v] = splat(kHasShortSums || Dot::kIsSigned ? 0 : data[r].offsets[0]);
     });
-    for (Index group = 0; group < 4; ++group) {
+    OPSMITH_UNROLL
+    for (int group = 0; group < 4; ++group) {
       fetch(group, 4);
       Sums sums[kRows][kVectors];
       for_each_sum([&](int r, int v) __attribute__((always_inline)) {
@@ -154,7 +159,7 @@ void multiply_rows(const Tile& tile) {
       for (Index line = part; line < lines; line += parts, ahead += 64) {
         OPSMITH_UNROLL
         for (int i = 0; i < kPanels; ++i) {
-          prefetch_far(reinterpret_cast<const void*>(reinterpret_cast<Index>(panels[i]) + ahead));
+          prefetch(reinterpret_cast<const void*>(reinterpret_cast<Index>(panels[i]) + ahead));
         }
       }
     };
@@ -214,7 +219,7 @@ void finish_panel(const IntegerProduct& p, Index panel, Range rows, const float*
 }
 
 void multiply(const IntegerProduct& p, const Share& share) {
-  constexpr Index kNearBytes = 2048;
+  constexpr Index kNearBytes = 3072;  // How far ahead a single tile fetches.
   const RoundedRows& data = p.data;
   const auto multiply_tile = data.bits == 8 ? for_this_cpu<8>() : for_this_cpu<4>();
   const Index panels = ceil_div(p.outputs, kPanelRows), run = ceil_div(panels, kStreams);

@@ -7,12 +7,13 @@ namespace opsmith {
 namespace {
 
 constexpr Index kW = kLanes<float>;
+constexpr float kSmallestNormal = 0x1p-126f;  // Values that are all smaller become 0.
 
 // False if a value is not finite.
 bool round_to_bytes(const float* values, Index depth, Word* row) {
   const float largest = largest_magnitude(values, depth);
   if (!(largest < kInfinity<float>)) return false;
-  float scale = largest / 127;
+  float scale = largest < kSmallestNormal ? 0 : largest / 127;
   if (scale * 127 == kInfinity<float>) scale *= 1 - 0x1p-23f;
   __builtin_memcpy(row, &scale, sizeof scale);
   const float divisor = scale == 0 ? 1 : scale;
@@ -78,7 +79,8 @@ Singles search_scale(const Singles* block) {
     best_gain = is_better ? gain : best_gain;
   }
   constexpr float kLargest = 0x1.fep122f;  // 32 times this is finite.
-  const Singles scale = limited(best * extreme, -kLargest, kLargest);
+  const Singles scale =
+      magnitude(extreme) < kSmallestNormal ? 0 : limited(best * extreme, -kLargest, kLargest);
   return (Singles)((Naturals)extend(to_bfloat16(scale)) << 16);
 }
 
