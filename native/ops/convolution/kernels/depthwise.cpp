@@ -167,11 +167,23 @@ template <class T>
   }
 }
 
-// The window that puts a tap on a pixel, or -1.
-Index window_reaching(const WindowAxis& a, Index pixel, Index tap) {
-  const Index distance = pixel - position(a, 0, tap), window = distance / a.stride;
-  return distance >= 0 && distance % a.stride == 0 && window < a.windows ? window : -1;
+struct Reach {
+  Index window, tap;
+};
+
+// Lists the taps that fall on a pixel, with their windows, which may lie outside the input.
+Index list_reaching(const WindowAxis& a, Index pixel, Reach* reaching) {
+  const Index whole = a.dilate < a.stride ? 0 : a.dilate / a.stride;
+  const Index part = a.dilate - whole * a.stride;
+  Index window = (pixel + a.pad) / a.stride, rest = (pixel + a.pad) % a.stride, count = 0;
+  for (Index tap = 0; tap < a.kernel; ++tap, window -= whole, rest -= part) {
+    if (rest < 0) rest += a.stride, --window;
+    if (rest == 0) reaching[count++] = {window, tap};
+  }
+  return count;
 }
+
+bool has_window(const WindowAxis& a, Index window) { return window >= 0 && window < a.windows; }
 
 // Pixels a stride apart in a row take the same taps from neighbouring inputs, so those go in turn.
 template <class T>
@@ -183,18 +195,31 @@ template <class T>
   const Range inner{position(g.w, 0, g.w.kernel - 1), position(g.w, g.w.windows - 1, 0) + 1};
   Arena arena(share.scratch);
   auto* terms = arena.take<typename Filter::Term>(tap_count(g));
-  const auto locate = [&](const Filter& filter, const T* image, Point at) {
+  Reach *planes = arena.take<Reach>(g.d.kernel), *lines = arena.take<Reach>(g.h.kernel);
+  Reach *rows = arena.take<Reach>(g.d.kernel * g.h.kernel),
+        *columns = arena.take<Reach>(g.w.kernel);
+  // Fills `rows` with the first window and the first tap of each row that reaches this one.
+  const auto list_rows = [&](Point at) {
+    const Index depth = list_reaching(g.d, at.d, planes), height = list_reaching(g.h, at.h, lines);
     Index count = 0;
-    for (Index i = 0; i < g.d.kernel; ++i) {
-      const Index d = window_reaching(g.d, at.d, i);
-      for (Index j = 0; d >= 0 && j < g.h.kernel; ++j) {
-        const Index h = window_reaching(g.h, at.h, j);
-        for (Index k = 0; h >= 0 && k < g.w.kernel; ++k) {
-          const Index w = window_reaching(g.w, at.w, k);
-          if (w < 0) continue;
-          terms[count++] = {image + ((d * g.h.windows + h) * g.w.windows + w) * pitch,
-                            filter.weights((i * g.h.kernel + j) * g.w.kernel + k)};
-        }
+    for (const Reach* d = planes; d != planes + depth; ++d) {
+      for (const Reach* h = lines; h != lines + height; ++h) {
+        if (!has_window(g.d, d->window) || !has_window(g.h, h->window)) continue;
+        rows[count++] = {(d->window * g.h.windows + h->window) * g.w.windows,
+                         (d->tap * g.h.kernel + h->tap) * g.w.kernel};
+      }
+    }
+    return count;
+  };
+  // For the pixel that lies `strides` after the one whose `columns` are listed.
+  const auto locate = [&](const Filter& filter, const T* image, Index height, Index width,
+                          Index strides) {
+    Index count = 0;
+    for (const Reach* row = rows; row != rows + height; ++row) {
+      for (const Reach* w = columns; w != columns + width; ++w) {
+        if (!has_window(g.w, w->window + strides)) continue;
+        terms[count++] = {image + (row->window + w->window + strides) * pitch,
+                          filter.weights(row->tap + w->tap)};
       }
     }
     return count;
@@ -208,11 +233,13 @@ template <class T>
       const Index right = min(left + min(share.end - unit, 64 * step), g.w.image);
       const T* image = p.x + row / (g.d.image * g.h.image) * window_count(g) * pitch + first;
       Point at{row / g.h.image % g.d.image, row % g.h.image, 0};
+      const Index height = list_rows(at);
       for (Index start = left; start < min(left + step, right); ++start) {
-        Index count = 0, shift = 0;
-        for (at.w = start; at.w < right; at.w += step, shift += pitch) {
+        const Index width = list_reaching(g.w, start, columns);
+        Index count = 0, shift = 0, strides = 0;
+        for (at.w = start; at.w < right; at.w += step, shift += pitch, ++strides) {
           if (at.w == start || at.w - step < inner.begin || at.w >= inner.end) {
-            count = locate(filter, image, at);
+            count = locate(filter, image, height, width, strides);
             shift = 0;
           }
           filter.template apply<1>(terms, count, shift, 0,
