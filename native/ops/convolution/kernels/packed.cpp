@@ -221,6 +221,7 @@ class BoxProduct {
   bool run() const {
     for (Index f = unit_.filters.begin; f < unit_.filters.end; f += kNR<T>) {
       const Index width = min(kNR<T>, unit_.filters.end - f);
+      if (f > unit_.filters.begin && cancelled()) return false;
       const bool stores = p_.channels_last && width % kLanes<T> == 0;
       for (Index i = 0; i < phase_count_; ++i) {
         if (!multiply_phase(phases_[i], f, width, stores)) return false;
