@@ -282,6 +282,8 @@ POOLINGS = [
     for last in (False, True)
     for shape, options in [
         ((2, 19, 50, 61), {"kernel": 3, "stride": 2, "pad": 1}),
+        ((2, 150, 11, 40), {"kernel": 5, "pad": 2, "pool_type": "avg", "count_include_pad": False}),
+        ((1, 17, 5, 7, 33), {"kernel": (2, 3, 5), "pad": (0, 1, 2)}),
         ((1, 3, 30, 61), {"kernel": 2, "stride": 3, "pool_type": "avg"}),
         ((2, 9, 900), {"kernel": 4, "stride": 3, "pool_type": "avg"}),
         ((2, 33, 7, 7), {"global_pool": True, "pool_type": "avg"}),

@@ -62,11 +62,20 @@ template <class Fold, bool kWhole, class T>
   while (line.count > 0) fold_vectors<Fold, 1>(taps, line, lanes);
 }
 
+// Whether to fold each column of taps once, for all the windows of a row that share it. Smaller
+// windows wait for memory, not for their taps. Five windows' columns must fit the scratch memory.
+template <class T>
+bool shares_columns(const Pooling<T>& p) {
+  const Window& g = p.window;
+  return g.w.stride == 1 && g.w.kernel >= 4 && g.d.kernel * g.h.kernel >= 4 && g.w.windows >= 8 &&
+         p.channels >= kLanes<T> && p.channels <= 4096;
+}
+
 // Pools some windows of an image with `channels` last. `x` starts at `first_pixel`, and `y` at the
-// first of the windows.
+// first of the windows. `columns` is null, or room for the columns that they share.
 template <class T>
 [[gnu::noinline]] void pool_windows(const Pooling<T>& p, const T* x, Index first_pixel, T* y,
-                                    Range windows, Index channels) {
+                                    Range windows, Index channels, T* columns = nullptr) {
   constexpr Index kW = kLanes<T>;
   const Window& g = p.window;
   auto fold = fold_line<Max<T>, true, T>;
@@ -78,13 +87,27 @@ template <class T>
   const Point apart{g.h.image * g.w.image * channels, g.w.image * channels, channels};
   const Index step = min(g.w.stride, g.w.image) * channels;
   const Index in_own_lines = channels >= 4 * kW ? channels / kW * kW : 0;
+  // Folds `count` consecutive values, which are at least a vector.
+  const auto fold_run = [&](const Taps<T>& taps, const T* from, T* to, Index count) {
+    fold(taps, {from, to, kW, kW, count / kW}, kW);
+    if (count % kW) fold(taps, {from + count - kW, to + count - kW, kW, kW, 1}, kW);
+  };
+  const Index longest = columns ? max(4 * g.w.kernel, 4096 / channels) : g.w.windows;
 
   Point at = nth_window(g, windows.begin);
   for (Index left = size(windows), count; left > 0; left -= count, y += count * channels) {
-    count = at.w >= inner.begin && at.w < inner.end ? min(inner.end - at.w, left) : 1;
+    const bool is_inner = at.w >= inner.begin && at.w < inner.end;
+    count = is_inner ? min(min(inner.end - at.w, left), longest) : 1;
     const Box box(g, at, p.reduction);
     const Taps<T> taps{{size(box.d), size(box.h), size(box.w)}, apart, Divisor<T>(box.divisor)};
     const T* corner = x + (box.first_pixel(g) - first_pixel) * channels;
+    if ((at.w += count) == g.w.windows) next_window_row(g, at);
+    if (columns && is_inner) {
+      fold_run({{taps.count.d, taps.count.h, 1}, apart, Divisor<T>(1)}, corner, columns,
+               (count - 1 + g.w.kernel) * channels);
+      fold_run({{1, 1, taps.count.w}, apart, taps.divisor}, columns, y, count * channels);
+      continue;
+    }
     for (Index i = 0; in_own_lines && i < count; ++i) {
       fold(taps, {corner + i * step, y + i * channels, kW, kW, channels / kW}, kW);
     }
@@ -93,18 +116,18 @@ template <class T>
       const Index c = max(min(next, channels - kW), 0);
       fold(taps, {corner + c, y + c, step, channels, count}, channels);
     }
-    if ((at.w += count) == g.w.windows) next_window_row(g, at);
   }
 }
 
 template <class T>
 void lane_pooling(const LanePooling<T>& p, const Share& share) {
   const Index windows = window_count(p.window), image = image_size(p.window) * p.channels;
+  T* const columns = shares_columns(p) ? reinterpret_cast<T*>(share.scratch) : nullptr;
   for (Index unit = share.begin, count; unit < share.end; unit += count) {
     const Index first = unit % windows;
     count = min(windows - first, share.end - unit);
     pool_windows(p, p.x + unit / windows * image, 0, p.y + unit * p.channels,
-                 {first, first + count}, p.channels);
+                 {first, first + count}, p.channels, columns);
   }
 }
 
