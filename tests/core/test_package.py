@@ -44,7 +44,8 @@ def test_subnormals_survive_the_import_and_every_operator():
 
 def test_default_isa_is_the_best_usable():
     usable = list(opsmith.list_isas())
-    assert "baseline" in usable or os.environ.get("OPSMITH_TEST_SANITIZER")  # It has only one.
+    # The sanitizers' and the emulator's builds have only the one that they name.
+    assert "baseline" in usable or usable == [os.environ.get("OPSMITH_ISA")]
     assert run_python(PRINT_ISA) == max(usable, key=ISAS.index)
 
 

@@ -12,8 +12,9 @@ out=$PWD/build/$sanitizer
 cc=${CC:-cc} cxx=${CXX:-c++}
 
 # One instruction set at a time, since each takes minutes: the widest, unless OPSMITH_ISA names one.
-isa=$(python -c "import opsmith; print(opsmith.get_isa())")
-build_package "$out" -DOPSMITH_SANITIZE="$checks" -DOPSMITH_ONLY_ISA="$isa"
+OPSMITH_ISA=$(python -c "import opsmith; print(opsmith.get_isa())")
+export OPSMITH_ISA
+build_package "$out" -DOPSMITH_SANITIZE="$checks" -DOPSMITH_ONLY_ISA="$OPSMITH_ISA"
 use_package "$out"
 
 # Python does not free everything at exit; tests/core/memory/test_soak.py looks for leaks instead.

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/../../.."
 source tests/support/special_build.sh
 out=$PWD/build/avx512
 
-build_package "$out" -DOPSMITH_EMULATE_AVX512=ON
+build_package "$out" -DOPSMITH_EMULATE_AVX512=ON -DOPSMITH_ONLY_ISA=avx512
 use_package "$out"
 # The import fails if this is not available, so the tests cannot pass by skipping it.
 export OPSMITH_ISA=avx512
