@@ -63,8 +63,8 @@ class ResNet:
         return str(self.constants[-1].name)
 
     def parameters(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        weight = rng.standard_normal(shape, np.float32) * float(np.prod(shape[1:]) ** -0.5)
-        return weight, rng.standard_normal(shape[0], np.float32) / 10
+        weight = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype(np.float32)
+        return weight, rng.normal(0, 0.1, shape[0]).astype(np.float32)
 
     def convolve(
         self,
