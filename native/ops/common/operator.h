@@ -122,13 +122,19 @@ void run_on([[maybe_unused]] Isa isa, const Problem& problem, const Share& share
 }
 
 // Runs all of a problem's units. Threads get runs that start at multiples of `together`.
+// A caller names the instruction set if it has packed an operand for it.
 template <class Problem>
-void solve(const Out& out, const Problem& problem, Index units, double cost, Index together = 1) {
-  const Isa isa = active_isa;
+void solve_on(Isa isa, const Out& out, const Problem& problem, Index units, double cost,
+              Index together = 1) {
   parallel_for(out.host, ceil_div(units, together), cost, [&](const Share& share) {
     run_on(isa, problem,
            {{share.begin * together, min(share.end * together, units)}, share.scratch});
   });
+}
+
+template <class Problem>
+void solve(const Out& out, const Problem& problem, Index units, double cost, Index together = 1) {
+  solve_on(active_isa, out, problem, units, cost, together);
 }
 
 // Elementwise work is shared out in whole pages.

@@ -26,10 +26,4 @@ const T* kept_panels(const Out& out, Isa isa, const Convolution<T>& p, bool tran
 WinogradForm kept_winograd_form(const Out& out, Isa isa, const Convolution<float>& p,
                                 bool is_transformed);
 
-// As `solve`, on an instruction set that was read earlier.
-template <class Problem>
-void solve_on(Isa isa, const Out& out, const Problem& problem, Index units, double cost) {
-  parallel_for(out.host, units, cost, [&](const Share& share) { run_on(isa, problem, share); });
-}
-
 }  // namespace opsmith

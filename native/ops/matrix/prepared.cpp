@@ -17,16 +17,6 @@ const Registration kMethods = register_methods<PreparedMethod>("prepared_product
 // The steps that a tile adds up before it stores its sums.
 constexpr Index kMostDepthBlock = 576;
 
-// As `solve`, on the instruction set that the panels were cut for, whichever is active by now.
-template <class Problem>
-void solve_on(Isa isa, const Out& out, const Problem& problem, Index units, double cost,
-              Index together = 1) {
-  parallel_for(out.host, ceil_div(units, together), cost, [&](const Share& share) {
-    run_on(isa, problem,
-           {{share.begin * together, min(share.end * together, units)}, share.scratch});
-  });
-}
-
 // One output's values, as they were stored.
 void read_output(const PanelLayout& layout, const void* panels, Index output, void* values) {
   const Index lane = output % layout.width, first = output - lane;
