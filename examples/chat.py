@@ -30,6 +30,8 @@ Array = NDArray[Any]
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
+ARCHITECTURE = {"model_type": "llama", "hidden_act": "silu", "tie_word_embeddings": True}
+ARCHITECTURE |= dict.fromkeys(["attention_bias", "mlp_bias", "rope_scaling"])
 WIDTHS = ("bfloat16", "int8", "int4")
 BLOCK = 256  # To save memory, a prompt is read, and the cache grows, by this many tokens at a time.
 
@@ -110,11 +112,11 @@ class Llama:
 
     def __init__(self, dtype: str, folder: Path | None = None) -> None:
         config = json.loads(find("config.json", folder).read_bytes())
-        is_llama = config.get("model_type") == "llama" and config.get("tie_word_embeddings")
-        if not is_llama or any(map(config.get, ("attention_bias", "mlp_bias", "rope_scaling"))):
-            raise ValueError("expected a Llama with a tied embedding, no bias and no rope_scaling")
+        for name, wanted in ARCHITECTURE.items():
+            if (found := config.get(name) or None) != wanted:
+                raise ValueError(f"expected a Llama whose {name} is {wanted!r}, not {found!r}")
         self.context, self.length = config["max_position_embeddings"], 0
-        self.eps, self.stop = config["rms_norm_eps"], config["eos_token_id"]
+        self.eps, self.stops = config["rms_norm_eps"], np.ravel(config["eos_token_id"]).tolist()
         file = Checkpoint(find("model.safetensors", folder), dtype)
         # The largest goes first, while there is room for its float32 copy. It gives the logits too.
         self.words, self.norm = file.prepare("embed_tokens"), file.read("norm")
@@ -136,7 +138,7 @@ class Llama:
         for start in range(0, len(ids), BLOCK):
             logits = self(ids[start : start + BLOCK])
         for _ in range(limit):
-            if (token := int(logits.argmax())) == self.stop:
+            if (token := int(logits.argmax())) in self.stops:
                 return
             yield token
             logits = self([token])
@@ -180,11 +182,14 @@ def main(argv: list[str] | None = None) -> None:
             print("Ask a question on each line. Ctrl-D ends the conversation.", file=sys.stderr)
         lines = sys.stdin if options.question is None else [options.question]
         for question in filter(None, map(str.strip, lines)):
+            question.encode()  # The tokenizer has no clear error for bytes that were not text.
             ids = list(tokenizer.encode(as_turn(question, model.length == 0)).ids)
             for text in as_text(model.generate(ids, options.tokens), tokenizer):
                 print(text, end="", flush=True)
             print(flush=True)
-    except (OSError, ValueError) as error:
+    except KeyError as error:
+        sys.exit(f"error: the model's files have no {error}")
+    except (IndexError, OSError, ValueError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

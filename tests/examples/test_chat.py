@@ -16,6 +16,7 @@ import language_model  # noqa: E402
 
 CONFIG = {
     "eos_token_id": 2,
+    "hidden_act": "silu",
     "hidden_size": 96,
     "max_position_embeddings": 320,
     "model_type": "llama",
@@ -118,8 +119,10 @@ def test_a_long_prompt_is_continued_greedily_until_the_model_stops(folder):
     model = chat.Llama("bfloat16", folder)
     answer = list(model.generate(IDS, 6))
     assert answer == plain_logits(IDS + answer)[-7:-1].argmax(1).tolist()
-    model.length, model.stop = 0, answer[3]
-    assert list(model.generate(IDS, 6)) == answer[: answer.index(model.stop)]
+    for stop in (answer[3], [256, answer[3]]):
+        (folder / "config.json").write_text(json.dumps(CONFIG | {"eos_token_id": stop}))
+        model = chat.Llama("bfloat16", folder)
+        assert list(model.generate(IDS, 6)) == answer[: answer.index(answer[3])]
 
 
 def test_no_half_character_is_printed():
@@ -145,8 +148,11 @@ def test_a_conversation_keeps_its_history_until_the_context_is_full(folder, toke
         ("model.safetensors", lambda data: data[:-1], "not a whole safetensors"),
         ("model.safetensors", lambda data: b"version 1", "not a whole safetensors"),
         ("model.safetensors", lambda data: data.replace(b"BF16", b"BOOL"), "no bfloat16 weight"),
-        ("config.json", lambda data: data.replace(b"true", b"false"), "tied embedding"),
+        ("config.json", lambda data: data.replace(b"true", b"false"), "tie_word_embeddings"),
         ("config.json", lambda data: data.replace(b"llama", b"qwen2"), "expected a Llama"),
+        ("config.json", lambda data: data.replace(b"silu", b"gelu"), "hidden_act is 'silu'"),
+        ("config.json", lambda data: data.replace(b"rope_theta", b"rope_scaling"), "rope_scaling"),
+        ("config.json", lambda data: data.replace(b"rope_theta", b"base"), "no 'rope_theta'"),
     ],
 )
 def test_a_missing_or_wrong_file_is_an_error(folder, name, spoil, message):
@@ -154,6 +160,14 @@ def test_a_missing_or_wrong_file_is_an_error(folder, name, spoil, message):
     path.write_bytes(spoil(path.read_bytes())) if spoil else path.unlink(missing_ok=True)
     with pytest.raises(SystemExit, match=message):
         chat.main(["--folder", str(folder), "Hello"])
+
+
+def test_what_the_model_cannot_read_is_an_error(folder, tokenizer, monkeypatch):
+    tokenizer.ids = [256]
+    monkeypatch.setattr(tokenizer, "encode", lambda text: tokenizer)
+    for question, message in [("Hello", "256 is out of bounds"), ("caf\udce9", "utf-8")]:
+        with pytest.raises(SystemExit, match=message):
+            chat.main(["--folder", str(folder), question])
 
 
 def test_the_benchmarks_perplexity_starts_anew_in_each_window(folder, monkeypatch):
