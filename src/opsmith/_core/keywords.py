@@ -26,6 +26,9 @@ _OURS = {
     "train": ("training",),
     "inplace": ("out",),
     "data_format": ("layout",),
+    "act act_type": ("activation",),
+    "attn_mask attention_mask": ("mask",),
+    "theta rope_theta": ("base",),
 }
 
 
