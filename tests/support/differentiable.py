@@ -1,5 +1,6 @@
 """A call of every differentiable operator, for the rules that all gradients follow."""
 
+import families
 import numpy as np
 from helpers import normal, positive
 from samples import ELEMENTWISE, Call
@@ -52,6 +53,8 @@ def make_calls(batch=2, channels=4, height=3, width=5, seed=0):
         Call(npx.sort, data, {"axis": 1}),
         Call(npx.topk, data, {"k": 2, "ret_typ": "value"}),
     ]
+    for samples in families.collect("differentiable"):
+        calls += [Call(getattr(npx, name), *rest) for name, *rest in samples(x, draw, rng)]
     return {call.op.__name__: call for call in calls}
 
 

@@ -7,6 +7,7 @@ changes none of them.
 import functools
 import math
 
+import families
 import numpy as np
 from sorting import stable_order
 
@@ -14,6 +15,12 @@ CHANNELS_LAST = {1: "NWC", 2: "NHWC", 3: "NDHWC"}
 
 # Overflow and NaN are results under test, not accidents.
 quietly = np.errstate(all="ignore")
+
+
+def __getattr__(name):
+    if not name.startswith("_") and (found := families.collect(name)):
+        return found[0]
+    raise AttributeError(name)
 
 
 def _wide(array):

@@ -6,6 +6,7 @@ An elementwise function of one array gets its sample from its declaration.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import families
 import numpy as np
 from helpers import normal, positive
 
@@ -83,6 +84,8 @@ def make_calls(*shape):
         Call(npx.argsort, {"data": x}, {"dtype": "float32"}),
         Call(npx.topk, {"data": x}, {"k": width, "ret_typ": "value"}),
     ]
+    for samples in families.collect("samples"):
+        calls += [Call(getattr(npx, name), *rest) for name, *rest in samples(*shape)]
     plain = [Call(record.function, {"data": x}, {}) for record in ELEMENTWISE]
     return {call.op.__name__: call for call in [*plain, *calls]}
 

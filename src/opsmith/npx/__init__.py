@@ -11,16 +11,29 @@ import typing as _typing
 from opsmith.npx._activation import *
 from opsmith.npx._attention import *
 from opsmith.npx._batch_norm import *
+from opsmith.npx._boxes import *
 from opsmith.npx._convolution import *
+from opsmith.npx._cross_entropy import *
+from opsmith.npx._ctc import *
 from opsmith.npx._dense import *
 from opsmith.npx._dropout import *
+from opsmith.npx._files import *
 from opsmith.npx._indexing import *
 from opsmith.npx._layer_norm import *
 from opsmith.npx._mxnet import *
+from opsmith.npx._nd_indexing import *
+from opsmith.npx._norms import *
+from opsmith.npx._pad import *
 from opsmith.npx._pooling import *
+from opsmith.npx._regions import *
+from opsmith.npx._resize import *
+from opsmith.npx._rnn import *
 from opsmith.npx._rope import *
+from opsmith.npx._sequences import *
+from opsmith.npx._shapes import *
 from opsmith.npx._softmax import *
 from opsmith.npx._sorting.operators import *
+from opsmith.npx._special import *
 
 # Each family lists its own names. A type checker follows those lists by itself.
 if not _typing.TYPE_CHECKING:

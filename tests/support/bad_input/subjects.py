@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from unittest import mock
 
+import families
 import numpy as np
 from helpers import normal, positive
 from samples import SMALL
@@ -103,6 +104,7 @@ def _npx():
         ("topk", {"data": X, "k": 2, "ret_typ": "mask", "axis": 1}),
         ("waitall", {}),
     ]
+    calls += [call for family in families.collect("SUBJECTS") for call in family]
     listed = {name for name, _ in calls}
     calls += [(name, c.arrays | c.options) for name, c in SMALL.items() if name not in listed]
     return [_of(npx, name, **given) for name, given in calls]
@@ -357,6 +359,8 @@ PACKED_EXTRAS = {
     "runtime.set_num_threads": {"n": 2},
     "runtime.supports_isa": {"isa": "baseline"},
 }
+for extras in families.collect("PACKED_EXTRAS"):
+    PACKED_EXTRAS |= extras
 # Their operands are laid out as channels first, or unpacked, whatever the public call's are.
 _FIRST_CALL_ONLY = ("binary.", "npx.leaky_relu.gamma_gradient")
 

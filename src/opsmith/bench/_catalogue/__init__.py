@@ -2,6 +2,7 @@
 
 from .entry import Operator
 from .tables import (
+    boxes,
     creation,
     dates,
     elementwise,
@@ -9,11 +10,16 @@ from .tables import (
     kernels,
     layers,
     linalg,
+    losses,
     manipulation,
     nn,
     polynomials,
     random,
+    recurrent,
+    resizing,
+    shapes,
     sorting,
+    special,
     statistics,
 )
 
@@ -30,6 +36,12 @@ _TABLES = (
     random,
     nn,
     layers,
+    recurrent,
+    shapes,
+    special,
+    boxes,
+    resizing,
+    losses,
     kernels,
 )
 

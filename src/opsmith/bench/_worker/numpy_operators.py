@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from . import numpy_layers
+from . import numpy_families, numpy_layers
 from .wire import Array
 
 
@@ -204,6 +204,7 @@ def _tap_views(image: Array, kernel: Sequence[int], stride: int) -> Iterator[Arr
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **numpy_layers.FUNCTIONS,
+    **numpy_families.FUNCTIONS,
     "activation": activation,
     "add": np.add,
     "batch_norm": batch_norm,

@@ -12,12 +12,13 @@ from onnx import ModelProto, defs, helper, numpy_helper
 from ...call import Binder, Call
 from ...wire import Array
 from ..base import Adapter, find_in
-from . import nodes
+from . import boxes, nodes, recurrent, resizing
 from .nodes import Node
 
 _OPSET = 18
 _IR_VERSION = 9
 _LOG_FATAL_ONLY = 4
+_NPX = {**nodes.NPX, **boxes.NPX, **recurrent.NPX, **resizing.NPX}
 
 
 class OnnxAdapter(Adapter):
@@ -34,7 +35,7 @@ class OnnxAdapter(Adapter):
         return self._binder_of(find_in(nodes.NUMPY, name))
 
     def find_npx(self, operator: str) -> Binder:
-        return self._binder_of(find_in(nodes.NPX, operator))
+        return self._binder_of(find_in(_NPX, operator))
 
     def find_elementwise(self, operator: str) -> Binder:
         op_type = nodes.onnx_name(operator)

@@ -16,13 +16,15 @@ from ...templates import look_up
 from ...wire import Array
 from ..base import Adapter, MissingOperatorError
 from ..float_layers import float_layers
-from . import npx, numpy_like, sampling
+from . import boxes, losses, npx, numpy_like, recurrent, resizing, sampling, shapes, special
+
+_FAMILIES = (npx, boxes, losses, recurrent, resizing, shapes, special)
 
 
 class TorchAdapter(Adapter):
     namespace = torch
     numpy_binders = {**numpy_like.BINDERS, **sampling.BINDERS}  # noqa: RUF012
-    npx_binders = npx.BINDERS
+    npx_binders = {name: bind for each in _FAMILIES for name, bind in each.BINDERS.items()}  # noqa: RUF012
     special_modules = ("torch.special", "torch.nn.functional")
 
     def __init__(self, threads: int, device: str) -> None:

@@ -1,0 +1,5 @@
+"""opsmith's boxes and regions."""
+
+from ..entry import Operator
+
+OPERATORS: list[Operator] = []

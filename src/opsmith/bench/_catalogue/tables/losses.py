@@ -1,0 +1,5 @@
+"""opsmith's losses."""
+
+from ..entry import Operator
+
+OPERATORS: list[Operator] = []

@@ -1,0 +1,5 @@
+"""opsmith's recurrent layers."""
+
+from ..entry import Operator
+
+OPERATORS: list[Operator] = []

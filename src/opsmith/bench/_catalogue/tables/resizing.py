@@ -1,0 +1,5 @@
+"""opsmith's resizing."""
+
+from ..entry import Operator
+
+OPERATORS: list[Operator] = []

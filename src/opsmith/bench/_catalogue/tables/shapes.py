@@ -1,0 +1,5 @@
+"""opsmith's operators that only move elements."""
+
+from ..entry import Operator
+
+OPERATORS: list[Operator] = []

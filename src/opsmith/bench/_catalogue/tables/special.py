@@ -1,0 +1,5 @@
+"""opsmith's special functions and norms."""
+
+from ..entry import Operator
+
+OPERATORS: list[Operator] = []

@@ -1,0 +1,8 @@
+"""In NumPy: operators that only move elements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}

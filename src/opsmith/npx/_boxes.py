@@ -1,0 +1,3 @@
+"""Bounding boxes."""
+
+__all__: list[str] = []

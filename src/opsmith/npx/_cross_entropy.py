@@ -1,0 +1,3 @@
+"""The fused softmax and cross entropy."""
+
+__all__: list[str] = []

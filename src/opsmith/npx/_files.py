@@ -1,0 +1,3 @@
+"""MXNet's files of arrays."""
+
+__all__: list[str] = []

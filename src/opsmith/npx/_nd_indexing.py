@@ -1,0 +1,3 @@
+"""Reading and writing elements by their coordinates."""
+
+__all__: list[str] = []

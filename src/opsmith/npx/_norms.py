@@ -1,0 +1,3 @@
+"""Vector norms, and instance normalisation."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Pooling over regions of interest."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Resizing by interpolation."""
+
+__all__: list[str] = []

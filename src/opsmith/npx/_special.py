@@ -1,0 +1,3 @@
+"""Special functions, and those with a straight-through gradient."""
+
+__all__: list[str] = []
