@@ -1,5 +1,6 @@
 """Results recorded from MXNet itself; data/README.md describes them."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -11,7 +12,12 @@ from helpers import assert_close, assert_same
 from opsmith import npx, vjp
 
 DATA = Path(__file__).parent / "data"
-CASES = json.loads((DATA / "mxnet-cases.json").read_text())
+FILES = ("mxnet-cases", "mxnet-more-cases")
+CASES = [
+    case | {"file": name}
+    for name in FILES
+    for case in json.loads((DATA / f"{name}.json").read_text())
+]
 # MXNet rounds their constants to float32, even for float64 data.
 COARSE = {"batch_norm", "group_norm", "layer_norm", "leaky_relu"}
 
@@ -20,10 +26,15 @@ def cases(keep=lambda case: True):
     return pytest.mark.parametrize("case", list(filter(keep, CASES)), ids=lambda case: case["id"])
 
 
-@pytest.fixture(scope="module")
-def arrays():
-    with np.load(DATA / "mxnet-cases.npz") as archive:
+@functools.cache
+def arrays_in(name):
+    with np.load(DATA / f"{name}.npz") as archive:
         return dict(archive)
+
+
+@pytest.fixture
+def arrays(case):
+    return arrays_in(case["file"])
 
 
 def arguments(case, arrays):
@@ -46,7 +57,7 @@ def assert_agrees(got, key, case, arrays):
 
 
 def with_outputs(result, case):
-    return zip(result if isinstance(result, tuple) else (result,), case["outputs"], strict=True)
+    return zip(result if isinstance(result, tuple | list) else (result,), case["outputs"], strict=True)
 
 
 def assert_call_agrees(result, args, case, arrays):
@@ -61,7 +72,7 @@ def assert_call_agrees(result, args, case, arrays):
 
 
 def test_no_case_is_lost():
-    assert (len(CASES), sum("grads" in case for case in CASES)) == (264, 254)
+    assert (len(CASES), sum("grads" in case for case in CASES)) == (332, 296)
 
 
 @cases()
