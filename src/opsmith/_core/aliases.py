@@ -14,8 +14,9 @@ class DLPackTensor(Protocol):
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Operand: TypeAlias = ArrayLike | DLPackTensor
 PerAxis: TypeAlias = int | Sequence[int]
+Shape: TypeAlias = tuple[int, ...]
 # Every argument of a call, by name.
 Arguments: TypeAlias = dict[str, Any]
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
-__all__ = ["Arguments", "Array", "DTypeLike", "Decorated", "Operand", "PerAxis"]
+__all__ = ["Arguments", "Array", "DTypeLike", "Decorated", "Operand", "PerAxis", "Shape"]
