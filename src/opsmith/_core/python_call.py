@@ -70,7 +70,7 @@ class PythonCall:
         return int(number)
 
     def entries(self, value: Any, name: str, most: int = MAX_RANK) -> Sequence[Any]:
-        """Return the entries of a tuple or the like, still unchecked. Anything else is one entry."""
+        """Return the entries of a tuple or the like, unchecked. Anything else is one entry."""
         is_vector = isinstance(value, np.ndarray) and value.ndim == 1
         if not (is_vector or isinstance(value, tuple | list | range)):
             return (value,)
