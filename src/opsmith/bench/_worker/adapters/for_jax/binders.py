@@ -163,7 +163,18 @@ def _topk(data: Any, axis: int, k: int, ret_typ: str) -> Call:
     return Call(jax.lax.top_k, data, k)
 
 
+def _attention(*operands: Any, causal: bool = False) -> Call:
+    """JAX puts the tokens before the heads."""
+
+    def attend(*heads_first: Any) -> Any:
+        swapped = [each.swapaxes(1, 2) for each in heads_first]
+        return jax.nn.dot_product_attention(*swapped, is_causal=causal).swapaxes(1, 2)
+
+    return Call(attend, *operands)
+
+
 NPX: dict[str, Binder] = {
+    "attention": _attention,
     "batch_dot": lambda a, b: Call(jnp.matmul, a, b),
     "embedding": lambda data, weight: Call(jnp.take, weight, data, 0, mode="clip"),
     "leaky_relu": _leaky_relu,
