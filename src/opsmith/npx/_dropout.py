@@ -70,13 +70,13 @@ def dropout(
     """
     # Before the draw, since a call on a Dask array stops here and starts again.
     array = to_input(data, "dropout", "data")
-    generator = _to_generator(mode, rng, training)
+    generator = _generator_for(mode, rng, training)
     return drop(array, p, axes, None if type(array) is Described else _draw(generator), out)
 
 
 def draw_key(mode: object, rng: Any, training: Any) -> int | None:
     """Return the number that decides the whole mask, or None if nothing is to be dropped."""
-    return _draw(_to_generator(mode, rng, training))
+    return _draw(_generator_for(mode, rng, training))
 
 
 def _draw(generator: np.random.Generator | None) -> int | None:
@@ -84,18 +84,22 @@ def _draw(generator: np.random.Generator | None) -> int | None:
     return None if generator is None else int(generator.random() * 2**53)
 
 
-def _to_generator(mode: object, rng: Any, training: Any) -> np.random.Generator | None:
+def _generator_for(mode: object, rng: Any, training: Any) -> np.random.Generator | None:
     if not isinstance(mode, str) or mode not in ("training", "always"):
         raise ValueError(f"dropout: mode must be one of 'training', 'always', got {mode!r}")
     if getattr(training, "ndim", 0) or training not in (False, True):
         raise TypeError(f"dropout: training must be True or False, got {training!r}")
     if not training and mode == "training":
         return None
+    return to_generator(rng, "dropout")
+
+
+def to_generator(rng: Any, operator: str) -> np.random.Generator:
     if isinstance(rng, np.random.Generator):
         return rng
-    message = f"dropout: rng must be a numpy.random.Generator or a seed, got {rng!r}"
+    message = f"{operator}: rng must be a numpy.random.Generator or a seed, got {rng!r}"
     # NumPy walks a nested seed without a bound, and crashes on a list that holds itself.
-    is_nested = np.iterable(rng) and to_array(rng, "dropout", "rng").ndim > 1
+    is_nested = np.iterable(rng) and to_array(rng, operator, "rng").ndim > 1
     if rng is None or isinstance(rng, bool) or is_nested:
         raise TypeError(message)
     try:
