@@ -5,6 +5,7 @@ operator has a rule that gives, per element, an allowance in units of the dtype'
 wrong, missing or repeated term exceeds it by orders of magnitude.
 """
 
+import families
 import numpy as np
 import reference
 from methods import last_method
@@ -148,6 +149,8 @@ _RULES = {
     "deconvolution": _fused(_deconvolution),
     "pooling": _pooling,
 }
+for rules in families.collect("TOLERANCES"):
+    _RULES |= rules
 
 
 @reference.quietly

@@ -5,6 +5,7 @@ A module may define any of these:
 - each operator's formula in float64, under the operator's name, which `reference` then has too;
 - `samples(*shape)`, for `samples.py`, and `differentiable(x, draw, rng)`, for `differentiable.py`,
   which return lists of `(name, arrays, options)`;
+- `TOLERANCES`, a rule by operator's name, for `tolerance.py`;
 - `SUBJECTS`, a list of `(name, arguments)`, and `PACKED_EXTRAS`, for `bad_input/subjects.py`.
 """
 
