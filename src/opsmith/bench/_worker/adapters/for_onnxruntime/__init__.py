@@ -63,7 +63,7 @@ class OnnxAdapter(Adapter):
             self._options,
             providers=["CPUExecutionProvider"],
         )
-        return Call(session.run, ["output"], feeds)
+        return Call(session.run, ["output"], feeds).then(node.to_answer)
 
 
 def _build_model(node: Node, feeds: dict[str, Array], constants: dict[str, Array]) -> ModelProto:

@@ -21,6 +21,7 @@ class Node:
         self.inputs = inputs  # Fed at each call.
         self.constants = constants  # They follow the inputs, and are part of the graph.
         self.attributes = attributes
+        self.to_answer: Callable[[Any], Any] = lambda results: results  # As for `Call.then`.
 
 
 def onnx_name(name: str) -> str:
