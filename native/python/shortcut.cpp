@@ -14,8 +14,9 @@
 namespace opsmith::python {
 namespace {
 
-// Where a parameter goes, if not to a position of the packed function.
-constexpr signed char kIgnored = -1, kPythonOnly = -2, kDevice = -3;
+// Where a parameter goes, if not to a position of the packed function. Only the last can be
+// kDropped: it is a keyword that is ignored, and that the Python function does not have.
+constexpr signed char kIgnored = -1, kPythonOnly = -2, kDevice = -3, kDropped = -4;
 constexpr Index kMaxNames = 32;
 // Below this many elements, a copy costs less than the Python that would avoid it. One that keeps
 // the order of the axes is cheap for as long as it stays in the cache.
@@ -28,6 +29,7 @@ struct Shortcut {
   PyObject *fallback, *names, *defaults;  // The last two are tuples, with an entry per parameter.
   PyObject* reordered;  // None, or what takes the packed arguments if the first is not contiguous.
   PyObject* dispatch;   // None, or what takes a call that is not for the CPU and NumPy arrays.
+  PyObject* dropped;    // Null, or the name of that parameter. Borrowed from `names`.
   const Function* function;  // Null if the Python function does more than forward.
   Index positional, required;
   signed char targets[kMaxNames];
@@ -59,6 +61,7 @@ Route bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* key
     if (target >= 0) {
       packed[target] = value;
     } else if (target != kIgnored && value != PyTuple_GET_ITEM(s.defaults, parameter)) {
+      if (target == kDropped) return;
       if (target == kDevice && is_cpu(value)) return;
       route = std::max(route, target == kDevice ? Route::kDispatch : Route::kPython);
     }
@@ -82,6 +85,35 @@ Route bind(const Shortcut& s, PyObject* const* given, Index count, PyObject* key
     missing -= at < s.required;
   }
   return missing <= 0 ? route : Route::kPython;
+}
+
+[[gnu::noinline]] PyObject* call_without(Index skipped, PyObject* function, PyObject* const* given,
+                                         Index count, PyObject* keywords) {
+  const Index named = PyTuple_GET_SIZE(keywords);
+  PyObject* values[kMaxNames];
+  PyObject* const kept = PyTuple_New(named - 1);
+  if (!kept) return nullptr;
+  std::copy_n(given, count, values);
+  for (Index i = 0; i < named - 1; ++i) {
+    const Index from = i + (i >= skipped);
+    values[count + i] = given[count + from];
+    PyTuple_SET_ITEM(kept, i, Py_NewRef(PyTuple_GET_ITEM(keywords, from)));
+  }
+  PyObject* const result = PyObject_Vectorcall(function, values, count, kept);
+  Py_DECREF(kept);
+  return result;
+}
+
+[[gnu::noinline]] PyObject* call_python(const Shortcut& s, PyObject* const* given, size_t flags,
+                                        PyObject* keywords) {
+  if (keywords && s.dropped) {
+    const Index count = PyVectorcall_NARGS(flags), at = find_by_text(keywords, 0, s.dropped);
+    // No function takes more arguments than this, so that call is refused either way.
+    if (at >= 0 && count + PyTuple_GET_SIZE(keywords) <= kMaxNames) {
+      return call_without(at, s.fallback, given, count, keywords);
+    }
+  }
+  return PyObject_Vectorcall(s.fallback, given, flags, keywords);
 }
 
 // An array that is not NumPy's to read stops a call with a TypeError where it would be converted.
@@ -134,7 +166,7 @@ PyObject* call_shortcut(PyObject* self, PyObject* const* given, size_t flags, Py
     Py_DECREF(result);
   }
   const bool is_direct = route == Route::kPacked && s.function && PyArray_CheckExact(packed[0]);
-  PyObject* const result = !is_direct ? PyObject_Vectorcall(s.fallback, given, flags, keywords)
+  PyObject* const result = !is_direct ? call_python(s, given, flags, keywords)
                            : PyArray_IS_C_CONTIGUOUS(as_array(packed[0]))
                                ? call(*s.function, packed)
                                : call_strided(s, packed);
@@ -174,7 +206,8 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
   for (PyObject*& value : s.packed_defaults) value = Py_None;
   for (Index i = 0; i < count; ++i) {
     const signed char target = PyBytes_AS_STRING(targets)[i];
-    s.targets[i] = target >= kDevice && target < arity ? target : kPythonOnly;
+    s.targets[i] = target >= kDropped && target < arity ? target : kPythonOnly;
+    if (s.targets[i] == kDropped) s.dropped = PyTuple_GET_ITEM(names, i);
     if (s.targets[i] >= 0) s.packed_defaults[target] = PyTuple_GET_ITEM(defaults, i);
   }
   return self;

@@ -28,6 +28,8 @@ Rule: TypeAlias = Callable[[Op, Arguments, Wanted], Forward]
 # the host or on the device. Returns the results, on the device.
 DeviceForm: TypeAlias = Callable[[Any, Any, Arguments], Any]
 
+_LABEL = "name"  # MXNet programs label their calls. Every operator accepts that, and ignores it.
+
 
 class Gradient(NamedTuple):
     """A rule whose gradient reads the result must make that read-only."""
@@ -75,10 +77,16 @@ class Operator(NamedTuple):
 
     def bind(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
         """Return every argument by name."""
+        kwargs = self.without_label(kwargs)
         if (arguments := self.signature.bind(args, kwargs)) is None:
             self.refuse_unknown(kwargs)
             self.body(*args, **kwargs)  # It cannot start, and raises Python's own TypeError.
         return arguments or {}
+
+    def without_label(self, kwargs: Arguments) -> Arguments:
+        if _LABEL not in kwargs or _LABEL in self.signature.names:
+            return kwargs
+        return {keyword: value for keyword, value in kwargs.items() if keyword != _LABEL}
 
     def refuse_unknown(self, keywords: Iterable[str]) -> None:
         """Raise Python's error for a keyword that is not ours, with the one that is."""
@@ -138,7 +146,8 @@ def operator(
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             return _dispatch(record, args, kwargs)
 
-        function = shortcut(body, packed if forwards else None, ignored, reordered, dispatch)
+        direct = packed if forwards else None
+        function = shortcut(body, direct, ignored, reordered, dispatch, dropped=_LABEL)
         record = _RECORDS[function] = Operator(
             body.__name__, function, body, signature, operands or tuple(annotated), packed,
             gradient, chunks, on_device,
@@ -167,6 +176,7 @@ def share_record(function: Callable[..., Any], wrapper: Callable[..., Any]) -> N
 
 
 def _dispatch(record: Operator, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+    kwargs = record.without_label(kwargs)
     if (arguments := record.signature.bind(args, kwargs)) is None:
         record.refuse_unknown(kwargs)
         return NotImplemented

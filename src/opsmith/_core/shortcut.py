@@ -9,7 +9,7 @@ from opsmith._core.aliases import Decorated
 from opsmith._core.signature import signature_of
 
 # Where a parameter goes, if not to a position of the packed function.
-_IGNORED, _PYTHON_ONLY, _DEVICE = 0xFF, 0xFE, 0xFD
+_IGNORED, _PYTHON_ONLY, _DEVICE, _DROPPED = 0xFF, 0xFE, 0xFD, 0xFC
 
 
 def shortcut(
@@ -18,6 +18,7 @@ def shortcut(
     ignored: tuple[str, ...] = (),
     reordered: Callable[..., Any] | None = None,
     dispatch: Callable[..., Any] | None = None,
+    dropped: str | None = None,
 ) -> Decorated:
     """Wrap a function that passes its arguments to those of the same names in `packed`.
 
@@ -28,7 +29,7 @@ def shortcut(
 
     `reordered` may spare a large first argument its contiguous copy. `dispatch` is offered a call
     on another `device` than the CPU, and one that has raised TypeError. Either may return
-    NotImplemented.
+    NotImplemented. `dropped` is a keyword to accept and ignore, if the function lacks it.
     """
     names, positional, defaults = signature_of(function)
     targets = dict.fromkeys(ignored, _IGNORED)
@@ -38,6 +39,9 @@ def shortcut(
         raise TypeError(f"{function.__name__} has no parameter {', '.join(sorted(unknown))}")
     if dispatch:
         targets["device"] = _DEVICE
+    if dropped and dropped not in names:
+        names = (*names, dropped)
+        targets[dropped] = _DROPPED
     native = _native.Shortcut(
         function,
         packed.__name__ if packed else None,
