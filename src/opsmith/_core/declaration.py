@@ -20,7 +20,7 @@ from opsmith._core.weights import Weight
 Op: TypeAlias = Callable[..., Any]  # An operator, as users call it.
 Wanted: TypeAlias = frozenset[str]  # The arguments whose gradients are asked for.
 # From the first result's gradient, in its shape and dtype, to the wanted inputs' gradients by name.
-Backward: TypeAlias = Callable[[Array], Mapping[str, Array]]
+Backward: TypeAlias = Callable[..., Mapping[str, Array]]
 # A rule runs the forward pass, and returns the result and the way back.
 Forward: TypeAlias = tuple[Any, Backward]
 Rule: TypeAlias = Callable[[Op, Arguments, Wanted], Forward]
@@ -39,6 +39,7 @@ class Gradient(NamedTuple):
     others_are_constant: bool = False  # Whether the results after the first are, as indices are.
     copies_grad: bool = False  # Whether it takes any layout, so that its copy can be its result.
     may_be_named: tuple[str, ...] = ()  # Mostly constants, which `vjp` takes by keyword as such.
+    of_every_result: bool = False  # Whether the way back takes the number of a later result too.
 
 
 class NoGradient(NamedTuple):

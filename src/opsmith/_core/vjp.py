@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from opsmith._core.dispatch import is_cpu
 from opsmith._core.dtypes import as_floats, is_bfloat16, kind_of
 from opsmith._core.weights import Weight
 
-Pullback: TypeAlias = Callable[[Operand], tuple[Array | None, ...]]
+Pullback: TypeAlias = Callable[..., tuple[Array | None, ...]]
 
 _MUTABLE = (list, np.ndarray)
 
@@ -28,7 +29,8 @@ def vjp(
     each positional argument: its gradient, in its shape and dtype, or None if it has none or
     `argnums` left it out. It may be called many times. The inputs must not change in between.
     Where it reads the result, as for the softmaxes and pooling, that is read-only. A prepared
-    `Weight` is a constant: gradients flow through it, and its own is None.
+    `Weight` is a constant: gradients flow through it, and its own is None. The last states of
+    `rnn` have gradients too: `pullback(grad, result=1)` takes that of the second result.
 
     Args:
         op: An operator of `opsmith.npx` or `opsmith.autograd.npx`.
@@ -97,10 +99,18 @@ def differentiate(
         result, backward = _through_weights(record, arguments, wanted, weights)
     else:
         result, backward = record.gradient.rule(record.function, arguments, wanted)
-    first = result[0] if isinstance(result, tuple) else result
-    shape, dtype, copies_grad = first.shape, first.dtype, record.gradient.copies_grad
+    results = result if isinstance(result, tuple) else (result,)
+    pulled = results if record.gradient.of_every_result else results[:1]
+    kinds, copies_grad = [(each.shape, each.dtype) for each in pulled], record.gradient.copies_grad
 
-    def pullback(grad: Operand) -> tuple[Array | None, ...]:
+    def pullback(grad: Operand, *, result: int = 0) -> tuple[Array | None, ...]:
+        if not (is_integer(result) and 0 <= result < len(kinds)):
+            raise ValueError(
+                f"{operator}: result must be one of {[*range(len(kinds))]}, the results that have "
+                f"a gradient, got {result!r}"
+            )
+        shape, dtype = kinds[result]
+        way_back = partial(backward, result=result) if result else backward
         array = grad if type(grad) is np.ndarray else to_array(grad, operator, "grad")
         if kind_of(array.dtype) not in "biuf":
             raise TypeError(f"{operator}: grad must hold real numbers, got {array.dtype}")
@@ -110,7 +120,7 @@ def differentiate(
             )
         try:
             is_ready = copies_grad and array.dtype == dtype
-            gradients = backward(array if is_ready else _as_grad(array, dtype)) if wanted else {}
+            gradients = way_back(array if is_ready else _as_grad(array, dtype)) if wanted else {}
         except MemoryError as error:  # It would name another operator, which the rule calls.
             raise MemoryError(f"{operator}: no memory for the gradient ({error})") from error
         cast = {name: _cast(gradients[name], dtypes[name].type) for name in wanted}

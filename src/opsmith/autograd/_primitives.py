@@ -6,7 +6,7 @@ arrays, and a primitive that computes nothing then records the result and the pu
 """
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, NoReturn, cast
 
 import autograd.numpy as anp
@@ -62,7 +62,13 @@ def _trace(record: Operator, arguments: Arguments) -> Any:
     inputs = traced.values()
     if not isinstance(result, tuple):
         return tie(operator, result, pullback, *inputs)
-    if isinstance(record.gradient, Gradient) and record.gradient.others_are_constant:
+    assert isinstance(record.gradient, Gradient)
+    if record.gradient.of_every_result:
+        return tuple(
+            tie(operator, each, partial(pullback, result=at), *inputs)
+            for at, each in enumerate(result)
+        )
+    if record.gradient.others_are_constant:
         return tie(operator, result[0], pullback, *inputs), *result[1:]
     # Statistics depend on the inputs, so to hand them out as constants would lose a gradient.
     reason = f"only its first result has a gradient; {UNTRACE} in place of the others"
