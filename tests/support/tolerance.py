@@ -5,6 +5,8 @@ operator has a rule that gives, per element, an allowance in units of the dtype'
 wrong, missing or repeated term exceeds it by orders of magnitude.
 """
 
+from collections import ChainMap
+
 import families
 import numpy as np
 import reference
@@ -149,8 +151,6 @@ _RULES = {
     "deconvolution": _fused(_deconvolution),
     "pooling": _pooling,
 }
-for rules in families.collect("TOLERANCES"):
-    _RULES |= rules
 
 
 @reference.quietly
@@ -160,4 +160,6 @@ def allowance(name, want, args, options):
     A convolution's depends on its method, so it must be the last one that this thread ran. An
     operator with no rule of its own is held to the relative error of an elementwise function.
     """
-    return _RULES.get(name, _activation)(want, args, options)
+    # Not on import, since the families import `helpers`, which imports this.
+    rules = ChainMap(_RULES, *families.collect("TOLERANCES"))
+    return rules.get(name, _activation)(want, args, options)
