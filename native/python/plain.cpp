@@ -34,6 +34,28 @@ bool pack_dims(PyObject* tuple, Subject subject, Storage& storage, Value& value)
   return true;
 }
 
+// A `pad` with a (before, after) pair for each axis is packed as an int64 tensor of shape (axes,
+// 2).
+[[gnu::noinline]] bool pack_pairs(PyObject* object, Subject subject, Storage& storage,
+                                  Value& value) {
+  if (std::strcmp(subject.parameter, "pad")) return false;
+  const Index count = PyTuple_GET_SIZE(object);
+  Index* const shape = storage.take<Index>(2 + 2 * count);
+  if (!shape) return false;
+  shape[0] = count, shape[1] = 2;
+  Index* const ends = shape + 2;
+  for (Index i = 0; i < 2 * count; ++i) {
+    PyObject* pair = PyTuple_GET_ITEM(object, i / 2);
+    if (!PyTuple_Check(pair) || PyTuple_GET_SIZE(pair) != 2) return false;
+    PyObject* end = PyTuple_GET_ITEM(pair, i % 2);
+    if (!PyLong_CheckExact(end)) return false;
+    ends[i] = to_index(end, subject);
+  }
+  value.type = Value::Type::kTensor;
+  value.tensor = {ends, {shape, 2}, nullptr, DType::kInt64};
+  return true;
+}
+
 bool pack_builtin(PyObject* object, Subject subject, Storage& storage, Value& value) {
   if (PyBool_Check(object)) {
     pack(value, object == Py_True);
@@ -52,7 +74,8 @@ bool pack_builtin(PyObject* object, Subject subject, Storage& storage, Value& va
       }
     }
   } else if (PyTuple_Check(object)) {
-    return pack_dims(object, subject, storage, value);
+    return pack_dims(object, subject, storage, value) ||
+           pack_pairs(object, subject, storage, value);
   } else if (PyFloat_Check(object)) {
     value.type = Value::Type::kFloat;
     value.real = PyFloat_AS_DOUBLE(object);

@@ -24,8 +24,8 @@ void convolution(const Contiguous& x_array, std::optional<Index> x_bits,
           weight_shape, " with num_group=", groups, " expects ", channels * groups,
           " channels, but x of shape ", x_shape, " has ", x_shape[1]);
   Window window;
-  read_window(spatial, weight_shape, stride, dilate, pad, window);
-  const Sizes sizes = fit_windows(spatial, "x", x_shape, window);
+  read_window(spatial, weight_shape, stride, dilate, window);
+  const Sizes sizes = fit_windows(spatial, "x", x_shape, Pads(spatial, {pad}), window);
   require(static_cast<double>(channels) * tap_count(window) <= kMaxBits, "weight of shape ",
           weight_shape, " has too many inputs for an int32 result");
   const float* const scales = per_channel(scale, "scale", outputs);

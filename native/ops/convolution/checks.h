@@ -7,18 +7,19 @@
 
 namespace opsmith {
 
-// Its window has the kernel, the stride, the dilation and the padding, but is not yet placed.
+// Its window has the kernel, the stride and the dilation, but is not yet placed.
 struct Filter : ConvolutionShape {
   const Floats &data, &weight;
   const Bias& bias;
   const Spatial spatial;
+  const Pads pads;
 
   [[gnu::always_inline]] Filter(bool transposed, const Floats& data, const Floats& weight,
                                 const Bias& bias, const Option& kernel, const Option& stride,
-                                const Option& dilate, const Option& pad,
+                                const Option& dilate, const Padding& pad,
                                 std::optional<Index> num_filter, Index num_group,
                                 std::optional<bool> no_bias, std::optional<Layout> layout)
-      : data(data), weight(weight), bias(bias), spatial(data.shape, layout) {
+      : data(data), weight(weight), bias(bias), spatial(data.shape, layout), pads(spatial, pad) {
     batch = data.shape[0];
     groups = num_group;
     channels_last = spatial.channels_last;
@@ -42,7 +43,7 @@ struct Filter : ConvolutionShape {
 
     const Dims taps = spatial.sizes(weight.shape);
     const Sizes stated = spatial.read(kernel, "kernel", 0, 1);
-    read_window(spatial, weight.shape, stride, dilate, pad, window);
+    read_window(spatial, weight.shape, stride, dilate, window);
     for (int i = 0; kernel && i < spatial.rank; ++i) {
       require(stated[i] == taps[i], "kernel is ", Dims{stated.data(), spatial.rank},
               ", but weight of shape ", weight.shape, " has ", taps);

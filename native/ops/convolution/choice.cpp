@@ -34,7 +34,8 @@ class Chooser : ConvolutionShape {
       case Method::kDense:
         if (groups == 1 && channels_last && is_pointwise(g)) return true;
         return groups == 1 && positions_ == batch && taps_ == image_size(g) &&
-               g.w.kernel == taps_ && g.w.dilate == 1 && g.d.pad + g.h.pad + g.w.pad == 0;
+               g.w.kernel == taps_ && g.w.image == taps_ && g.w.dilate == 1 &&
+               g.d.pad + g.h.pad + g.w.pad == 0;
       case Method::kTiledDepthwise:
         return fits_tiled_depthwise(*this, lanes_);
       case Method::kPixelDepthwise:
@@ -139,7 +140,7 @@ class Chooser : ConvolutionShape {
       case Method::kDense:
         return positions_ == batch || (prepared && filters >= lanes_);
       case Method::kPixelDepthwise:
-        if (taps_ > 9 && w.pad > 0 && w.windows <= 8 && 2 * groups > lanes_) {
+        if (taps_ > 9 && widest_pad(w) > 0 && w.windows <= 8 && 2 * groups > lanes_) {
           return false;  // It places the taps anew for each window at the end of a row.
         }
         if (w.stride > 1 && 4 * groups <= lanes_)

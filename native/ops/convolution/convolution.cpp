@@ -23,14 +23,14 @@ void compute(const Filter& filter, Fused fused, const Sizes& sizes, Choose choos
 
 void convolution(const Floats& data, const OrWeight<Floats>& weight, const Bias& bias,
                  std::optional<bool> no_bias, const Option& kernel, const Option& stride,
-                 const Option& dilate, const Option& pad, std::optional<Index> num_filter,
+                 const Option& dilate, const Padding& pad, std::optional<Index> num_filter,
                  Index num_group, std::optional<Layout> layout, Out out,
                  std::optional<Summation> method, const std::optional<ActivationType>& activation,
                  const std::optional<Floats>& residual) {
   Filter filter(false, data, weight, bias, kernel, stride, dilate, pad, num_filter, num_group,
                 no_bias, layout);
   filter.prepared = weight.prepared;
-  const Sizes result = fit_windows(filter.spatial, "data", data.shape, filter.window);
+  const Sizes result = fit_windows(filter.spatial, "data", data.shape, filter.pads, filter.window);
   compute(
       filter, {activation, residual}, result,
       [=](const Filter& shape) { return choose_convolution(shape, method); }, out);
@@ -38,7 +38,7 @@ void convolution(const Floats& data, const OrWeight<Floats>& weight, const Bias&
 
 void deconvolution(const Floats& data, const OrWeight<Floats>& weight, const Bias& bias,
                    std::optional<bool> no_bias, const Option& kernel, const Option& stride,
-                   const Option& dilate, const Option& pad, const Option& adj,
+                   const Option& dilate, const Padding& pad, const Option& adj,
                    const Option& target_shape, std::optional<Index> num_filter, Index num_group,
                    std::optional<Layout> layout, Out out,
                    const std::optional<ActivationType>& activation,
@@ -55,6 +55,7 @@ void deconvolution(const Floats& data, const OrWeight<Floats>& weight, const Bia
     require(a.windows > 0, "data of shape ", data.shape, " has an empty spatial axis");
     const Index full = checked_extent(a.windows - 1, a.stride, "stride") + span(a);
     const Index adj_limit = max(a.stride, a.dilate);
+    Ends ends = filter.pads.stated(i);
     if (has_target) {
       const Index excess = full - target[i];
       require(target[i] > 0 && excess >= 0, "target_shape must be from 1 to ", full,
@@ -62,13 +63,19 @@ void deconvolution(const Floats& data, const OrWeight<Floats>& weight, const Bia
       require(excess % 2 == 0 || adj_limit > 1,
               "at stride and dilation 1, target_shape must differ from ", full,
               " by an even number on spatial axis ", i, ", got ", target[i]);
-      a.pad = (excess + 1) / 2;
+      ends.before = ends.after = (excess + 1) / 2;
       extra[i] = excess % 2;
     }
     require(extra[i] < adj_limit, "adj must be less than the stride ", a.stride,
             " or the dilation ", a.dilate, ", got ", extra[i]);
-    result[i] = a.image = full - 2 * a.pad + extra[i];
-    require(a.image > 0, "pad ", a.pad, " leaves nothing of the ", full + extra[i],
+    if (filter.pads.is_same() && !has_target) {
+      // A kernel that is shorter than the stride has nothing to crop, and extends the far end.
+      const Index excess = span(a) + extra[i] - a.stride;
+      ends = excess < 0 ? Ends{0, excess} : split_padding(excess, filter.pads.same);
+    }
+    a.pad = ends.before;
+    result[i] = a.image = full - ends.total() + extra[i];
+    require(a.image > 0, "pad ", ends, " leaves nothing of the ", full + extra[i],
             " outputs on spatial axis ", i);
   }
   compute(

@@ -48,7 +48,8 @@ struct FirstBox {
 double real_share(const Window& g) {
   double share = 1;
   for (const WindowAxis& a : {g.d, g.h, g.w}) {
-    const double pad = 1.0 * a.pad / a.stride * (a.pad + a.dilate) / a.dilate;
+    const Index widest = widest_pad(a);
+    const double pad = 1.0 * widest / a.stride * (widest + a.dilate) / a.dilate;
     share *= std::max(1 - pad / a.kernel / a.windows, 0.3);
   }
   return share;
@@ -225,8 +226,8 @@ double Estimates::direct(Index box) const {
   const double boxes = std::max(positions_ / box, 1.0 * groups);
   // Of each cache line of a plane, a step uses less at a larger stride.
   const double planar = channels_last ? 0 : std::min(0.55 * w.stride * w.stride / w.kernel, 3.0);
-  const double copied =
-      window.d.pad + window.h.pad + w.pad ? most_pixels_under(window, batch, box) : 0;
+  const bool is_padded = widest_pad(window.d) + widest_pad(window.h) + widest_pad(w) > 0;
+  const double copied = is_padded ? most_pixels_under(window, batch, box) : 0;
   const double partial_stores = channels_last && 2 * filters < lanes_ ? 12 * outputs_ : 0;
   return (1.8 + planar) * products_ * lane_waste(filters, lanes_) + partial_stores +
          6.5 * traffic_ +

@@ -10,6 +10,11 @@ namespace opsmith {
 // A call that is shorter than this has too little to gain from comparing them.
 inline constexpr double kWorthComparing = 5e4;
 
+// How far the windows reach past either end of the image.
+inline Index widest_pad(const WindowAxis& a) {
+  return max(a.pad, pixels_under(a, {0, a.windows}).end - a.image);
+}
+
 // At most how many pixels, with the padding, lie under a box of `most` windows.
 double most_pixels_under(const Window& g, Index batch, Index most);
 

@@ -7,7 +7,9 @@
 namespace opsmith {
 
 inline bool is_flippable(const Window& g) {
-  const auto reverses = [](const WindowAxis& a) { return a.stride == 1 && a.pad < span(a); };
+  const auto reverses = [](const WindowAxis& a) {
+    return a.stride == 1 && a.pad < span(a) && position(a, a.windows - 1, 0) < a.image;
+  };
   return reverses(g.d) && reverses(g.h) && reverses(g.w);
 }
 

@@ -132,11 +132,11 @@ void run_channels_last(const Out& out, WeightGradient<T> p, WeightMethod method)
 
 template <bool kOfWeight>
 void gradient(const Floats& grad, const Floats& data, const Floats& weight, const Option& stride,
-              const Option& dilate, const Option& pad, Index num_group,
+              const Option& dilate, const Padding& pad, Index num_group,
               std::optional<Layout> layout, std::optional<Summation> method, Out out) {
   const Bias none;
   Filter filter(false, data, weight, none, {}, stride, dilate, pad, {}, num_group, {}, layout);
-  Sizes sizes = fit_windows(filter.spatial, "data", data.shape, filter.window);
+  Sizes sizes = fit_windows(filter.spatial, "data", data.shape, filter.pads, filter.window);
   // A deconvolution's adj, if it reaches the stride, leaves room for windows that have no input.
   for (int i = 0; kOfWeight && grad.rank() == data.rank() && i < filter.spatial.rank; ++i) {
     WindowAxis& a = filter.spatial.axis(filter.window, i);

@@ -14,8 +14,9 @@ constexpr Choices<7> choices(PoolingMethod) {
 }
 constexpr Choices<2> choices(PoolingGradientMethod) { return {"lanes", "planes"}; }
 
+// An image that is shorter than the dilation could lie between two taps.
 inline bool always_meets_data(const WindowAxis& a) {
-  return a.image > 0 && a.pad < a.kernel && position(a, a.windows - 1, 0) < a.image;
+  return a.image >= a.dilate && a.pad < span(a) && position(a, a.windows - 1, 0) < a.image;
 }
 
 inline Index taps_on_data(const Window& g) {
@@ -25,7 +26,8 @@ inline Index taps_on_data(const Window& g) {
 // Whether each window is a run of consecutive elements, and all are of one length.
 inline bool are_runs(const Window& g) {
   return image_size(g) == g.w.image && window_count(g) == g.w.windows && g.d.kernel == 1 &&
-         g.h.kernel == 1 && g.w.pad == 0 && position(g.w, g.w.windows - 1, g.w.kernel) <= g.w.image;
+         g.h.kernel == 1 && g.w.dilate == 1 && g.w.pad == 0 &&
+         position(g.w, g.w.windows - 1, g.w.kernel) <= g.w.image;
 }
 
 inline const WindowAxis& outermost_axis(const Window& g) {
@@ -38,10 +40,10 @@ inline Index band_of(const Window& g) {
   const WindowAxis& a = outermost_axis(g);
   // An axis of one pixel may still have several windows, in its padding.
   if ((&a != &g.d && g.d.windows > 1) || (&a == &g.w && g.h.windows > 1)) return 0;
-  const Index slice = image_size(g) / a.image, reach = min(a.kernel, a.image);
+  const Index slice = image_size(g) / a.image, reach = min(span(a), a.image);
   // Neighbouring bands both copy the slices that their windows share.
   const Index slices =
-      min(max(kPixelsInCache / slice, a.kernel > a.stride ? 4 * reach : reach), a.image);
+      min(max(kPixelsInCache / slice, span(a) > a.stride ? 4 * reach : reach), a.image);
   const Index band = slices == a.image ? a.windows : (slices - reach) / a.stride + 1;
   return max(slices * slice, window_count(g) / a.windows * band) <= kMostBandPixels ? band : 0;
 }
@@ -63,7 +65,8 @@ inline PoolingMethod choose_pooling(const PoolingShape& s) {
       case Method::kBands:
         return is_small && band_of(g) > 0;
       case Method::kSeparable:
-        return is_plain && std::max({g.w.kernel, g.w.stride, rows}) <= kLongestSeparable;
+        return is_plain && g.w.dilate == 1 &&
+               std::max({g.w.kernel, g.w.stride, rows}) <= kLongestSeparable;
       case Method::kStencil:
         return is_plain && fits_stencil(g);
       default:
@@ -86,13 +89,19 @@ inline PoolingMethod choose_pooling(const PoolingShape& s) {
     if (slides && (is_small || !separates) && can_compute(Method::kStencil))
       return Method::kStencil;
     if (separates) return Method::kSeparable;
+    if (w.dilate > 1) {
+      // `windows` would take one tap at a time, so even these two's worst cases beat it.
+      for (const Method method : {Method::kStencil, Method::kBands}) {
+        if (can_compute(method)) return method;
+      }
+    }
     return can_compute(Method::kRuns) ? Method::kRuns : Method::kWindows;
   });
 }
 
 inline PoolingGradientMethod choose_pooling_gradient(const PoolingShape& s, bool is_global) {
   using Method = PoolingGradientMethod;
-  const bool has_planes = !s.channels_last && !is_norm(s.reduction);
+  const bool has_planes = !s.channels_last && !is_norm(s.reduction) && !is_dilated(s.window);
   // A lane for each plane needs enough planes, and gains nothing on wide windows. Those that
   // overlap must be wider, since each waits for the stores of the one before.
   const WindowAxis& w = s.window.w;

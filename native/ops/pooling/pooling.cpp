@@ -23,15 +23,18 @@ Reduction reduction_for(PoolType type, std::optional<Index> p_value, bool count_
   return *p_value == 1 ? Reduction::kSum : *p_value == 2 ? Reduction::kNorm2 : Reduction::kNorm3;
 }
 
-Index count_windows(const WindowAxis& a, Convention convention, int axis, Dims shape) {
+Index count_windows(const WindowAxis& a, Ends ends, Convention convention, int axis, Dims shape) {
   if (convention == Convention::kSame) {
     require(shape.count == 3, "pooling_convention 'same' needs 1-D data, got shape ", shape);
-    require(a.pad == 0, "pooling_convention 'same' needs a pad of 0, got ", a.pad);
+    require(ends.total() == 0, "pooling_convention 'same' needs a pad of 0, got ", ends);
     return ceil_div(a.image, a.stride);
   }
-  const Index slack = a.image + 2 * a.pad - a.kernel;
-  require(slack >= 0, "kernel is ", a.kernel, " on spatial axis ", axis, ", but data of shape ",
-          shape, " with pad ", a.pad, " has only ", a.image + 2 * a.pad);
+  const Index padded = a.image + ends.total(), slack = padded - span(a);
+  // As in PyTorch and ONNX, rounding up may give one window where none fits.
+  const bool rounds_to_one = convention == Convention::kCeil && a.image > 0 && slack > -a.stride;
+  require(slack >= 0 || rounds_to_one, a.dilate > 1 ? "with dilate, kernel spans " : "kernel is ",
+          span(a), " on spatial axis ", axis, ", but data of shape ", shape, " with pad ", ends,
+          " has only ", padded);
   if (convention == Convention::kValid) return slack / a.stride + 1;
   const Index last = ceil_div(slack, a.stride);
   const bool starts_past_data = last * a.stride >= a.image + a.pad;
@@ -39,10 +42,22 @@ Index count_windows(const WindowAxis& a, Convention convention, int axis, Dims s
 }
 
 template <class T>
+double cost_of(const Pooling<T>& p) {
+  return 0.08 * sizeof(T) * p.planes * window_count(p.window) * (taps_on_data(p.window) + 4.0);
+}
+
+template <class T>
+void run_indexed(const Out& out, const IndexedPooling<T>& p) {
+  const Index outputs = p.planes * window_count(p.window);
+  p.channels_last ? solve(out, p, outputs / p.channels, 2 * cost_of(p))
+                  : solve(out, p, outputs, 2 * cost_of(p), 16);
+}
+
+template <class T>
 void run_pooling(const Out& out, const Pooling<T>& p, PoolingMethod method) {
   const Window& g = p.window;
   const Index outputs = p.planes * window_count(g);
-  const double cost = 0.08 * sizeof(T) * outputs * (taps_on_data(g) + 4.0);
+  const double cost = cost_of(p);
   switch (running(method)) {
     case PoolingMethod::kLanes:
       return solve(out, LanePooling<T>{p}, outputs / p.channels, cost);
@@ -69,17 +84,22 @@ void run_pooling(const Out& out, const Pooling<T>& p, PoolingMethod method) {
 }
 
 // For a result or a gradient that is not empty.
-PoolingShape shape_of(const Spatial& spatial, Dims data, Window window, Reduction reduction) {
+PoolingShape shape_of(const Spatial& spatial, Dims data, PoolingWindow window,
+                      Reduction reduction) {
   const Index channels = spatial.channels(data);
-  simplify(window);
+  // No window overhangs the axes that are merged or dropped, so their padding does not matter.
+  for (int moves = simplify(window); moves > 0; --moves) {
+    window.after = {0, window.after.d, window.after.h};
+  }
   return {data[0] * channels, channels, window, reduction, spatial.channels_last && channels > 1};
 }
 
 // Fills in the window, and returns the result's sizes.
 [[gnu::always_inline]] inline Sizes fit_windows(const Spatial& spatial, Dims shape,
                                                 const Option& kernel, const Option& stride,
-                                                const Option& pad, Convention convention,
-                                                bool global_pool, Window& window) {
+                                                const Option& dilate, const Padding& pad,
+                                                Convention convention, bool global_pool,
+                                                PoolingWindow& window) {
   const Dims image = spatial.sizes(shape);
   Sizes result{1, 1, 1};
   if (global_pool) {
@@ -89,48 +109,68 @@ PoolingShape shape_of(const Spatial& spatial, Dims data, Window window, Reductio
     require(kernel.has_value(), "kernel is needed, unless global_pool is True");
     const Sizes kernels = spatial.read(kernel, "kernel", 1, 1);
     const Sizes strides = spatial.read(stride, "stride", 1, 1);
-    const Sizes pads = spatial.read(pad, "pad", 0, 0);
+    const Sizes dilations = spatial.read(dilate, "dilate", 1, 1);
+    const Pads pads(spatial, pad);
+    if (pads.is_same()) {
+      require(convention != Convention::kSame, "pooling_convention 'same' needs a pad of 0, got '",
+              pads.same == Padding::Same::kUpper ? "same'" : "same_lower'");
+      convention = Convention::kValid;  // The padding has settled the count.
+    }
     for (int i = 0; i < spatial.rank; ++i) {
       WindowAxis& a = spatial.axis(window, i);
-      a = {image[i], 0, kernels[i], strides[i], 1, pads[i]};
-      result[i] = a.windows = count_windows(a, convention, i, shape);
+      checked_extent(kernels[i] - 1, dilations[i], "dilate");
+      a = {image[i], 0, kernels[i], strides[i], dilations[i]};
+      const Ends ends = pads.around(a, i);
+      a.pad = ends.before;
+      window.after = {window.after.h, window.after.w, ends.after};
+      result[i] = a.windows = count_windows(a, ends, convention, i, shape);
     }
   }
   return result;
 }
 
-void pooling(const Floats& data, const Option& kernel, const Option& stride, const Option& pad,
+void pooling(const Floats& data, const Option& kernel, const Option& stride, const Padding& pad,
              PoolType type, Convention convention, bool global_pool, std::optional<Index> p_value,
-             std::optional<bool> count_include_pad, std::optional<Layout> layout, Out out) {
+             std::optional<bool> count_include_pad, std::optional<Layout> layout, Out out,
+             const Option& dilate, std::optional<bool> return_indices) {
   const Spatial spatial(data.shape, layout);
   const Reduction reduction = reduction_for(type, p_value, count_include_pad.value_or(true));
-  Window window;
-  const Sizes result =
-      fit_windows(spatial, data.shape, kernel, stride, pad, convention, global_pool, window);
+  const bool has_indices = return_indices.value_or(false);
+  require(!has_indices || type == PoolType::kMax, "return_indices needs pool_type 'max', got '",
+          choices(type)[static_cast<int>(type)], "'");
+  out.expect(1 + has_indices);
+  PoolingWindow window;
+  const Sizes result = fit_windows(spatial, data.shape, kernel, stride, dilate, pad, convention,
+                                   global_pool, window);
   with_float_type(data.dtype, [&](auto zero) {
     using T = decltype(zero);
     const Index batch = data.shape[0], channels = spatial.channels(data.shape);
-    T* y = spatial.allocate_result<T>(out, batch, channels, result);
+    Shape sizes;
+    spatial.result_shape(batch, channels, result, sizes);
+    T* const y = allocate<T>(out, sizes);
+    void* const indices = has_indices ? out.allocate(sizes, DType::kInt64) : nullptr;
     const DType stored = out.host.delivered_as(data.dtype);
     const T lowest = stored == DType::kFloat16    ? -65504
                      : stored == DType::kBFloat16 ? -0x1.fep127
                                                   : std::numeric_limits<T>::lowest();
     if (batch == 0 || channels == 0 || window_count(window) == 0) return;
     const PoolingShape shape = shape_of(spatial, data.shape, window, reduction);
-    run_pooling<T>(out, {shape, data.data<T>(), y, lowest}, choose_pooling(shape));
+    const Pooling<T> p{shape, data.data<T>(), y, lowest};
+    if (has_indices) return run_indexed<T>(out, {p, static_cast<Index*>(indices)});
+    run_pooling(out, p, choose_pooling(shape));
   });
 }
 
 void pooling_gradient(const Floats& grad, const Floats& pooled, const Floats& data,
-                      const Option& kernel, const Option& stride, const Option& pad, PoolType type,
+                      const Option& kernel, const Option& stride, const Padding& pad, PoolType type,
                       Convention convention, bool global_pool, std::optional<Index> p_value,
-                      std::optional<bool> count_include_pad, std::optional<Layout> layout,
-                      Out out) {
+                      std::optional<bool> count_include_pad, std::optional<Layout> layout, Out out,
+                      const Option& dilate) {
   const Spatial spatial(data.shape, layout);
   const Reduction reduction = reduction_for(type, p_value, count_include_pad.value_or(true));
-  Window window;
-  const Sizes sizes =
-      fit_windows(spatial, data.shape, kernel, stride, pad, convention, global_pool, window);
+  PoolingWindow window;
+  const Sizes sizes = fit_windows(spatial, data.shape, kernel, stride, dilate, pad, convention,
+                                  global_pool, window);
   const Index batch = data.shape[0], channels = spatial.channels(data.shape);
   spatial.require_result_shape(grad.shape, batch, channels, sizes);
   require(pooled.shape == grad.shape, "pooled must have shape ", grad.shape, ", got ",
@@ -154,10 +194,10 @@ const Registration kMethods = register_methods<PoolingMethod>("pooling");
 const Registration kGradientMethods = register_methods<PoolingGradientMethod>("pooling_gradient");
 const Registration kGradient = register_function<pooling_gradient>(
     "npx.pooling.gradient", "grad", "pooled", "data", "kernel", "stride", "pad", "pool_type",
-    "pooling_convention", "global_pool", "p_value", "count_include_pad", "layout", "out");
+    "pooling_convention", "global_pool", "p_value", "count_include_pad", "layout", "out", "dilate");
 const Registration kPooling = register_function<pooling>(
     "npx.pooling", "data", "kernel", "stride", "pad", "pool_type", "pooling_convention",
-    "global_pool", "p_value", "count_include_pad", "layout", "out");
+    "global_pool", "p_value", "count_include_pad", "layout", "out", "dilate", "return_indices");
 
 }  // namespace
 }  // namespace opsmith

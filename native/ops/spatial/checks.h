@@ -3,6 +3,7 @@
 
 #include "ops/common/operator.h"
 #include "ops/spatial/kernels/window.h"
+#include "ops/spatial/padding.h"
 
 namespace opsmith {
 
@@ -15,6 +16,11 @@ inline constexpr Index kMaxExtent = Index{1} << 58;
 
 using Option = std::optional<PerAxis>;
 using Sizes = std::array<Index, 3>;
+
+[[gnu::always_inline]] inline void check_option(Index value, const char* name, Index least) {
+  require(value >= least, name, " must be at least ", least, ", got ", value);
+  require(value <= kMaxExtent, name, " is too large: ", value);
+}
 
 class Spatial {
  public:
@@ -45,8 +51,7 @@ class Spatial {
     Sizes values{};
     for (int i = 0; i < rank; ++i) {
       values[i] = option->is_single() ? option->all : option->each[i];
-      require(values[i] >= least, name, " must be at least ", least, ", got ", values[i]);
-      require(values[i] <= kMaxExtent, name, " is too large: ", values[i]);
+      check_option(values[i], name, least);
     }
     return values;
   }
@@ -63,13 +68,6 @@ class Spatial {
     if (channels_last) shape.add(channels);
   }
 
-  template <class T>
-  T* allocate_result(const Out& out, Index batch, Index channels, const Sizes& sizes) const {
-    Shape shape;
-    result_shape(batch, channels, sizes, shape);
-    return allocate<T>(out, shape);
-  }
-
   void require_result_shape(Dims grad, Index batch, Index channels, const Sizes& sizes) const {
     Shape shape;
     result_shape(batch, channels, sizes, shape);
@@ -78,6 +76,37 @@ class Spatial {
 
   const int rank;
   const bool channels_last;
+};
+
+// A `pad` that has been checked. Windows keep only the padding before the image: to a kernel, that
+// after it is just more windows.
+class Pads {
+ public:
+  [[gnu::always_inline]] Pads(const Spatial& spatial, const Padding& pad)
+      : same(pad.same), before_(spatial.read(pad.even, "pad", 0, 0)), after_(before_) {
+    if (!pad.pairs.values) return;
+    require(pad.pairs.count == 2 * spatial.rank, "pad must have ", spatial.rank,
+            " (before, after) pairs, one per spatial axis of data, got ", pad.pairs.count / 2);
+    for (int i = 0; i < spatial.rank; ++i) {
+      check_option(before_[i] = pad.pairs[2 * i], "pad", 0);
+      check_option(after_[i] = pad.pairs[2 * i + 1], "pad", 0);
+    }
+  }
+
+  bool is_same() const { return same != Padding::Same::kNo; }
+  Ends stated(int axis) const { return {before_[axis], after_[axis]}; }
+
+  // For windows that have their image, but are not yet counted.
+  Ends around(const WindowAxis& a, int axis) const {
+    if (!is_same()) return stated(axis);
+    const Index reach = (ceil_div(a.image, a.stride) - 1) * a.stride + span(a);
+    return split_padding(max(reach - a.image, 0), same);
+  }
+
+  const Padding::Same same;
+
+ private:
+  Sizes before_, after_;
 };
 
 inline Index checked_extent(Index count, Index step, const char* name) {
@@ -90,35 +119,37 @@ inline Index checked_extent(Index count, Index step, const char* name) {
 // The windows of a weight, not yet placed on an image.
 [[gnu::always_inline]] inline void read_window(const Spatial& spatial, Dims weight,
                                                const Option& stride, const Option& dilate,
-                                               const Option& pad, Window& window) {
+                                               Window& window) {
   const Sizes strides = spatial.read(stride, "stride", 1, 1);
   const Sizes dilations = spatial.read(dilate, "dilate", 1, 1);
-  const Sizes pads = spatial.read(pad, "pad", 0, 0);
   for (int i = 0; i < spatial.rank; ++i) {
     const Index taps = spatial.sizes(weight)[i];
     require(taps > 0, "weight of shape ", weight, " has an empty kernel");
     checked_extent(taps - 1, dilations[i], "dilate");
-    spatial.axis(window, i) = {0, 0, taps, strides[i], dilations[i], pads[i]};
+    spatial.axis(window, i) = {0, 0, taps, strides[i], dilations[i]};
   }
 }
 
 // Places them on the named array, and returns how many fit along each spatial axis.
 [[gnu::always_inline]] inline Sizes fit_windows(const Spatial& spatial, const char* name,
-                                                Dims shape, Window& window) {
+                                                Dims shape, const Pads& pads, Window& window) {
   Sizes counts{};
   for (int i = 0; i < spatial.rank; ++i) {
     WindowAxis& a = spatial.axis(window, i);
     a.image = spatial.sizes(shape)[i];
-    require(span(a) <= a.image + 2 * a.pad, "the kernel of weight spans ", span(a),
-            " on spatial axis ", i, ", but ", name, " of shape ", shape, " with pad ", a.pad,
-            " has only ", a.image + 2 * a.pad);
-    counts[i] = a.windows = (a.image + 2 * a.pad - span(a)) / a.stride + 1;
+    const Ends ends = pads.around(a, i);
+    const Index padded = a.image + ends.total();
+    require(span(a) <= padded, "the kernel of weight spans ", span(a), " on spatial axis ", i,
+            ", but ", name, " of shape ", shape, " with pad ", ends, " has only ", padded);
+    a.pad = ends.before;
+    counts[i] = a.windows = (padded - span(a)) / a.stride + 1;
   }
   return counts;
 }
 
-// The same windows over fewer, longer axes, because kernels vectorise along the last one.
-inline void simplify(Window& g) {
+// The same windows over fewer, longer axes, because kernels vectorise along the last one. Returns
+// how many places the axes that it leaves alone have moved towards that one.
+inline int simplify(Window& g) {
   const auto covers = [](const WindowAxis& a) {
     return a.windows == 1 && a.pad == 0 && a.kernel == a.image && span(a) == a.image;
   };
@@ -126,7 +157,8 @@ inline void simplify(Window& g) {
     if (a->windows == 1) a->stride = 1;
     if (a->kernel == 1) a->dilate = 1;
   }
-  for (int round = 0; round < 2; ++round) {
+  int moves = 0;
+  for (; moves < 2; ++moves) {
     const Index image = g.h.image * g.w.image;
     if (is_pointwise(g.w) && g.w.image == 1) {
       g = {{}, g.d, g.h};
@@ -134,8 +166,11 @@ inline void simplify(Window& g) {
       g = {{}, g.d, {image, image}};
     } else if (covers(g.h) && covers(g.w)) {
       g = {{}, g.d, {image, 1, image}};
+    } else {
+      break;
     }
   }
+  return moves;
 }
 
 }  // namespace opsmith

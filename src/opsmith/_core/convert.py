@@ -126,6 +126,8 @@ def to_float_dtype(value: Any, operator: str, name: str) -> np.dtype[Any]:
 
 def to_builtin(value: Any, operator: str, name: str) -> object:
     """Return an option as a built-in number or tuple of integers; anything else as it came."""
+    if name == "pad" and (pairs := _to_pairs(value, operator)):
+        return pairs
     if (
         isinstance(value, np.ndarray | np.generic)
         and kind_of(value.dtype) in "biuf"
@@ -138,6 +140,22 @@ def to_builtin(value: Any, operator: str, name: str) -> object:
             raise TypeError(f"{operator}: {name} cannot be {value!r}: the entries must be integers")
         return tuple(int(entry) for entry in value[:MAX_RANK])
     return int(value) if is_integer(value) else value
+
+
+def _to_pairs(pad: Any, operator: str) -> tuple[tuple[int, ...], ...]:
+    """Return `(before, after)` for each axis, or nothing if `pad` is not nested."""
+
+    def is_row(value: object) -> bool:
+        return isinstance(value, list | tuple) or (type(value) is np.ndarray and value.ndim > 0)
+
+    if not is_row(pad) or not any(map(is_row, pad[:MAX_RANK])):
+        return ()
+    pairs = [entry if is_row(entry) else (entry, entry) for entry in pad[:MAX_RANK]]
+    if not all(len(pair) == 2 and all(map(is_integer, pair)) for pair in pairs):
+        raise TypeError(
+            f"{operator}: pad cannot be {pad!r}: the entries must be integers, or pairs of them"
+        )
+    return tuple(tuple(map(int, pair)) for pair in pairs)
 
 
 def may_overlap_itself(array: Any) -> bool:

@@ -69,7 +69,7 @@ def batch_norm(packed: Callable[..., Any], x: Array, *arguments: Any) -> Any:
 
 def pooling(packed: Callable[..., Any], data: Array, *arguments: Any) -> Any:
     """Channels-last memory that is viewed as channels first. Sums would round differently."""
-    *options, layout, out = arguments
+    *options, layout, out, dilate, return_indices = arguments
     order = [0, *range(2, data.ndim), 1]
     if not (
         data.ndim in _CHANNELS_LAST
@@ -77,9 +77,11 @@ def pooling(packed: Callable[..., Any], data: Array, *arguments: Any) -> Any:
         and _is_text(options[3], "max")
         and (layout is None or _is_text(layout, _CHANNELS_FIRST[data.ndim]))
         and out is None
+        and return_indices is False
     ):
         return NotImplemented
-    return _call(packed, data, order, [*options, _CHANNELS_LAST[data.ndim]], None)
+    options.append(_CHANNELS_LAST[data.ndim])
+    return _call(lambda *given: packed(*given, dilate), data, order, options, None)
 
 
 def _is_text(option: object, text: str) -> bool:

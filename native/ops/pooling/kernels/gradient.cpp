@@ -64,7 +64,7 @@ bool windows_tile(const Window& g) {
     return a.windows > 0 && (a.windows == 1 || a.kernel == a.stride) &&
            position(a, a.windows - 1, a.kernel) >= a.image;
   };
-  return tile(g.d) && tile(g.h) && tile(g.w);
+  return !is_dilated(g) && tile(g.d) && tile(g.h) && tile(g.w);
 }
 
 // Adds the gradient of each of the windows to the pixels under it, for `width` channels.
@@ -72,7 +72,7 @@ template <class Rule, class T>
 [[gnu::noinline, gnu::flatten]] void spread_by(const PoolingGradient<T>& p, Lanes<T> a, Index width,
                                                Range windows) {
   constexpr Index kW = kLanes<T>;
-  const Window g = p.window;
+  const PoolingWindow g = p.window;
   const bool adds = windows_overlap(g);
   Point window = nth_window(g, windows.begin);
   for (Index i = windows.begin, unpolled = 0; i < windows.end; ++i, next_window(g, window)) {
@@ -119,7 +119,8 @@ void spread(const PoolingGradient<T>& p, Lanes<T> a, Index width, Range windows)
 struct Band {
   Range windows, pixels;
 
-  Band(const Window& g, Index first, Index most) : windows{first, first}, pixels{0, image_size(g)} {
+  Band(const PoolingWindow& g, Index first, Index most)
+      : windows{first, first}, pixels{0, image_size(g)} {
     const Index last = min(window_count(g), first + most);
     if (size(pixels) <= most) {
       windows.end = last;
@@ -142,13 +143,13 @@ struct Band {
 template <class T>
 void spread_planes(const PoolingGradient<T>& p, Index first, Index planes, char* scratch) {
   constexpr Index kW = kLanes<T>, kMostPixels = kScratchBytes / 4 / 64 - 8;
-  const Window& g = p.window;
+  const PoolingWindow& g = p.window;
   const Index image = image_size(g), windows = window_count(g);
   const T *x = p.x + first * image, *y = p.y + first * windows, *grad = p.grad + first * windows;
   T* const result = p.result + first * image;
   const Index reach =
-      ((min(g.d.kernel, g.d.image) - 1) * g.h.image + min(g.h.kernel, g.h.image) - 1) * g.w.image +
-      min(g.w.kernel, g.w.image);
+      ((min(span(g.d), g.d.image) - 1) * g.h.image + min(span(g.h), g.h.image) - 1) * g.w.image +
+      min(span(g.w), g.w.image);
   const Index most = clamp(3 * reach, 4096, kMostPixels);
   const bool is_one_band = max(image, windows) <= most;
   if (!is_one_band) fill<T>(result, planes * image, 0);
@@ -202,7 +203,7 @@ OPSMITH_INLINE Index find_maximum(const T* x, Range run, T largest) {
 template <class T, class Start, class Visit>
 OPSMITH_INLINE void walk_planes(const PoolingGradient<T>& p, Range planes, bool needs_zeros,
                                 Start start, Visit visit) {
-  const Window g = p.window;
+  const PoolingWindow g = p.window;
   const Reduction reduction = p.reduction;
   const Index image = image_size(g), rows = g.d.windows * g.h.windows;
   Index number = planes.begin * window_count(g), unpolled = 0;
@@ -210,11 +211,11 @@ OPSMITH_INLINE void walk_planes(const PoolingGradient<T>& p, Range planes, bool 
     if (needs_zeros) fill<T>(p.result + plane * image, image, 0);
     Point at{};
     for (Index row = 0; row < rows; ++row, next_window_row(g, at)) {
-      const Range d = covered(g.d, at.d), h = covered(g.h, at.h);
-      const double area = counted(g.d, at.d, reduction) * counted(g.h, at.h, reduction);
+      const Range d = spanned(g.d, at.d), h = spanned(g.h, at.h);
+      const double area = counted_rows(g, at.d, at.h, reduction);
       for (Index window = 0; window < g.w.windows; ++window) {
-        const Range w = covered(g.w, window);
-        start(number++, is_mean(reduction) ? area * counted(g.w, window, reduction) : 1);
+        const Range w = spanned(g.w, window);
+        start(number++, is_mean(reduction) ? area * counted_columns(g, window, reduction) : 1);
         bool goes_on = true;
         for (Index z = d.begin; goes_on && z < d.end; ++z) {
           Index first = plane * image + (z * g.h.image + h.begin) * g.w.image;

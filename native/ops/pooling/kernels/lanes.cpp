@@ -67,8 +67,8 @@ template <class Fold, bool kWhole, class T>
 template <class T>
 bool shares_columns(const Pooling<T>& p) {
   const Window& g = p.window;
-  return g.w.stride == 1 && g.w.kernel >= 4 && g.d.kernel * g.h.kernel >= 4 && g.w.windows >= 8 &&
-         p.channels >= kLanes<T> && p.channels <= 4096;
+  return g.w.stride == 1 && g.w.dilate == 1 && g.w.kernel >= 4 && g.d.kernel * g.h.kernel >= 4 &&
+         g.w.windows >= 8 && p.channels >= kLanes<T> && p.channels <= 4096;
 }
 
 // Pools some windows of an image with `channels` last. `x` starts at `first_pixel`, and `y` at the
@@ -77,14 +77,14 @@ template <class T>
 [[gnu::noinline]] void pool_windows(const Pooling<T>& p, const T* x, Index first_pixel, T* y,
                                     Range windows, Index channels, T* columns = nullptr) {
   constexpr Index kW = kLanes<T>;
-  const Window& g = p.window;
+  const PoolingWindow& g = p.window;
   auto fold = fold_line<Max<T>, true, T>;
   with_max_or_sum<T>(p.reduction, [&](auto how) {
     fold = channels >= kW ? fold_line<decltype(how), true, T> : fold_line<decltype(how), false, T>;
   });
-  // These windows of a row overhang neither end.
-  const Range inner = inside(-g.w.pad, g.w.stride, g.w.image - g.w.kernel + 1, g.w.windows);
-  const Point apart{g.h.image * g.w.image * channels, g.w.image * channels, channels};
+  const Range inner = inner_windows(g.w);
+  const Index row = g.w.image * channels;
+  const Point apart{g.d.dilate * g.h.image * row, g.h.dilate * row, g.w.dilate * channels};
   const Index step = min(g.w.stride, g.w.image) * channels;
   const Index in_own_lines = channels >= 4 * kW ? channels / kW * kW : 0;
   // Folds `count` consecutive values, which are at least a vector.
@@ -99,7 +99,7 @@ template <class T>
     const bool is_inner = at.w >= inner.begin && at.w < inner.end;
     count = is_inner ? min(min(inner.end - at.w, left), longest) : 1;
     const Box box(g, at, p.reduction);
-    const Taps<T> taps{{size(box.d), size(box.h), size(box.w)}, apart, Divisor<T>(box.divisor)};
+    const Taps<T> taps{box.taps(g), apart, Divisor<T>(box.divisor)};
     const T* corner = x + (box.first_pixel(g) - first_pixel) * channels;
     if ((at.w += count) == g.w.windows) next_window_row(g, at);
     if (columns && is_inner) {
@@ -140,8 +140,8 @@ void band_pooling(const BandPooling<T>& p, const Share& share) {
   for (Index unit = share.begin; unit < share.end; ++unit) {
     const Index plane = unit / bands * p.kTogether, planes = min(p.kTogether, p.planes - plane);
     const Index first = unit % bands * p.band, end = min(first + p.band, a.windows);
-    const Range from{covered(a, first).begin * slice_pixels,
-                     covered(a, end - 1).end * slice_pixels};
+    const Range from{spanned(a, first).begin * slice_pixels,
+                     spanned(a, end - 1).end * slice_pixels};
     const Range to{first * slice_windows, end * slice_windows};
     const Index lanes = round_up(planes, kLanes<T>);
     Arena arena(share.scratch);

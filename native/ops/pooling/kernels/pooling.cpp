@@ -25,11 +25,12 @@ class TileDivider {
   void divide(const typename Stencil<T>::Tile& tile, T* y) {
     if (tile.first.w != first_) {
       first_ = tile.first.w;
-      for (Index w = 0; w < tile.width; ++w) widths_[w] = counted(g_.w, first_ + w, reduction_);
+      for (Index w = 0; w < tile.width; ++w)
+        widths_[w] = counted_columns(g_, first_ + w, reduction_);
     }
-    const T depth = counted(g_.d, tile.first.d, reduction_);
+    const T depth = counted(g_.d, g_.after.d, tile.first.d, reduction_);
     for (Index row = 0; row < tile.rows; ++row, y += tile.width) {
-      const T area = depth * counted(g_.h, tile.first.h + row, reduction_);
+      const T area = depth * counted(g_.h, g_.after.h, tile.first.h + row, reduction_);
       const auto mean = [&](Index w, Index lanes) {
         return load_up_to(y + w, lanes) / (load_up_to(widths_ + w, lanes) * area);
       };
@@ -42,7 +43,7 @@ class TileDivider {
   }
 
  private:
-  const Window& g_;
+  const PoolingWindow& g_;
   const Reduction reduction_;
   Index first_ = -1;
   T widths_[kStencilWidth];
@@ -74,7 +75,7 @@ void stencil_pooling(const StencilPooling<T>& p, const Share& share) {
 
 template <class T>
 [[gnu::flatten]] void window_pooling(const WindowPooling<T>& p, const Share& share) {
-  const Window& g = p.window;
+  const PoolingWindow& g = p.window;
   with_fold<T>(p.reduction, [&](auto fold) {
     using Fold = decltype(fold);
     using Total = typename Fold::Total;
@@ -112,7 +113,7 @@ template <class T>
 template <class T>
 void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
   constexpr Index kTogether = PixelPooling<T>::kChannelsTogether;
-  const Window& g = p.window;
+  const PoolingWindow& g = p.window;
   const Index pitch = p.channels, runs = ceil_div(pitch, kTogether);
   with_fold<T>(p.reduction, [&](auto fold) {
     using Fold = decltype(fold);
@@ -125,7 +126,8 @@ void pixel_pooling(const PixelPooling<T>& p, const Share& share) {
       const T* x = p.x + pixel / window_count(g) * image_size(g) * pitch + first;
       const Box box(g, nth_window(g, pixel % window_count(g)), p.reduction);
       // In long rows, pixels with few channels are taken several abreast.
-      const Index abreast = clamp(min(size(box.w) / 16, kTogether / pitch), 1, 32);
+      const Index abreast =
+          g.w.dilate > 1 ? 1 : clamp(min(size(box.w) / 16, kTogether / pitch), 1, 32);
       const Index width = abreast * channels, padded = round_up(width, kLanes<T>);
       // Pixels are totalled in parts, so that a long sum does not drift.
       alignas(64) Total totals[kTogether];

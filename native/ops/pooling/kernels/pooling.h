@@ -15,15 +15,23 @@ static constexpr bool is_norm(Reduction reduction) {
   return reduction == Reduction::kNorm2 || reduction == Reduction::kNorm3;
 }
 
-static constexpr bool overlaps(const WindowAxis& a) { return a.windows > 1 && a.kernel > a.stride; }
+static constexpr bool overlaps(const WindowAxis& a) { return a.windows > 1 && span(a) > a.stride; }
 static constexpr bool windows_overlap(const Window& g) {
   return overlaps(g.d) || overlaps(g.h) || overlaps(g.w);
 }
 
-// The windows have no dilation. They may overhang the padding, or miss the data altogether.
+static constexpr bool is_dilated(const Window& g) {
+  return g.d.dilate > 1 || g.h.dilate > 1 || g.w.dilate > 1;
+}
+
+struct PoolingWindow : Window {
+  Point after{};  // The padding that follows the image, which a mean may count.
+};
+
+// The windows may overhang the padding, or miss the data altogether.
 struct PoolingShape {
   Index planes, channels;  // Planes count through the whole batch.
-  Window window;
+  PoolingWindow window;
   Reduction reduction;
   bool channels_last;  // Never with one channel.
 };
@@ -45,8 +53,8 @@ template <class T>
 struct RunPooling : Pooling<T> {};
 inline constexpr Index kLongestRun = 4096;  // Longer sums need double.
 
-// Windows that all meet the data, channels first; no norms. Their rows are folded first, and then
-// their columns. A unit is a piece of a row of windows.
+// Windows that all meet the data, channels first; no norms, and no dilation along a row. Their rows
+// are folded first, and then their columns. A unit is a piece of a row of windows.
 template <class T>
 struct SeparablePooling : Pooling<T> {
   static constexpr Index kPiece = 256;
@@ -80,8 +88,16 @@ struct PixelPooling : Pooling<T> {
   static constexpr Index kChannelsTogether = 256;
 };
 
+// Maxima of any window, each with its pixel's number in the plane, or -1 if the window misses the
+// data. That is the first maximum or the last NaN. A unit is an output element, or for channels
+// last a pixel.
+template <class T>
+struct IndexedPooling : Pooling<T> {
+  Index* indices;
+};
+
 // A unit is a run of kTogether planes, or for channels last, of an image's channels. With
-// `by_plane`, which is for channels first and no norms, it is one plane.
+// `by_plane`, which is for channels first, no norms and no dilation, it is one plane.
 template <class T>
 struct PoolingGradient : PoolingShape {
   const T *x, *y, *grad;

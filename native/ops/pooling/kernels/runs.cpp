@@ -88,8 +88,8 @@ OPSMITH_INLINE const T* fold_rows(const Window& g, const T* plane, const Box& bo
   T* const target = row + (real.begin - columns.begin);
   const Index count = size(real), whole = count & -kLanes<T>;
   fill(row, round_up(size(columns), kLanes<T>) + 2 * kLanes<T>, Fold::kStart);
-  for (Index d = box.d.begin; d < box.d.end; ++d) {
-    for (Index h = box.h.begin; h < box.h.end; ++h) {
+  for (Index d = box.d.begin; d < box.d.end; d += g.d.dilate) {
+    for (Index h = box.h.begin; h < box.h.end; h += g.h.dilate) {
       const T* source = plane + (d * g.h.image + h) * g.w.image + real.begin;
       const auto add = [&](Index i, Vec<T> x) {
         store(target + i, Fold::add(load(target + i), x));
@@ -116,7 +116,7 @@ OPSMITH_INLINE void fold_close_runs(const T* x, Index length, Index apart, Index
 
 template <class T>
 void separable_pooling(const SeparablePooling<T>& p, const Share& share) {
-  const Window g = p.window;
+  const PoolingWindow g = p.window;
   const WindowAxis& a = g.w;
   const Index pieces = ceil_div(a.windows, p.kPiece), rows = g.d.windows * g.h.windows;
   const Index longest = (min(p.kPiece, a.windows) - 1) * a.stride + a.kernel + 3 * kLanes<T>;
@@ -135,9 +135,9 @@ void separable_pooling(const SeparablePooling<T>& p, const Share& share) {
       a.kernel* a.stride <= 32 ? fold_close_runs<Fold>(x, a.kernel, a.stride, count, every, y)
                                : fold_runs<Fold>(x, a.kernel, a.stride, count, Divisor<T>(1), y);
       if (!is_mean(p.reduction)) continue;
-      const T area = counted(g.d, at.d, p.reduction) * counted(g.h, at.h, p.reduction);
+      const T area = counted_rows(g, at.d, at.h, p.reduction);
       for (Index i = 0; i < count; ++i)
-        y[i] /= area * static_cast<T>(counted(a, first + i, p.reduction));
+        y[i] /= area * static_cast<T>(counted_columns(g, first + i, p.reduction));
     }
   });
 }
