@@ -30,6 +30,11 @@ def elementwise(operands: Arguments, options: Arguments) -> Layout:
     return Layout({"data": axes}, [axes])
 
 
+def own_graph(operands: Arguments, options: Arguments) -> Layout:
+    """For an operator whose graph `_dask` builds with no labels."""
+    return Layout({})
+
+
 def axis_of(array: Any, axis: Any) -> int:
     """Return an axis counted from the first. None is the last."""
     return int(-1 if axis is None else axis) % int(array.ndim)

@@ -9,14 +9,15 @@ import math
 import reprlib
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
 
 from opsmith._core.aliases import Array, Shape
-from opsmith._core.convert import MAX_RANK, check_fit, is_integer, to_input, to_out
+from opsmith._core.convert import DTYPE_ERRORS, MAX_RANK, check_fit, is_integer, to_input, to_out
 from opsmith._core.described import Described
-from opsmith._core.dtypes import as_floats, is_real, promote, working_dtype
+from opsmith._core.dtypes import as_floats, is_real, kind_of, promote, working_dtype
 
 
 class PythonCall:
@@ -59,6 +60,26 @@ class PythonCall:
             return [Described(array.shape, working) for array in arrays]
         return [as_floats(array, working) for array in arrays]
 
+    def indices(self, value: Any, name: str) -> Any:
+        """Return an operand of indices or lengths, for `whole_numbers` to read."""
+        array = self.array(value, name)
+        if array.dtype.kind == "b":
+            self.refuse(f"{name} must hold integers or floats, got bool", TypeError)
+        return array
+
+    def whole_numbers(self, array: Array, name: str) -> tuple[Array, int, int]:
+        """Return elements truncated to int64, and the true lowest and highest, to be checked."""
+        with np.errstate(invalid="ignore"):
+            numbers = array.astype(np.int64, "C", copy=False)
+        if not array.size:
+            return numbers, 0, 0
+        exact = array.astype(np.float64) if kind_of(array.dtype) == "f" else array
+        lowest, highest = exact.min().item(), exact.max().item()
+        for extreme in (lowest, highest):
+            if not math.isfinite(extreme):
+                self.refuse(f"{name} holds {extreme}, which is no whole number")
+        return numbers, int(lowest), int(highest)
+
     def integer(self, value: Any, name: str, least: int | None = None) -> int:
         number = _unwrapped(value)
         if not is_integer(number):
@@ -90,6 +111,24 @@ class PythonCall:
         if not is_integer(number):
             self._reject(value, name, "a number")
         return self.integer(value, name)
+
+    def scalar(self, value: Any, name: str, dtype: np.dtype[Any]) -> Array:
+        """Return a number in `dtype`. A float dtype rounds it, and any other must hold it."""
+        number = _unwrapped(value)
+        if not isinstance(number, int | float):
+            self._reject(value, name, "a number")
+        with suppress(OverflowError, ValueError), np.errstate(all="ignore"):
+            if kind_of(dtype) == "f":
+                return np.array(float(number)).astype(dtype)
+            if (result := np.array(int(number), dtype)).item() == number:
+                return result
+        self._reject(value, name, f"a number that {dtype} holds", ValueError)
+
+    def named_dtype(self, value: Any, name: str) -> np.dtype[Any]:
+        with suppress(*DTYPE_ERRORS, RecursionError):
+            if value is not None and is_real(dtype := np.dtype(value)):
+                return dtype.newbyteorder("=")
+        self._reject(value, name, "the dtype of bool, an integer or a float")
 
     def flag(self, value: Any, name: str) -> bool:
         number = _unwrapped(value)

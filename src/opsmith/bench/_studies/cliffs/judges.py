@@ -66,8 +66,9 @@ def _judge(models: Sequence[Array], check: Check) -> Judge:
 def _forward_check(case: Case, inputs: Sequence[Array], name: str) -> tuple[list[Array], Check]:
     """The catalogue's judge, on NumPy's answer in float64."""
     operator, problem = OPERATORS[case.operator], Problem(case, inputs, _evaluate)
+    dtype = operator.kwargs.get("dtype", case.dtype)
     problem.native = [
-        each.astype(case.dtype) if each.dtype.kind == "f" else each for each in problem.precise
+        each.astype(dtype) if each.dtype.kind == "f" else each for each in problem.precise
     ]
 
     def excused(answer: Array, native: Array) -> Array:

@@ -64,7 +64,7 @@ class MxnetAdapter(Adapter):
         return renamed(function) if callable(function) else super().find_by_name(name)
 
     def find_npx(self, operator: str) -> Binder:
-        function = look_up(self._mxnet.npx, operator)
+        function = look_up(self._mxnet.npx, operator.rpartition(".")[2])
         if function is None:
             raise MissingOperatorError(operator)
         explicit = _NPX_OPTIONS.get(operator, lambda *arrays, **options: options)
