@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import families
 import numpy as np
 import pytest
 from differentiable import CALLS, differentiated, make_calls
@@ -118,8 +119,9 @@ def test_the_same_bits_at_every_thread_count(name):
         assert_all_same(found[-1], found[0])
 
 
-@every_call
-def test_an_empty_batch_gives_zeros(call):
+@pytest.mark.parametrize("name", sorted(CALLS.keys() - families.listed("NEEDS_FIRST_SIZE")))
+def test_an_empty_batch_gives_zeros(name):
+    call = CALLS[name]
     batched = ("data", "x", "a", "b", "index", "query", "key", "value")
     pairs = zip(call.arrays, call.args, strict=True)
     args = [each[:0] if name in batched else each for name, each in pairs]

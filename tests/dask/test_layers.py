@@ -2,6 +2,7 @@
 
 import dask
 import dask.array as da
+import families
 import numpy as np
 import pytest
 import reference
@@ -26,6 +27,11 @@ INDEX = np.random.default_rng(0).integers(-2, 8, (4, 5))
 NORM = dict(SMALL["batch_norm"].arrays)
 BROADCAST_NORM = NORM | {"gamma": normal(2, 1, 4, 1), "running_var": positive(1, 3, 1, 5)}
 TWO_BATCHES = (npx.pick, npx.attention, npx.batch_dot)
+ANY_BATCH = [
+    call
+    for name, call in SMALL.items()
+    if call.op not in TWO_BATCHES and name not in families.listed("NEEDS_FIRST_SIZE")
+]
 LAST = {"layout": "NWC"}
 STATISTICS = {"output_mean_var": True}
 
@@ -184,9 +190,7 @@ def test_ignored_bias_is_not_looked_at():
     assert_close(gather(y), TABLE.astype(float) @ TABLE.T, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "call", [c for c in SMALL.values() if c.op not in TWO_BATCHES], ids=name_of
-)
+@pytest.mark.parametrize("call", ANY_BATCH, ids=name_of)
 def test_unknown_batch_size(call):
     first, *rest = call.args
     y = lazily(call, hide_sizes(da.from_array(first, (1, 2, 2, 2)[: first.ndim])), *rest)

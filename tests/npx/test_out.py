@@ -1,5 +1,6 @@
 """Where results go: a new array, or `out`, which may overlap the inputs."""
 
+import families
 import numpy as np
 import pytest
 from helpers import assert_right, assert_same, refuses
@@ -18,8 +19,10 @@ every_size = pytest.mark.parametrize(
 
 def first_input_as_out(args, want):
     """Return the first input, or a part of it. One that is too small first moves into `out`."""
-    if args[0].size >= want.size:
-        return args[0] if args[0].shape == want.shape else args[0][0]
+    if (args[0].shape, args[0].dtype) == (want.shape, want.dtype):
+        return args[0]
+    if args[0].nbytes >= want.nbytes:
+        return np.ndarray(want.shape, want.dtype, args[0])
     out = np.zeros_like(want)
     first = np.ndarray(args[0].shape, args[0].dtype, out)
     first[...], args[0] = args[0], first
@@ -27,19 +30,20 @@ def first_input_as_out(args, want):
 
 
 @every_call
-def test_result_is_a_new_array(call):
+def test_result_is_a_new_array_or_a_read_only_view(call):
     args = call.args
     y = call(*args)
     assert type(y) is np.ndarray
-    assert y.flags.writeable
-    assert not any(np.shares_memory(y, other) for other in [*args, call(*args)])
+    is_view = call.op.__name__ in families.listed("VIEWS")
+    assert y.flags.writeable != is_view
+    assert any(np.shares_memory(y, other) for other in [*args, call(*args)]) == is_view
 
 
 @every_size
 @pytest.mark.parametrize("layout", [np.copy, *WRITABLE_LAYOUTS], ids=lambda f: f.__name__)
 def test_out_is_filled_and_returned(call, layout):
     want = call()
-    out = layout(np.full_like(want, np.nan))
+    out = layout(np.full_like(want, np.nan if want.dtype.kind == "f" else -7))
     assert call(out=out) is out
     assert_same(np.array(out, want.dtype), want)
 
@@ -105,7 +109,7 @@ def test_training_in_place():
 @pytest.mark.parametrize(
     ("error", "spoil"),
     [
-        (ValueError, np.ravel),
+        (ValueError, lambda out: out.reshape(-1 if out.ndim != 1 else (-1, 1))),
         (ValueError, lambda out: out[None]),
         (ValueError, lambda out: out[1:]),
         (ValueError, read_only),

@@ -46,7 +46,7 @@ def make_calls(batch=2, channels=4, height=3, width=5, seed=0):
         Call(npx.masked_softmax, {**data, "mask": mask}, {"temperature": 2}),
         Call(npx.pick, {**data, "index": rng.integers(0, width, x.shape[:-1])}, {}),
         Call(npx.pooling, data, {"kernel": 2, "pad": 1}),
-        *(Call(record.function, data, {}) for record in ELEMENTWISE),
+        *(Call(record.function, data, {}) for record in ELEMENTWISE if record.differentiable),
         Call(npx.rms_norm, {**data, "gamma": affine["gamma"]}, {"axis": 1}),
         Call(npx.rope, {"data": np.tile(x, 2), "positions": np.arange(height) + seed}, {}),
         Call(npx.softmax, data, {}),

@@ -6,7 +6,9 @@ import subprocess
 import sys
 import textwrap
 import tracemalloc
+from collections import ChainMap
 
+import families
 import numpy as np
 import pytest
 import reference
@@ -66,12 +68,18 @@ def assert_close(got, want, *, rtol=0.0, atol=0.0):
         )
 
 
+def _selects(name):
+    return name in SELECTING or name in families.listed("SELECTING")
+
+
 def result_dtype(name, args, options):
     """Return the dtype that the promotion rules give."""
     dtypes = [np.asarray(arg).dtype.newbyteorder("=") for arg in args]
     if options.get("dtype") is not None or name == "one_hot":
         return np.dtype(options.get("dtype", "float32"))
-    if name in SELECTING or (name, options.get("act_type", "relu")) == ("activation", "relu"):
+    if name in families.listed("RESULT_DTYPES"):
+        return ChainMap(*families.collect("RESULT_DTYPES"))[name](dtypes)
+    if _selects(name) or (name, options.get("act_type", "relu")) == ("activation", "relu"):
         return dtypes[name == "embedding"]
     if name == "relu":
         return dtypes[0]
@@ -84,7 +92,7 @@ def assert_right(got, name, args, options):
     want = getattr(reference, name)(*args, **options)
     assert isinstance(got, np.ndarray)
     assert got.dtype == result_dtype(name, args, options)
-    if name in SELECTING or got.dtype.kind != "f":
+    if _selects(name) or got.dtype.kind != "f":
         assert_same(got, np.asarray(want, got.dtype))
         return
     stored = np.finfo(got.dtype)

@@ -90,6 +90,11 @@ def make_calls(*shape):
     return {call.op.__name__: call for call in [*plain, *calls]}
 
 
+def native(calls):
+    """Return those of the calls that a packed function of the same name makes."""
+    return {name: call for name, call in calls.items() if record_of(call.op).packed}
+
+
 SMALL = make_calls(2, 3, 4, 5)
 # Enough for the tuned kernels and the threads.
 LARGE = make_calls(2, 33, 31, 37)

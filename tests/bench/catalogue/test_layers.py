@@ -34,13 +34,15 @@ def test_the_suite_has_a_case_for_each_of_its_operators():
 
 
 @pytest.mark.usefixtures("torch")
-@pytest.mark.parametrize(("mode", "count"), [("forward", 23), ("backward", 20)])
-def test_opsmith_and_pytorch_are_right(tmp_path, mode, count):
+@pytest.mark.parametrize("mode", ["forward", "backward"])
+def test_opsmith_and_pytorch_are_right(tmp_path, mode):
     statuses = bench(tmp_path, "nn", "layers", "--mode", mode, "--backend", "opsmith", "torch")
     # test_adapters.py checks those that are found by name, which a peer may lack.
     spelled = {key: found for key, found in statuses.items() if not OPERATORS[key[0]].reference}
     ours = {key: found for key, found in spelled.items() if key[1] in ("opsmith", "torch")}
-    assert len(ours) == 2 * count
+    entries = {case.operator: OPERATORS[case.operator] for case in coverage_cases(["nn", "layers"])}
+    due = [each for each in entries.values() if each.grad or mode == "forward"]
+    assert len(ours) == 2 * sum(not each.reference for each in due)
     assert {key: found for key, found in ours.items() if found != {"ok"}} == {}
 
 

@@ -14,6 +14,7 @@ from opsmith.bench._catalogue.calls import call_spec
 from opsmith.bench._catalogue.domains import X
 from opsmith.bench._catalogue.entry import Operator
 from opsmith.bench._catalogue.judges.values import elementwise
+from opsmith.bench._catalogue.tables import layers
 from opsmith.bench._checking.inputs import make_inputs
 from opsmith.bench._checking.verdicts import Reference
 from opsmith.bench._running.backends import available_libraries, choose_backends
@@ -88,9 +89,10 @@ def test_neural_network_operators(worker):
 @on("jax", "torch")
 def test_the_other_layers(worker):
     not_in_jax = ("dropout", "group_norm", "layer_norm", "rms_norm", "rope")
-    lacking = not_in_jax if worker.backend.library == "jax" else ()
+    in_jax = {entry.name for entry in layers.OPERATORS}.difference(not_in_jax)
     for case in coverage_cases(["layers"]):
-        if case.operator not in lacking and not OPERATORS[case.operator].reference:
+        is_spelled = case.operator in in_jax or worker.backend.library == "torch"
+        if is_spelled and not OPERATORS[case.operator].reference:
             check(worker, case)
 
 

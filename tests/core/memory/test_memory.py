@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from helpers import linux_only, run_python, traced_bytes
 from layouts import byte_swapped, strided
-from samples import SMALL
+from samples import SMALL, native
 
 MEGABYTE = 2**20
 
@@ -44,7 +44,7 @@ PRELUDE = """
 """
 
 
-@pytest.mark.parametrize("call", SMALL.values(), ids=SMALL)
+@pytest.mark.parametrize("call", native(SMALL).values(), ids=native(SMALL))
 def test_references_and_allocations_stay_flat(call):
     args, want = call.args, call()
     variants = [args, [strided(a) for a in args], [byte_swapped(a) for a in args]]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from bad_input.subjects import SUBJECTS
 from helpers import assert_same, linux_only, normal, planted, positive, run_python
-from samples import LARGE
+from samples import LARGE, native
 from weights import FORMATS
 
 import opsmith
@@ -210,7 +210,7 @@ def test_concurrent_callers_get_the_serial_result():
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("name", LARGE)
+@pytest.mark.parametrize("name", native(LARGE))
 def test_large_calls_release_the_gil(name, threads):
     opsmith.set_num_threads(threads)
     call = LARGE[name]

@@ -10,7 +10,7 @@ from helpers import assert_same, normal
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from samples import LARGE, SMALL
+from samples import LARGE, SMALL, native
 
 from opsmith import ffi, npx
 from opsmith.bench._worker.adapters.for_opsmith.c_interface import Tensor, describe
@@ -38,13 +38,13 @@ def positional(sample, *arrays, **extra):
 
 @pytest.mark.usefixtures("every_target")
 def test_every_operator(call):
-    for sample in LARGE.values():
+    for sample in native(LARGE).values():
         assert_same(call(*positional(sample, *sample.args)), sample())
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_layout_in_and_out(call, layout):
-    for sample in SMALL.values():
+    for sample in native(SMALL).values():
         want = sample()
         out = layout(np.zeros_like(want))
         assert call(*positional(sample, *map(layout, sample.args), out=out)) is None
