@@ -56,6 +56,7 @@ class Operator(NamedTuple):
     gradient: Gradient | NoGradient
     chunks: ChunkRule | None
     on_device: DeviceForm | None
+    detached: tuple[str, ...]
 
     def weights_in(self, arguments: Arguments) -> dict[str, Weight]:
         """Return the prepared weights that are where an annotation allows one."""
@@ -125,6 +126,7 @@ def operator(
     ignored: tuple[str, ...] = (),
     reordered: Callable[..., Any] | None = None,
     operands: tuple[str, ...] | None = None,
+    detached: tuple[str, ...] = (),
 ) -> Callable[[Decorated], Decorated]:
     """Declare an operator. Its function must raise TypeError for a Dask or a device array, as
     converting one does, and must take `Described` operands, as a packed function does.
@@ -138,6 +140,8 @@ def operator(
             can skip it. `shortcut` explains that, and `ignored` and `reordered`.
         operands: The parameters that are arrays. By default, those annotated with `Operand`.
             One that takes a prepared weight is annotated `Operand | Weight`.
+        detached: The operands that autograd takes for constants even if it traces them, such as
+            one that only lends its shape.
     """
 
     def declare(body: Decorated) -> Decorated:
@@ -151,7 +155,7 @@ def operator(
         function = shortcut(body, direct, ignored, reordered, dispatch, dropped=_LABEL)
         record = _RECORDS[function] = Operator(
             body.__name__, function, body, signature, operands or tuple(annotated), packed,
-            gradient, chunks, on_device,
+            gradient, chunks, on_device, detached,
         )  # fmt: skip
         return function
 

@@ -51,7 +51,12 @@ def as_traced_array(value: Any) -> Any:
 
 def _trace(record: Operator, arguments: Arguments) -> Any:
     operator, differentiable = record.name, record.differentiable
+    for name in record.detached:
+        if is_traced(arguments[name]):
+            arguments[name] = getval(as_traced_array(arguments[name]))
     traced = {name: value for name, value in arguments.items() if is_traced(value)}
+    if not traced:
+        return record.function(**arguments)
     for name, value in traced.items():
         if name not in differentiable:
             raise TypeError(f"{operator}: {name} is traced, but has no gradient; {UNTRACE}")
