@@ -98,8 +98,8 @@ def test_empty_products(batch, m, k, n):
 
 def test_bad_products():
     refuses(ValueError, "a", npx.batch_dot, normal(3), normal(3))
-    refuses(ValueError, "leading", npx.batch_dot, normal(2, 3, 4), normal(1, 4, 3))
-    refuses(ValueError, "leading", npx.batch_dot, normal(2, 3, 4), normal(4, 3))
+    refuses(ValueError, "leading", npx.batch_dot, normal(2, 3, 4), normal(3, 4, 3))
+    refuses(ValueError, "b must have at least", npx.batch_dot, normal(2, 3, 4), normal(4))
     refuses(ValueError, "rows", npx.batch_dot, normal(2, 3, 4), normal(2, 4, 3), transpose_b=True)
 
 

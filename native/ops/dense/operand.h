@@ -45,6 +45,12 @@ class MatrixOperand {
     return array_.shape.slice(axis + 1, array_.rank()).product();
   }
 
+  // Along the axis that is so many before the matrices' own. It is 0 where that is broadcast.
+  Index batch_step(int back) const {
+    const int axis = array_.rank() - 2 - back;
+    return axis < 0 || array_.shape[axis] == 1 ? 0 : step(axis);
+  }
+
  private:
   Index elements(Index bytes) const { return bytes >> __builtin_ctzll(item_size(array_.dtype)); }
 

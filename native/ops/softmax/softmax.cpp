@@ -69,10 +69,13 @@ class Plan {
       fail(ErrorKind::kType, "mask must hold bools, got ", mask.dtype,
            "; pass a comparison that is True where data is kept, such as mask == 1");
     }
-    require(broadcasts(mask.shape, data_.shape), "mask must have the rank of data ", data_.shape,
-            " and broadcast to it, got ", mask.shape);
+    Shape padded;
+    for (int i = mask.rank(); i < data_.rank(); ++i) padded.add(1);
+    padded.add(mask.shape);
+    require(broadcasts(padded, data_.shape), "mask must broadcast to the shape of data ",
+            data_.shape, ", got ", mask.shape);
     mask_.flags = mask.data<std::uint8_t>();
-    mask_.stride = list_broadcast_rows(mask.shape, data_.shape, axis_, mask_.rows);
+    mask_.stride = list_broadcast_rows(padded, data_.shape, axis_, mask_.rows);
     rows_.mask = &mask_;
   }
 

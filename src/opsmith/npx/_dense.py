@@ -85,6 +85,30 @@ def fully_connected(
     )
 
 
+def _summed_product(
+    shape: tuple[int, ...], left: Array, right: Array, flip_left: bool, flip_right: bool
+) -> Array:
+    """Return `batch_dot`, summed over the axes along which an operand of `shape` was broadcast.
+
+    Those axes join the product's depth, so that its terms are never stored.
+    """
+    if left.shape[:-2] == right.shape[:-2] == shape[:-2]:
+        return batch_dot(left, right, flip_left, flip_right)
+    rank = max(left.ndim, right.ndim)
+    left, right = (each[(None,) * (rank - each.ndim)] for each in (left, right))
+    own = (1,) * (rank - len(shape)) + shape
+    summed = [axis for axis in range(rank - 2) if own[axis] == 1]
+    kept = [axis for axis in range(rank - 2) if own[axis] != 1]
+
+    def deepen(matrices: Array, has_depth_first: bool) -> Array:
+        matrices = matrices if has_depth_first else matrices.swapaxes(-1, -2)
+        moved = matrices.transpose(*kept, *summed, -2, -1)
+        depth = math.prod(moved.shape[len(kept) : -1])
+        return moved.reshape(*moved.shape[: len(kept)], depth, moved.shape[-1])
+
+    return batch_dot(deepen(left, flip_left), deepen(right, not flip_right), True).reshape(shape)
+
+
 def _batch_dot_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
     a, b, flip_a, flip_b = (arguments[name] for name in ("a", "b", "transpose_a", "transpose_b"))
 
@@ -92,13 +116,15 @@ def _batch_dot_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
         gradients = {}
         if "a" in wanted:
             gradients["a"] = (
-                batch_dot(b, grad, flip_b, True)
+                _summed_product(a.shape, b, grad, flip_b, True)
                 if flip_a
-                else batch_dot(grad, b, False, not flip_b)
+                else _summed_product(a.shape, grad, b, False, not flip_b)
             )
         if "b" in wanted:
             gradients["b"] = (
-                batch_dot(grad, a, True, flip_a) if flip_b else batch_dot(a, grad, not flip_a)
+                _summed_product(b.shape, grad, a, True, flip_a)
+                if flip_b
+                else _summed_product(b.shape, a, grad, not flip_a, False)
             )
         return gradients
 
@@ -106,12 +132,13 @@ def _batch_dot_rule(op: Op, arguments: Arguments, wanted: Wanted) -> Forward:
 
 
 def _batch_dot_chunks(operands: Arguments, options: Arguments) -> Layout:
-    batch = range(operands["a"].ndim - 2)
-    inputs = {
-        name: (*batch, *(matrix[::-1] if options[f"transpose_{name}"] else matrix))
-        for name, matrix in (("a", ("rows", "depth")), ("b", ("depth", "columns")))
-    }
-    return Layout(inputs, [(*batch, "rows", "columns")], whole=["depth"])
+    rank = max(operands["a"].ndim, operands["b"].ndim)
+    batch = range(rank - 2)
+    inputs: dict[str, Axes] = {}
+    for name, matrix in (("a", ("rows", "depth")), ("b", ("depth", "columns"))):
+        stored = matrix[::-1] if options[f"transpose_{name}"] else matrix
+        inputs[name] = (*batch[rank - operands[name].ndim :], *stored)
+    return Layout(inputs, [(*batch, "rows", "columns")], whole=["depth"], broadcast=["a", "b"])
 
 
 @operator(
@@ -129,11 +156,11 @@ def batch_dot(
     *,
     out: Array | None = None,
 ) -> Array:
-    """Multiply the matrices in the last two axes, which is `a @ b` without broadcasting.
+    """Multiply the matrices in the last two axes, which is `a @ b`. The others broadcast.
 
     Args:
         a: Of shape `(..., M, K)`, or `(..., K, M)` with `transpose_a`.
-        b: Of shape `(..., K, N)`, or `(..., N, K)` with `transpose_b`. The leading axes are `a`'s.
+        b: Of shape `(..., K, N)`, or `(..., N, K)` with `transpose_b`.
         forward_stype: Ignored; here for MXNet programs.
         out: An array to receive the result.
 

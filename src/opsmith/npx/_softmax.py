@@ -44,7 +44,9 @@ def _chunks(operands: Arguments, options: Arguments) -> Layout:
     if data.ndim == 0:
         return Layout({}, [()])
     axes, axis = range(data.ndim), axis_of(data, options["axis"])
-    inputs = {"data": axes, "mask": axes, "length": per_row(operands.get("length"), data, axis)}
+    inputs = {"data": axes, "length": per_row(operands.get("length"), data, axis)}
+    if "mask" in operands:
+        inputs["mask"] = axes[data.ndim - operands["mask"].ndim :]
     return Layout(inputs, [axes], whole=[axis], broadcast=["mask"])
 
 
@@ -122,13 +124,13 @@ def masked_softmax(
 
     Args:
         data: The scores.
-        mask: Bools, True to keep. It has the rank of `data`, and each size is that of `data` or 1.
+        mask: Bools, True to keep. It broadcasts to the shape of `data`.
         axis: The axis to normalise. None means the last.
         temperature: Divides the scores. It may be negative; 0 gives NaN.
         normalize: Ignored; here for MXNet programs. Large inputs are always safe.
         out: An array to receive the result.
 
-    >>> masked_softmax([[1.0, 9.0, 1.0]], [[True, False, True]])
+    >>> masked_softmax([[1.0, 9.0, 1.0]], [True, False, True])
     array([[0.5, 0. , 0.5]])
     """
     return _masked_softmax(data, mask, axis, temperature, out)

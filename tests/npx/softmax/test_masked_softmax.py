@@ -102,7 +102,7 @@ def test_normalize_changes_nothing(op):
 
 def test_bad_arguments(op):
     x, mask = normal(3, 4), flags(3, 4)
-    for bad in (mask[0], mask[None], mask[:2], mask.T):
+    for bad in (mask[:, 0], mask[None], mask[:2], mask.T):
         refuses(ValueError, "mask", op, x, bad)
     refuses(ValueError, "mask", op, x[:1], mask)
     for bad in (np.where(mask, 0, -inf), mask.astype(int), np.ma.masked_array(mask), None):
