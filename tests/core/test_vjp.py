@@ -37,7 +37,8 @@ def test_every_declared_gradient_has_a_sample():
     assert tried == {name: operands for name, operands in declared.items() if operands}
 
 
-@pytest.mark.parametrize("name", CALLS)
+# A gradient that is passed straight through is not the derivative.
+@pytest.mark.parametrize("name", [name for name in CALLS if not name.endswith("_ste")])
 @given(st.tuples(st.integers(1, 3), *[st.integers(2, 9)] * 3), st.integers(0, 99))
 def test_finite_differences(name, shape, seed):
     call, step = make_calls(*shape, seed)[name], 1e-7

@@ -1,4 +1,4 @@
-// The elementwise functions of one array. Their maths is in kernels/curves.cpp.
+// The elementwise functions of one array. Their maths is in kernels/curves.cpp and special.cpp.
 #include "ops/activation/by_rows.h"
 #include "ops/activation/kernels/elementwise.h"
 #include "ops/activation/type.h"
@@ -20,16 +20,27 @@ struct Relu6;
 struct HardSigmoid;
 struct HardSwish;
 struct Erf;
+struct ErfInverse;
+struct Gamma;
+struct LogGamma;
+struct Digamma;
+struct StraightSign;
+struct StraightRound;
 
 namespace {
 
+template <class Name, class... Names>
+constexpr bool kIsAmong = (std::is_same_v<Name, Names> || ...);
+
 template <class Name>
-constexpr double kCyclesPerByte = std::is_same_v<Name, Relu> ? 0.08 : 0.25;
+constexpr double kCyclesPerByte = kIsAmong<Name, Relu, StraightSign, StraightRound>      ? 0.08
+                                  : kIsAmong<Name, ErfInverse, Gamma, LogGamma, Digamma> ? 1.5
+                                                                                         : 0.25;
 
 // relu only chooses among its operands, so it makes no subnormal number, and keeps those it is
-// given.
+// given. gammaln makes none either, and that of a subnormal number is an ordinary one.
 template <class Name>
-constexpr bool kRounds = !std::is_same_v<Name, Relu>;
+constexpr bool kRounds = !kIsAmong<Name, Relu, LogGamma>;
 
 template <class Name, class T>
 void run(const Out& out, const Elementwise<Name, T>& problem, Index count) {
@@ -138,6 +149,13 @@ const Registration kGradient = register_function<Activation::differentiate>(
 const Registration kRelu = register_elementwise<Relu>("npx.relu");
 const Registration kSigmoid = register_elementwise<Sigmoid>("npx.sigmoid");
 const Registration kErf = register_elementwise<Erf>("npx.erf");
+const Registration kErfInverse = register_elementwise<ErfInverse>("npx.erfinv");
+const Registration kGamma = register_elementwise<Gamma>("npx.gamma");
+const Registration kLogGamma = register_elementwise<LogGamma>("npx.gammaln");
+const Registration kDigamma = register_elementwise<Digamma>("npx.digamma");
+const Registration kSoftSign = register_elementwise<SoftSign>("npx.softsign");
+const Registration kSign = register_elementwise<StraightSign>("npx.sign_ste");
+const Registration kRound = register_elementwise<StraightRound>("npx.round_ste");
 
 }  // namespace
 }  // namespace opsmith

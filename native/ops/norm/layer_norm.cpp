@@ -1,5 +1,5 @@
-// layer_norm, group_norm and rms_norm. The results of a gradient are that of the data, if it is
-// wanted, and then those of gamma and of any beta, if they are.
+// layer_norm, group_norm, instance_norm and rms_norm. The results of a gradient are that of the
+// data, if it is wanted, and then those of gamma and of any beta, if they are.
 #include "ops/norm/kernels/layer_norm.h"
 
 #include "ops/common/gradients.h"
@@ -129,6 +129,13 @@ void group_norm(const Floats& data, const Floats& gamma, const Floats& beta, Ind
   normalize(plan, data, gamma, beta, output_mean_var ? &statistics : nullptr, out);
 }
 
+void instance_norm(const Floats& data, const Floats& gamma, const Floats& beta, double eps,
+                   InPlaceOut out) {
+  require(data.rank() >= 3, "data must have shape (N, C, ...) with at least 3 axes, got ",
+          data.shape);
+  group_norm(data, gamma, beta, max(data.shape[1], 1), eps, false, out);
+}
+
 void rms_norm(const Floats& data, const Floats& gamma, Index axis, double eps, InPlaceOut out) {
   normalize(plan_uncentred(data, axis, eps), data, gamma, gamma, nullptr, out);
 }
@@ -153,6 +160,8 @@ const Registration kLayerNorm = register_function<layer_norm>(
     "npx.layer_norm", "data", "gamma", "beta", "axis", "eps", "output_mean_var", "out");
 const Registration kGroupNorm = register_function<group_norm>(
     "npx.group_norm", "data", "gamma", "beta", "num_groups", "eps", "output_mean_var", "out");
+const Registration kInstanceNorm =
+    register_function<instance_norm>("npx.instance_norm", "data", "gamma", "beta", "eps", "out");
 const Registration kRmsNorm =
     register_function<rms_norm>("npx.rms_norm", "data", "gamma", "axis", "eps", "out");
 const Registration kLayerGradient =

@@ -3,48 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
-from opsmith._core.aliases import Arguments, Array, Decorated, Operand
-from opsmith._core.chunking import Axes, Layout, elementwise
+from opsmith._core.aliases import Arguments, Array, Operand
+from opsmith._core.chunking import Axes, Layout
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
 from opsmith._core.dtypes import as_floats
 from opsmith.ffi import get_function
 from opsmith.npx import _memory_order
+from opsmith.npx._elementwise import declare_elementwise
 
-__all__ = ["activation", "erf", "leaky_relu", "relu", "sigmoid"]
+__all__ = ["activation", "erf", "leaky_relu", "relu", "sigmoid", "softsign"]
 
 
 _activation: Callable[..., Array] = get_function("npx.activation")
 _relu: Callable[..., Array] = get_function("npx.relu")
 _sigmoid: Callable[..., Array] = get_function("npx.sigmoid")
+_softsign: Callable[..., Array] = get_function("npx.softsign")
 _erf: Callable[..., Array] = get_function("npx.erf")
 _leaky_relu: Callable[..., Array] = get_function("npx.leaky_relu")
 _leaky_relu_gradient = get_function("npx.leaky_relu.gradient")
 _gamma_gradient = get_function("npx.leaky_relu.gamma_gradient")
 
 
-def _elementwise_rule(
-    packed_gradient: Callable[..., Array], op: Op, arguments: Arguments, wanted: Wanted
-) -> Forward:
-    act_type = [arguments["act_type"]] if "act_type" in arguments else []
-    data = arguments["data"]
-    return op(**arguments), lambda grad: {"data": packed_gradient(data, grad, *act_type, None)}
-
-
-def _elementwise(packed: Callable[..., Array], *ignored: str) -> Callable[[Decorated], Decorated]:
-    """Declare a function of one array, whose native side is in `ops/activation/activation.cpp`."""
-    rule = partial(_elementwise_rule, get_function(f"{packed.__name__}.gradient"))
-    return operator(
-        packed,
-        gradient=Gradient(rule, ("data",), copies_grad=True),
-        chunks=elementwise,
-        ignored=ignored,
-        reordered=_memory_order.elementwise,
-    )
-
-
-@_elementwise(_activation)
+@declare_elementwise(_activation)
 def activation(data: Operand, act_type: str = "relu", *, out: Array | None = None) -> Array:
     """Apply an activation function to every element. NaN stays NaN.
 
@@ -72,7 +53,7 @@ def activation(data: Operand, act_type: str = "relu", *, out: Array | None = Non
     return _activation(data, act_type, out)
 
 
-@_elementwise(_relu, "name")
+@declare_elementwise(_relu, "name")
 def relu(data: Operand, out: Array | None = None, name: str | None = None) -> Array:
     """Return `max(data, 0)`. Integers keep their dtype, and NaN stays NaN.
 
@@ -87,7 +68,7 @@ def relu(data: Operand, out: Array | None = None, name: str | None = None) -> Ar
     return _relu(data, out)
 
 
-@_elementwise(_sigmoid, "name")
+@declare_elementwise(_sigmoid, "name")
 def sigmoid(data: Operand, out: Array | None = None, name: str | None = None) -> Array:
     """Return `1 / (1 + exp(-data))`. The arguments are those of `relu`; integers give float64.
 
@@ -97,7 +78,17 @@ def sigmoid(data: Operand, out: Array | None = None, name: str | None = None) ->
     return _sigmoid(data, out)
 
 
-@_elementwise(_erf, "name")
+@declare_elementwise(_softsign)
+def softsign(data: Operand, out: Array | None = None) -> Array:
+    """Return `data / (1 + |data|)`. Integers give float64.
+
+    >>> softsign([-1, 0, 3])
+    array([-0.5 ,  0.  ,  0.75])
+    """
+    return _softsign(data, out)
+
+
+@declare_elementwise(_erf, "name")
 def erf(data: Operand, out: Array | None = None, name: str | None = None) -> Array:
     """Return the error function. The arguments are those of `relu`; integers give float64.
 

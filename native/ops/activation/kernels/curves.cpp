@@ -217,13 +217,6 @@ template void activate_rows(ActivationType, double*, Index, Index, Index);
 
 }  // namespace OPSMITH_ISA
 
-// Makes `NameCurve` the function of `Elementwise<Name, T>`.
-#define OPSMITH_CURVE(Name)                   \
-  struct Name;                                \
-  template <class T>                          \
-  using Name##Problem = Elementwise<Name, T>; \
-  OPSMITH_KERNEL(Name##Problem, apply<Name##Curve>)
-
 OPSMITH_CURVE(Relu);
 OPSMITH_CURVE(Sigmoid);
 OPSMITH_CURVE(Tanh);

@@ -114,11 +114,12 @@ def _gradient_check(
     terms = max(map(largest, expected)) if cancels else 0.0
 
     def check(answers: Sequence[Array]) -> str | None:
-        return first_fault(
-            [
-                mismatch(answer, model, share * max(largest(model), terms) + _FLUSHED)
-                for answer, model in zip(answers, expected, strict=True)
-            ]
-        )
+        faults = []
+        for answer, model in zip(answers, expected, strict=True):
+            # A gradient may be too large for its dtype, as one near a pole is.
+            overflows = np.isinf(answer) & (answer == model.astype(answer.dtype))
+            allowed = share * max(largest(model), terms) + _FLUSHED
+            faults.append(mismatch(np.where(overflows, model, answer), model, allowed))
+        return first_fault(faults)
 
     return [inputs[index] for index in indices], check

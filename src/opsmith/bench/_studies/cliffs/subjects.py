@@ -43,6 +43,7 @@ _CHOSEN = {
     "embedding": [_at((16, 24), (400, 200))],
     "fully_connected": [_at((1, 384), (280, 384)), _at((72, 384), (280, 384))],
     "group_norm": [_at(_BATCH, num_groups=8)],
+    "norm": [_at(_BATCH, axis=-1), _at(_BATCH, axis=1)],
     "one_hot": [_at((24, 40), depth=80)],
     "pick": [_at((8000, 10))],
     "pooling": [
