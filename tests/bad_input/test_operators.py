@@ -7,13 +7,16 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from bad_input import around_operators, subjects
 from bad_input.attempts import find_fault
 from bad_input.checks import combined_changes, single_faults
-from bad_input.subjects import PACKED_NAMES, SUBJECTS, Accepted, Subject
+from bad_input.subjects import PACKED_NAMES, Accepted, Subject
 from hypothesis import given
 from hypothesis import strategies as st
 
 from opsmith import binary, kernels
+
+SUBJECTS = [*subjects.SUBJECTS, *around_operators.SUBJECTS]
 
 
 def each_of(subjects):

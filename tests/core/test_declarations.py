@@ -11,6 +11,7 @@ from bad_input.spoilers import SPOILERS, VAST
 from bad_input.subjects import BINARY, NPX, SUBJECTS
 from helpers import assert_same, normal
 from layouts import LAYOUTS, WRITABLE_LAYOUTS
+from real_mxnet import NOT_OPERATORS
 from samples import OPERATORS, SMALL
 
 from opsmith import binary, ffi, npx
@@ -66,9 +67,7 @@ def without_out(call):
     return copy.deepcopy(call.arguments) | ({"out": None} if "out" in call.arguments else {})
 
 
-@pytest.mark.parametrize(
-    ("module", "others"), [(npx, {"set_np", "waitall"}), (binary, {"PackedBits"})]
-)
+@pytest.mark.parametrize(("module", "others"), [(npx, NOT_OPERATORS), (binary, {"PackedBits"})])
 def test_every_public_operator_is_declared(module, others):
     assert {name for name in module.__all__ if not record_of(getattr(module, name))} == others
 

@@ -54,7 +54,12 @@ def test_inference_copies():
     assert_same(gather(lazily(npx.dropout, da.from_array(x, 2))), x)
 
 
+def test_each_call_without_rng_has_a_mask_of_its_own():
+    first, second = da.compute(*(npx.dropout(ONES, training=True) for _ in range(2)))
+    assert (first != second).any()
+
+
 def test_bad_options_raise_at_once():
-    refuses_lazily(TypeError, "rng", npx.dropout, ONES, training=True)
+    refuses_lazily(TypeError, "rng", npx.dropout, ONES, rng=0.5, training=True)
     refuses_lazily(ValueError, "p", npx.dropout, ONES, 2)
     refuses_lazily(np.exceptions.AxisError, "axes", npx.dropout, ONES, axes=2)

@@ -9,12 +9,13 @@ import weakref
 
 import numpy as np
 import pytest
+from real_mxnet import NOT_OPERATORS
 
 from opsmith import binary, ffi, npx, vjp
 from opsmith._core.shortcut import shortcut
 
 X = np.array([[0.0, np.log(3)]])
-OPERATORS = sorted(set(npx.__all__) - {"set_np", "waitall"})
+OPERATORS = sorted(set(npx.__all__) - NOT_OPERATORS)
 
 
 def packed_softmax(data=X, axis=-1, temperature=None, use_length=False):

@@ -7,6 +7,7 @@ import typing as _typing
 
 from opsmith import npx as _plain
 from opsmith.autograd import _primitives, _sign
+from opsmith.npx import random as random
 
 sign = _primitives.traceable(_sign.sign, __name__)
 

@@ -38,3 +38,6 @@ from opsmith.npx._special import *
 # Each family lists its own names. A type checker follows those lists by itself.
 if not _typing.TYPE_CHECKING:
     __all__ = sorted(name for name in dir() if not name.startswith("_"))
+
+# Kept out of that list, so that `import *` does not hide Python's own `random`.
+from opsmith.npx import random as random

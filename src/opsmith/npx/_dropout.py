@@ -1,4 +1,4 @@
-"""Dropout, with no global mode and no global random state."""
+"""Dropout, with no global mode."""
 
 from __future__ import annotations
 
@@ -59,8 +59,8 @@ def dropout(
         axes: Axes along which elements are dropped together: `(2, 3)` drops whole channels of
             a batch of images.
         cudnn_off: Ignored; here for MXNet programs.
-        rng: Needed to drop. A `numpy.random.Generator`, which gives up one number a call, or a
-            seed, which drops the same elements in every call.
+        rng: A `numpy.random.Generator`, which gives up one number a call, or a seed, which drops
+            the same elements in every call. By default, NumPy's global generator: see `seed`.
         training: Whether to drop.
         out: An array to receive the result. Passing `data` itself costs no copy.
 
@@ -95,12 +95,15 @@ def _generator_for(mode: object, rng: Any, training: Any) -> np.random.Generator
 
 
 def to_generator(rng: Any, operator: str) -> np.random.Generator:
+    if rng is None:
+        shared = np.random.get_bit_generator()  # type: ignore[attr-defined, unused-ignore]
+        return np.random.Generator(shared)
     if isinstance(rng, np.random.Generator):
         return rng
     message = f"{operator}: rng must be a numpy.random.Generator or a seed, got {rng!r}"
     # NumPy walks a nested seed without a bound, and crashes on a list that holds itself.
     is_nested = np.iterable(rng) and to_array(rng, operator, "rng").ndim > 1
-    if rng is None or isinstance(rng, bool) or is_nested:
+    if isinstance(rng, bool) or is_nested:
         raise TypeError(message)
     try:
         return np.random.default_rng(rng)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from real_mxnet import NOT_OPERATORS
 
 from opsmith import npx
 from opsmith.bench import _catalogue
@@ -44,7 +45,7 @@ def faults_of_numpy(cases):
 
 def test_every_name_is_present():
     classic = set(CLASSIC_NAMES.split())
-    ours = set(npx.__all__) - {"set_np", "waitall"}
+    ours = set(npx.__all__) - NOT_OPERATORS
     assert len(classic) == 390
     assert set(OPERATORS) >= classic | set(NEWER_NAMES.split()) | ours
 

@@ -114,7 +114,6 @@ def test_the_gradient_has_the_mask_of_the_forward_pass(options, dtype):
         (ValueError, {"p": np.nan}),
         (ValueError, {"p": 2, "training": False}),
         (TypeError, {"p": "half"}),
-        (TypeError, {"rng": None}),
         (TypeError, {"rng": 0.5}),
         (ValueError, {"rng": -1}),
         (ValueError, {"mode": "test"}),

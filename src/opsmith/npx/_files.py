@@ -1,3 +1,0 @@
-"""MXNet's files of arrays."""
-
-__all__: list[str] = []
