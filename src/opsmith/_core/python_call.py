@@ -10,7 +10,7 @@ import reprlib
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -81,11 +81,12 @@ class PythonCall:
         return numbers, int(lowest), int(highest)
 
     def integer(self, value: Any, name: str, least: int | None = None) -> int:
-        number = _unwrapped(value)
-        if not is_integer(number):
-            self._reject(value, name, "an integer")
-        if not -sys.maxsize - 1 <= number <= sys.maxsize:
-            self._reject(value, name, "an integer of 64 bits", ValueError)
+        number = value
+        if not _is_plain_integer(number):
+            if not is_integer(number := _unwrapped(value)):
+                self._reject(value, name, "an integer")
+            if not _is_plain_integer(int(number)):
+                self._reject(value, name, "an integer of 64 bits", ValueError)
         if least is not None and number < least:
             self._reject(value, name, f"at least {least}", ValueError)
         return int(number)
@@ -100,6 +101,8 @@ class PythonCall:
         return list(entries)
 
     def integers(self, value: Any, name: str, most: int = MAX_RANK) -> tuple[int, ...]:
+        if type(value) is tuple and len(value) <= most and all(map(_is_plain_integer, value)):
+            return value
         label = f"each entry of {name}"
         return tuple([self.integer(entry, label) for entry in self.entries(value, name, most)])
 
@@ -127,10 +130,12 @@ class PythonCall:
     def named_dtype(self, value: Any, name: str) -> np.dtype[Any]:
         with suppress(*DTYPE_ERRORS, RecursionError):
             if value is not None and is_real(dtype := np.dtype(value)):
-                return dtype.newbyteorder("=")
+                return cast("np.dtype[Any]", dtype.newbyteorder("="))
         self._reject(value, name, "the dtype of bool, an integer or a float")
 
     def flag(self, value: Any, name: str) -> bool:
+        if type(value) is bool:
+            return value
         number = _unwrapped(value)
         if type(number) not in (bool, int) or number not in (0, 1):
             self._reject(value, name, "True or False")
@@ -161,16 +166,16 @@ class PythonCall:
             self._reject(value, name, "distinct axes", ValueError)
         return axes
 
-    def result(self, shape: Shape, dtype: Any, out: Any, compute: Callable[[], Any]) -> Any:
+    def result(self, shape: Shape, dtype: Any, out: Any, compute: Callable[[], Any]) -> Array:
         """Return the new array that `compute` makes, cast to `dtype`. NumPy warns of nothing."""
         dtype = self._check_result(shape, dtype, out)
         if self.is_described:
-            return Described(shape, dtype)
+            return _described(shape, dtype)
         with np.errstate(all="ignore"):
             result = np.asarray(compute()).astype(dtype, copy=False)
         return _delivered(result, out)
 
-    def fill(self, shape: Shape, dtype: Any, out: Any, write: Callable[[Array], object]) -> Any:
+    def fill(self, shape: Shape, dtype: Any, out: Any, write: Callable[[Array], object]) -> Array:
         """Return the result once `write` has set each of its elements.
 
         It gets a contiguous array that overlaps no operand, which is `out` itself where that will
@@ -178,19 +183,19 @@ class PythonCall:
         """
         dtype = self._check_result(shape, dtype, out)
         if self.is_described:
-            return Described(shape, dtype)
+            return _described(shape, dtype)
         if out is not None and self._can_write_to(out):
             write(out)
-            return out
+            return cast("Array", out)
         result = np.empty(shape, dtype)
         write(result)
         return _delivered(result, out)
 
-    def view(self, array: Any, shape: Shape, out: Any) -> Any:
+    def view(self, array: Any, shape: Shape, out: Any) -> Array:
         """Return an operand in another shape: read-only, and in its own memory if strides allow."""
         self._check_result(shape, array.dtype, out)
         if self.is_described:
-            return Described(shape, array.dtype)
+            return _described(shape, array.dtype)
         result = array.reshape(shape)
         result.setflags(write=False)
         return _delivered(result, out)
@@ -213,10 +218,19 @@ class PythonCall:
         self.refuse(f"{name} must be {wanted}, got {reprlib.repr(value)}", error)
 
 
+def _is_plain_integer(value: object) -> bool:
+    return type(value) is int and -(2**63) <= value < 2**63
+
+
 def _unwrapped(value: Any) -> Any:
     """Return a NumPy scalar or a 0-d array as a built-in number, and anything else as it is."""
     is_plain = type(value) is np.ndarray or isinstance(value, np.generic)
     return value.item() if is_plain and not value.ndim and is_real(value.dtype) else value
+
+
+def _described(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Operators are annotated for their users, who never get a description."""
+    return cast("Array", Described(shape, dtype))
 
 
 def _delivered(result: Array, out: Array | None) -> Array:
