@@ -89,6 +89,7 @@ REFUSED = {
     "bzip2": (zipped(VALID["npy"], zipfile.ZIP_BZIP2), "compression"),
     "encrypted": (zipped(VALID["npy"], flag_bits=1), "encrypted"),
     "other member": (zipped(b"", name="data.pkl"), "other than"),
+    "nameless member": (zipped(b"", filename=""), "other than"),
     "long array": (checkpoint(dense(2_500_000)), "truncated"),
     "many arrays": (struct.pack("<3Q", 0x112, 0, 2**60), "truncated"),
     "long name": (checkpoint(dense(6))[:-8] + struct.pack("<2Q", 1, 2**40), "truncated"),

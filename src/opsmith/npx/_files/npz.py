@@ -40,7 +40,9 @@ class Archive:
             raise BadFile(f"it claims {count} members, but lists {len(listed)}")
         if (claimed := sum(member.compress_size for member in listed)) > size:
             raise BadFile(f"its members claim {claimed} bytes, but it has {size}")
-        self._members = [member for member in listed if member.file_size or not member.is_dir()]
+        self._members = [
+            each for each in listed if each.file_size or not each.filename.endswith("/")
+        ]
         self.names = [member.filename.removesuffix(".npy") for member in self._members]
         self.arrays = [self._find_array(member, size) for member in self._members]
 
