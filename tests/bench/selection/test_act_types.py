@@ -21,7 +21,10 @@ def layers_of(cases):
     return {(case.operator, case.options.get("act_type")) for case in cases}
 
 
-@pytest.mark.parametrize("kind", [kind for kind in LAYERS if kind not in ("relu", "sigmoid")])
+ALSO_OPERATORS = ("relu", "sigmoid", "softsign")
+
+
+@pytest.mark.parametrize("kind", [kind for kind in LAYERS if kind not in ALSO_OPERATORS])
 def test_it_names_its_layer(kind):
     for name in [f"npx.{kind}", *[kind] * (kind != "tanh")]:
         cases = [*select([name]).cases, *select([name], shapes=["4x6"]).cases]
@@ -29,7 +32,7 @@ def test_it_names_its_layer(kind):
         assert layers_of(cases) == {(LAYERS[kind], kind)}
 
 
-@pytest.mark.parametrize("name", ["relu", "sigmoid", "tanh", "kernels.gelu"])
+@pytest.mark.parametrize("name", [*ALSO_OPERATORS, "tanh", "kernels.gelu"])
 def test_operators_keep_their_names(name):
     assert layers_of(select([name]).cases) == {(name, None)}
 

@@ -49,10 +49,6 @@ def _digamma(x: float) -> float:
     return math.log(far) - 0.5 / far - tail - sum(1 / (x + step) for step in range(16))
 
 
-def _softsign(x: float) -> float:
-    return math.copysign(1, x) if math.isinf(x) else x / (1 + abs(x))
-
-
 def _smooth_l1(x: float) -> float:
     return x * x / 2 if abs(x) < 1 else abs(x) - 0.5
 
@@ -76,7 +72,7 @@ OPERATORS = [
     # Most libraries lose relative accuracy at the zeros of these two.
     *_curve("gammaln", _MODERATE, reference=_gammaln, judge=within(1)),
     *_curve("digamma", _MODERATE, reference=_digamma, judge=within(1)),
-    *_curve("softsign", X, reference=_softsign),
+    *_npx("softsign", X, judge=elementwise),
     *_curve("smooth_l1", X, reference=_smooth_l1),
     # Finite differences cannot judge a gradient that is passed straight through.
     *_curve("sign_ste", X, reference=np.sign, judge=exact, grad=False),

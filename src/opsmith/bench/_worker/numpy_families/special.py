@@ -21,4 +21,5 @@ def instance_norm(data: Array, gamma: Array, beta: Array, eps: float) -> Array:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "instance_norm": instance_norm,
     "norm": lambda data, axis: np.atleast_1d(np.linalg.norm(data, axis=axis)),
+    "softsign": lambda data: data / (1 + np.abs(data)),
 }

@@ -183,6 +183,7 @@ NPX: dict[str, Binder] = {
     "one_hot": lambda data, depth, dtype: Call(jax.nn.one_hot, data, depth, dtype=dtype),
     "relu": lambda data: Call(jax.nn.relu, data),
     "sigmoid": lambda data: Call(jax.nn.sigmoid, data),
+    "softsign": lambda data: Call(jax.nn.soft_sign, data),
     "activation": lambda data, act_type: Call(_ACTIVATIONS[act_type], data),
     "batch_norm": lambda *arrays, **options: Call(_batch_norm, *arrays, **options),
     "convolution": _convolution,

@@ -195,4 +195,5 @@ NPX: dict[str, Callable[..., Node]] = {
     "pick": picking("GatherElements", NUMPY["take_along_axis"]),
     "pooling": _pooling,
     "softmax": lambda data, axis: Node("Softmax", data, axis=axis),
+    "softsign": lambda data: Node("Softsign", data),
 }
