@@ -3,7 +3,7 @@
 
 #include "ops/attention/kernels/attention.h"
 #include "ops/common/operator.h"
-#include "runtime/buffer.h"
+#include "ops/common/room.h"
 
 namespace opsmith {
 
@@ -35,21 +35,6 @@ class AttentionPlan {
   LeadingAxis leading_[kMaxRank];
   std::optional<Buffer> copies_[3];
 };
-
-// Like `solve`, for heads so wide that a thread may need more than its scratch memory.
-template <class Problem>
-void solve_with_room(const Out& out, const Problem& problem, Index units, double cost,
-                     Index bytes) {
-  if (bytes <= kScratchBytes) return solve(out, problem, units, cost);
-  const Isa isa = active_isa;
-  const Index parts = min(threads_for(cost), units);
-  const Buffer room(parts * bytes, "for heads this wide");
-  parallel_for(out.host, parts, cost, [&](const Share& share) {
-    for (Index part = share.begin; part < share.end; ++part) {
-      run_on(isa, problem, {split(units, parts, part), room.data() + part * bytes});
-    }
-  });
-}
 
 template <class T>
 void clear(const Out& out, T* values, Index count) {
