@@ -17,8 +17,10 @@ except ImportError as error:
         name="autograd",
     ) from error
 
-from opsmith.autograd import npx
+from opsmith.autograd import _indexing, npx
 from opsmith.autograd._kernels import differentiable
 from opsmith.autograd.npx import sign
 
 __all__ = ["differentiable", "npx", "sign"]
+
+_indexing.register()
