@@ -134,7 +134,7 @@ def test_an_empty_batch_gives_zeros(name):
 @every_call
 def test_a_bad_grad_raises(call):
     result, pullback = vjp(call.op, *call.args, **call.options)
-    for grad in (1.0, result[:1], result[None], result.ravel()):
+    for grad in (1.0, result[:1], result[None], result.reshape(-1, 1)):
         with pytest.raises(ValueError, match=f"{call.op.__name__}: grad must have the result's"):
             pullback(grad)
     for grad in (None, result.astype(complex), np.ma.masked_array(result)):

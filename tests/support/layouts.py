@@ -12,7 +12,7 @@ def _filled(view, array):
 
 def strided(array):
     spaced = np.zeros([2 * size for size in array.shape], array.dtype)
-    return _filled(spaced[(slice(None, None, 2),) * array.ndim], array)
+    return _filled(spaced[(*[slice(None, None, 2)] * array.ndim, ...)], array)
 
 
 def padded_rows(array):

@@ -8,6 +8,7 @@ from opsmith._core.declaration import Operator
 from opsmith._core.dispatch import Form
 from opsmith._dask.arguments import LazyCall
 from opsmith._dask.batch_norm import batch_norm
+from opsmith._dask.cross_entropy import softmax_cross_entropy
 from opsmith._dask.dropout import dropout
 from opsmith._dask.graph import by_blocks
 from opsmith._dask.kernels import run_elementwise
@@ -19,6 +20,7 @@ _OWN_GRAPHS: dict[Callable[..., Any], Callable[[LazyCall], Any]] = {
     binary.search: search,
     npx.batch_norm: batch_norm,
     npx.dropout: dropout,
+    npx.softmax_cross_entropy: softmax_cross_entropy,
     npx.topk: topk,
 }
 

@@ -14,6 +14,7 @@ from opsmith.ffi import get_function
 
 _activation: Callable[..., Array] = get_function("npx.activation")
 _activation_gradient: Callable[..., Array] = get_function("npx.activation.gradient")
+_bias_gradient: Callable[..., Array] = get_function("npx.bias.gradient")
 
 
 def layer_gradient(linear_rule: Rule, data: str) -> Gradient:
@@ -52,8 +53,7 @@ def bias_gradient(grad: Array, axis: int, arguments: Arguments, wanted: Wanted) 
         return {}
     if arguments["no_bias"]:
         return {"bias": np.zeros_like(arguments["bias"])}
-    others = tuple(other for other in range(grad.ndim) if other != axis % grad.ndim)
-    return {"bias": np.add.reduce(grad, others, np.float64)}
+    return {"bias": _bias_gradient(grad, axis, None)}
 
 
 def drop_unused_bias(operands: Arguments, options: Arguments) -> None:

@@ -63,12 +63,14 @@ PACKED = [each for each in SUBJECTS if each.name.startswith(("packed.npx", "pack
 PACKED = [each for each in PACKED if each.name != "packed.npx.sort.copy_for_numpy"]
 # These make a Weight or read one, and have their own test.
 PACKED = [each for each in PACKED if not each.name.startswith("packed.npx.prepare")]
+# Its batch is not the first axis, and it has its own test.
+PACKED = [each for each in PACKED if not each.name.startswith("packed.npx.ctc_loss")]
 PARAMETERS = ("weight", "bias", "scale", "gamma", "beta", "mean", "running_mean", "running_var")
 
 
 def with_large_batch(name, value):
     is_pair = name == "values" and value.ndim == 1
-    if not isinstance(value, np.ndarray) or name in PARAMETERS or is_pair:
+    if not isinstance(value, np.ndarray) or value.ndim == 0 or name in PARAMETERS or is_pair:
         return value
     return np.concatenate([value] * 600)
 
@@ -215,7 +217,8 @@ def test_large_calls_release_the_gil(name, threads):
     opsmith.set_num_threads(threads)
     call = LARGE[name]
     args = call.args
-    args[0] = np.tile(args[0], (1, 1, 16, 1))
+    if "label" not in call.options:  # It would no longer fit.
+        args[0] = np.tile(args[0], (1, 1, 16, 1))
     if name == "pick":
         args[1] = np.tile(args[1], (1, 16, 1))
     out = call(*args)

@@ -9,6 +9,9 @@ using Wide = Vec<double>;
 constexpr Index kWideLanes = kLanes<double>;
 constexpr Index kTermsPerBlock = 1 << 12;
 
+template <ChannelTerms kTerms>
+constexpr bool kReadsDy = kTerms != ChannelTerms::kValues && kTerms != ChannelTerms::kDeviations;
+
 template <ChannelTerms kTerms, bool kWrites, class T>
 struct Adder {
   const T *x, *dy;
@@ -16,9 +19,10 @@ struct Adder {
 
   void operator()(Index at, Index lanes, Wide centre, Wide scale, Wide* sums) const {
     const Wide value = load_as<double>(x + at, lanes);
-    const Wide grad =
-        kTerms == ChannelTerms::kDeviations ? Wide{} : load_as<double>(dy + at, lanes);
-    if constexpr (kTerms == ChannelTerms::kDeviations) {
+    const Wide grad = kReadsDy<kTerms> ? load_as<double>(dy + at, lanes) : Wide{};
+    if constexpr (kTerms == ChannelTerms::kValues) {
+      sums[0] += value;
+    } else if constexpr (kTerms == ChannelTerms::kDeviations) {
       sums[0] += value - centre;
       sums[1] = fma(value - centre, value - centre, sums[1]);
     } else if constexpr (kTerms == ChannelTerms::kRectified) {
@@ -40,7 +44,7 @@ struct Adder {
 template <ChannelTerms kTerms, bool kWrites, class T>
 void sum_side_by_side(const ChannelSums<T>& p, Range rows, Range channels, double* totals) {
   constexpr int kCount = count_of(kTerms);
-  constexpr Index kRowsTogether = kTerms == ChannelTerms::kDeviations ? 8 : 4;
+  constexpr Index kRowsTogether = kReadsDy<kTerms> ? 4 : 8;
   const Adder<kTerms, kWrites, T> add{p.x, p.dy, p.dx};
   const Index stride = p.channels;
   in_blocks(size(rows), kRowsTogether, [&](Index begin, Index end) {
@@ -109,6 +113,8 @@ template <ChannelTerms kTerms, bool kWrites, class T>
 template <class T>
 void channel_sums(const ChannelSums<T>& p, const Share& share) {
   switch (p.terms) {
+    case ChannelTerms::kValues:
+      return sum_channels<ChannelTerms::kValues, false>(p, share);
     case ChannelTerms::kDeviations:
       return sum_channels<ChannelTerms::kDeviations, false>(p, share);
     case ChannelTerms::kRectified:

@@ -7,6 +7,7 @@ namespace opsmith {
 
 // What is summed, where d = x - centre.
 enum class ChannelTerms {
+  kValues,      // x
   kDeviations,  // d, d * d
   kRectified,   // dy * min(x, 0)
   kAffine,      // dy, dy * d
@@ -14,15 +15,16 @@ enum class ChannelTerms {
 };
 
 static constexpr int count_of(ChannelTerms terms) {
-  return terms == ChannelTerms::kRectified ? 1 : terms == ChannelTerms::kMoments ? 4 : 2;
+  if (terms == ChannelTerms::kValues || terms == ChannelTerms::kRectified) return 1;
+  return terms == ChannelTerms::kMoments ? 4 : 2;
 }
 
 // Sums over each channel, in double. A channel's outer * inner elements are cut into slices, and a
 // unit is a channel of a slice.
 template <class T>
 struct ChannelSums {
-  const T *x, *dy;   // kDeviations has no dy.
-  const T* centres;  // (channels). Not used by kRectified.
+  const T *x, *dy;   // kValues and kDeviations have no dy.
+  const T* centres;  // (channels). Not used where there is one term.
   double* sums;      // (slices, terms, channels), and zero at first.
   // If not null, kAffine also writes dx = dy * scale, while it has dy at hand.
   const T* scales;
