@@ -10,7 +10,7 @@ from ..families import MATRICES, Family, Shapes, side
 from ..judges.values import summed
 from ..options import one_of
 
-_npx = partial(each, dtypes=FLOATS, judge=summed, grad=True, namespace="npx", group="nn")
+_npx = partial(each, dtypes=FLOATS, judge=summed, grad=True, namespace="npx")
 
 
 def _speech_of_size(size: int) -> Shapes:
@@ -33,11 +33,14 @@ _NOT_BLANK = Operand(lambda draw: draw.rng.integers(1, draw.case.shapes[0][2], d
 _CLASSES = indices(lambda case: case.shapes[0][-1]).shaped(lambda case: case.shapes[0][:-1])
 
 OPERATORS = [
-    *_npx("ctc_loss", X, _NOT_BLANK.second.typed("int64"), family=_SPEECH, limit=1024**2),
+    *_npx(
+        "ctc_loss", X, _NOT_BLANK.second.typed("int64"), family=_SPEECH, limit=1024**2, group="nn"
+    ),
     *_npx(
         "softmax_cross_entropy",
         *(X, _CLASSES),
         family=MATRICES,
         options={"reduction": one_of("mean", "sum", "none")},
+        group="layers",
     ),
 ]
