@@ -10,6 +10,7 @@
 #include "python/errors.h"
 #include "python/host.h"
 #include "python/kernel_plans.h"
+#include "python/memory_pool.h"
 #include "python/plain.h"
 #include "python/shortcut.h"
 #include "runtime/defaults.h"
@@ -148,6 +149,8 @@ PyObject* make_module() {
                                   method<add_callable>("add_callable"),
                                   method<load_library>("load_library"),
                                   method<set_weight_type>("set_weight_type"),
+                                  method<use_memory_pool>("use_memory_pool"),
+                                  method<release_idle_memory>("release_idle_memory"),
                                   {}};
   static PyModuleDef definition{};
   definition.m_base = PyModuleDef_HEAD_INIT;

@@ -35,6 +35,7 @@ struct ThreadState {
   Scratch scratch;
   Loop* loop = nullptr;
   bool is_caller = false;
+  Index thread_cap = 0;
 };
 thread_local ThreadState this_thread;
 
@@ -148,6 +149,13 @@ class Loop final : public Job {
 
 Index get_num_threads() { return thread_limit; }
 
+// Caps the calls of this thread alone, or with 0 lifts the cap. Returns the one that it replaces.
+Index cap_threads(Index n) {
+  require(n >= 0, "n must not be negative, got ", n);
+  return std::exchange(this_thread.thread_cap, n);
+}
+
+const Registration kCap = register_function<cap_threads>("runtime.cap_threads", "n");
 const Registration kSet = register_function<set_num_threads>("runtime.set_num_threads", "n");
 const Registration kGet = register_function<get_num_threads>("runtime.get_num_threads");
 
@@ -159,7 +167,10 @@ void set_num_threads(Index n) {
 }
 
 Index threads_for(double cost) {
-  return static_cast<Index>(std::clamp<double>(cost / (kLongWork / 2), 1, thread_limit));
+  if (cost < kLongWork) return 1;
+  const Index cap = this_thread.thread_cap,
+              limit = cap ? min(cap, thread_limit) : Index{thread_limit};
+  return static_cast<Index>(std::min<double>(cost / (kLongWork / 2), limit));
 }
 
 char* thread_scratch() { return this_thread.scratch.get(); }

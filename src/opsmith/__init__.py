@@ -42,6 +42,6 @@ _threadpoolctl.register_when_imported(__version__)
 
 def __getattr__(name: str) -> _ModuleType:
     # Loaded on first use, so that importing opsmith costs no more than NumPy.
-    if name in ("autograd", "bench", "kernels", "xbench"):
+    if name in ("autograd", "bench", "kernels", "onnx", "xbench"):
         return _import_module(f"opsmith.{name}")
     raise AttributeError(f"module 'opsmith' has no attribute {name!r}")

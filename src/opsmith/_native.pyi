@@ -16,6 +16,12 @@ def load_library(path: bytes, /) -> list[str]:
 def set_weight_type(weight_type: type, /) -> None:
     """Let its instances cross as their `_handle`."""
 
+def use_memory_pool(largest: int, /) -> None:
+    """Let NumPy allocate from the pool in this context, and refuse more than `largest` bytes."""
+
+def release_idle_memory() -> None:
+    """Free the blocks that the pool keeps for reuse."""
+
 class Shortcut:
     def __init__(
         self,

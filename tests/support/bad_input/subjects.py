@@ -349,6 +349,7 @@ PACKED_EXTRAS = {
     },
     "npx.softmax": {"mask": None, "logarithm": False},
     "runtime.allow_vector_popcount": {"allowed": True},
+    "runtime.cap_threads": {"n": 0},
     "runtime.cast": {"data": X.T, "dtype": "float16"},
     "runtime.cgroup_quota": {"membership": "/proc/self/cgroup", "mount": "/sys/fs/cgroup"},
     "runtime.contiguous": {"data": X.T},

@@ -1,0 +1,199 @@
+"""Values, the nodes that compute them, and the edits that keep the two consistent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+# A size, or a token for one that only a run knows. Equal tokens stand for equal sizes.
+Size: TypeAlias = int | object
+NEWEST = 1_000_000  # The opset of a node that a pass makes.
+
+
+class Value:
+    """A tensor, a sequence or an optional. It is a constant, a graph's input or a node's result."""
+
+    __slots__ = ("constant", "dtype", "name", "producer", "readers", "shape")
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self.constant: Any = None  # A read-only array or a `Weight`.
+        self.producer: Node | None = None
+        self.readers: list[Node] = []  # A node is here once for each time that it reads the value.
+        # What holds in every run, or None where that is not known.
+        self.dtype: np.dtype[Any] | None = None
+        self.shape: tuple[Size, ...] | None = None
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def only_reader(self) -> Node | None:
+        return self.readers[0] if len(self.readers) == 1 else None
+
+    def __repr__(self) -> str:
+        return f"Value({self.name!r}, {self.dtype}, {self.shape})"
+
+
+def constant(content: Any, name: str = "") -> Value:
+    """Return a value that holds an array or a `Weight`. The array becomes read-only."""
+    if isinstance(content, np.generic | np.ndarray):
+        content = np.asarray(content)
+        content.flags.writeable = False
+    value = Value(name)
+    value.constant, value.dtype, value.shape = content, content.dtype, content.shape
+    return value
+
+
+class Node:
+    """One operation. Those outside the standard domain are named as `com.microsoft.Gelu` is.
+
+    The passes make nodes of the domain `opsmith`, which no file may hold.
+    """
+
+    __slots__ = (
+        "attributes",
+        "captures",
+        "inputs",
+        "op",
+        "origins",
+        "outputs",
+        "source",
+        "unfused",
+        "version",
+    )
+
+    def __init__(
+        self, op: str, inputs: Iterable[Value | None], outputs: int = 1, /, **attributes: Any
+    ) -> None:
+        self.op = op
+        self.version = NEWEST  # The opset of its domain.
+        self.attributes = attributes  # Numbers, str, arrays, graphs, and lists of those.
+        self.inputs: list[Value | None] = []  # None is an optional input that was left out.
+        self.outputs = [Value() for _ in range(outputs)]
+        # How many of its last inputs its subgraphs read from outside. They are the last inputs of
+        # each subgraph too.
+        self.captures = 0
+        self.origins: tuple[str, ...] = ()  # The file's nodes that it stands for, as `Add 'name'`.
+        self.source: Any = None  # Its NodeProto, if it is the file's own and needs a fallback.
+        self.unfused: Graph | None = None  # What runs instead on shapes that do not suit it.
+        for output in self.outputs:
+            output.producer = self
+        self.set_inputs(inputs)
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def subgraphs(self) -> list[Graph]:
+        return [each for each in self.attributes.values() if isinstance(each, Graph)]
+
+    def input(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def constant(self, position: int) -> Any:
+        """Return that input's content, or None unless it is a constant."""
+        value = self.input(position)
+        return value and value.constant
+
+    def set_inputs(self, inputs: Iterable[Value | None]) -> None:
+        """Nodes that nothing reads any longer go, so `readers` is exact and weights are freed."""
+        released, self.inputs = [(self, self.inputs)], list(inputs)
+        for value in filter(None, self.inputs):
+            value.readers.append(self)
+        while released:
+            reader, values = released.pop()
+            for value in filter(None, values):
+                value.readers.remove(reader)
+                if (node := value.producer) and not node.is_read():
+                    released.append((node, node.inputs))
+                    node.inputs = []
+
+    def set_input(self, position: int, value: Value | None) -> None:
+        inputs = self.inputs + [None] * (position + 1 - len(self.inputs))
+        inputs[position] = value
+        self.set_inputs(inputs)
+
+    def is_read(self) -> bool:
+        return any(output.readers for output in self.outputs)
+
+    def __repr__(self) -> str:
+        return ", ".join(self.origins) or self.op
+
+
+def replace(old: Value, new: Value) -> None:
+    """Let all that read `old` read `new`, which must not be computed from `old`."""
+    new.name = new.name or old.name
+    new.dtype = old.dtype if new.dtype is None else new.dtype
+    new.shape = old.shape if new.shape is None else new.shape
+    for reader in dict.fromkeys(old.readers):
+        reader.set_inputs(new if value is old else value for value in reader.inputs)
+
+
+def fuse(parts: Sequence[Node], whole: Node) -> None:
+    """Put `whole` in place of the last of `parts`, and credit it with them all."""
+    whole.origins = tuple(dict.fromkeys(origin for part in parts for origin in part.origins))
+    for old, new in zip(parts[-1].outputs, whole.outputs, strict=False):
+        replace(old, new)
+
+
+class Graph:
+    """A new node needs no adding: it belongs to the graph once the outputs depend on it."""
+
+    def __init__(
+        self, inputs: Iterable[Value], outputs: Iterable[Value], nodes: Iterable[Node] = ()
+    ) -> None:
+        self.inputs = list(inputs)
+        self.sink = Node("opsmith.Outputs", outputs, 0)  # So an output has a reader, like the rest.
+        self._order = list(nodes)
+
+    @property
+    def outputs(self) -> list[Value]:
+        return list(filter(None, self.sink.inputs))
+
+    def nodes(self) -> list[Node]:
+        """Return the nodes in an order in which they can run: the file's, as far as it allows."""
+        ordered: dict[Node, None] = {}
+        for root in [*filter(Node.is_read, self._order), self.sink]:
+            path = [root]
+            while path:
+                for value in path[-1].inputs:
+                    if value and value.producer and value.producer not in ordered:
+                        path.append(value.producer)
+                        break
+                else:
+                    ordered[path.pop()] = None
+        self._order = list(ordered)[:-1]
+        return self._order.copy()
+
+    def each(self, *ops: str) -> Iterator[Node]:
+        """Yield the nodes, or those of some kinds, but none that an edit has removed meanwhile."""
+        return (node for node in self.nodes() if (not ops or node.op in ops) and node.is_read())
+
+
+def copy_nodes(nodes: Iterable[Node], copies: dict[Value, Value]) -> None:
+    """Copy ordered nodes onto the inputs that `copies` gives. It gains their outputs."""
+    for node in nodes:
+        inputs = [
+            value and (copies.get(value) or constant(value.constant)) for value in node.inputs
+        ]
+        twin = Node(node.op, inputs, len(node.outputs), **node.attributes)
+        twin.version, twin.captures, twin.origins = node.version, node.captures, node.origins
+        twin.source, twin.unfused = node.source, node.unfused
+        for old, new in zip(node.outputs, twin.outputs, strict=True):
+            new.name, new.dtype, new.shape = old.name, old.dtype, old.shape
+            copies[old] = new
+
+
+def extract(
+    nodes: Sequence[Node], inputs: Sequence[Value | None], outputs: Sequence[Value]
+) -> Graph:
+    """Return a copy of nodes, which come in order and read only `inputs` and constants."""
+    parameters = [Value() for _ in inputs]
+    copies = {value: each for value, each in zip(inputs, parameters, strict=True) if value}
+    copy_nodes(nodes, copies)
+    return Graph(parameters, [copies[value] for value in outputs])

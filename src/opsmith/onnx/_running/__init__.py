@@ -1,0 +1,1 @@
+"""From a graph to a list of calls, and the running of that list."""
