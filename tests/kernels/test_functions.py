@@ -91,7 +91,8 @@ def test_integer_intrinsics(device):
         "__umul64hi(x, x)": lambda v: v * v >> 64,
         "min(x, 5) + max(-3, -4) + abs(-3) + __mulhi(-1, -1)": lambda v: min(v, 5),
         "__float_as_uint(__int_as_float(x & 0xff))": lambda v: v % 256,
-        "__float2int_rd(-0.5f) + __float2int_rn(1e20f) + 0ULL": lambda v: 2**31 - 2,
+        # PoCL 3.1 miscompiles its own rint of a huge constant.
+        "__float2int_rd(-0.5f) + __float2int_rn(1e20f + x) + 0ULL": lambda v: 2**31 - 2,
     }
     results = evaluate(list(wanted), "uint64 x", "uint64", [np.array(values, "uint64")], device)
     for text, got in results.items():
