@@ -41,16 +41,17 @@ class Interpolation {
     const Index taps = filter_.mode == ResizeMode::kNearest ? 1 : 2 * radius();
     Table<T> table(axis, inputs_, outputs_,
                    taps * (filter_.antialias ? max(inputs_, outputs_) : outputs_));
-    for (Index i = 0; i < outputs_; ++i) {
-      if (filter_.mode == ResizeMode::kNearest) {
-        table.add_tap(nearest(i), 1);
-      } else if (filter_.antialias) {
-        add_widened(i, table);
-      } else {
-        add_neighbours(i, table);
-      }
-      table.end_output();
-      if ((i + 1) % (1 << 18) == 0) check_interrupt(host);
+    if (filter_.mode == ResizeMode::kNearest) {
+      table.fill_evenly(outputs_, 1, host, [*this](Index i, Index* source, T* weight) {
+        *source = nearest(i);
+        *weight = 1;
+      });
+    } else if (filter_.antialias) {
+      for (Index i = 0; i < outputs_; table.poll(i++, host)) add_widened(i, table);
+    } else {
+      table.fill_evenly(outputs_, taps, host, [*this](Index i, Index* sources, T* weights) {
+        find_neighbours(i, sources, weights);
+      });
     }
     return table;
   }
@@ -75,12 +76,21 @@ class Interpolation {
 
   // Taps past an edge repeat it.
   template <class T>
-  void add_neighbours(Index i, Table<T>& table) const {
-    double position = rounded(filter_.align_corners ? step_ * i : step_ * (i + 0.5) - 0.5);
-    if (filter_.mode == ResizeMode::kLinear && position < 0) position = 0;
-    const Index below = position < 0 ? -1 : static_cast<Index>(position);
-    for (Index tap = below + 1 - radius(); tap <= below + radius(); ++tap) {
-      table.add_tap(clamp(tap, 0, inputs_ - 1), weight_at(tap - position));
+  [[gnu::always_inline]] void find_neighbours(Index i, Index* sources, T* weights) const {
+    const double position = rounded(filter_.align_corners ? step_ * i : step_ * (i + 0.5) - 0.5);
+    if (filter_.mode == ResizeMode::kLinear) {
+      const Index below = static_cast<Index>(position);
+      const double fraction = std::max(position, 0.0) - below;
+      sources[0] = min(below, inputs_ - 1);
+      sources[1] = min(below + 1, inputs_ - 1);
+      weights[0] = 1 - fraction;
+      weights[1] = fraction;
+      return;
+    }
+    const Index first = position < 0 ? -2 : static_cast<Index>(position) - 1;
+    for (Index tap = 0; tap < 4; ++tap) {
+      sources[tap] = clamp(first + tap, 0, inputs_ - 1);
+      weights[tap] = weight_at(first + tap - position);
     }
   }
 
@@ -94,6 +104,7 @@ class Interpolation {
     double total = 0;
     for (Index tap = begin; tap < end; ++tap) total += weight(tap);
     for (Index tap = begin; tap < end; ++tap) table.add_tap(tap, total ? weight(tap) / total : 0);
+    table.end_output();
   }
 
   const ResizeFilter filter_;

@@ -58,6 +58,13 @@ void run_step(const Step<T>& step, const Tensor& x, void* y, const Out& out) {
   const Taps<T> down = step.down ? step.down->view() : Taps<T>{};
   const Index planes = x.shape.slice(0, (step.down ? *step.down : across).axis).product();
   const Index pixel = x.shape.slice(across.axis + 1, x.rank()).product() * item_size(x.dtype);
+  if (kPicks && (pixel == 1 || pixel == 2 || pixel == 4) && across.repeats() == 2) {
+    if (const Index repeats = step.down ? step.down->repeats() : 1) {
+      const Doubling doubling{x.memory, y, across.inputs * pixel, pixel, repeats};
+      const double cost = (0.2 * doubling.row_bytes + 5) * planes * down.outputs;
+      return solve(out, doubling, planes * down.inputs, cost);
+    }
+  }
   const Index item = min(item_size(x.dtype), sizeof(T));  // 8 bytes are picked as two floats.
   const Index channels = pixel / item, rows = planes * down.outputs;
 
@@ -76,6 +83,8 @@ void run_step(const Step<T>& step, const Tensor& x, void* y, const Out& out) {
                       (0.1 * pixel + !pass.lanes.taps) * rows * across.tap_count() + 20.0 * units;
   if constexpr (kPicks) {
     solve_on(isa, out, Picking{pass, item}, units, cost);
+  } else if (channels >= 32 && step.down && step.down->has_pairs() && across.has_pairs()) {
+    solve_on(isa, out, CornerPass<T>{pass}, units, cost);
   } else {
     solve_on(isa, out, pass, units, cost);
   }

@@ -24,6 +24,23 @@ struct Table {
   }
   [[gnu::always_inline]] void end_output() { starts.push_back(tap_count()); }
 
+  // For an empty table. `fill(output, sources, weights)` writes the `taps` of each output.
+  template <class Fill>
+  void fill_evenly(Index outputs, Index taps, Host& host, Fill fill) {
+    starts.resize(outputs + 1);
+    sources.resize(outputs * taps);
+    weights.resize(outputs * taps);
+    for (Index i = 0; i < outputs; ++i) {
+      fill(i, &sources[i * taps], &weights[i * taps]);
+      starts[i + 1] = (i + 1) * taps;
+      poll(i, host);
+    }
+  }
+
+  static void poll(Index output, Host& host) {
+    if ((output + 1) % (1 << 18) == 0) check_interrupt(host);
+  }
+
   Index outputs() const { return starts.size() - 1; }
   Index tap_count() const { return sources.size(); }
   Taps<T> view() const {
@@ -34,6 +51,20 @@ struct Table {
     Index most = 0;
     for (Index i = 0; i < outputs(); ++i) most = max(most, starts[i + 1] - starts[i]);
     return most;
+  }
+
+  bool has_pairs() const { return tap_count() == 2 * outputs() && most_taps() == 2; }
+
+  // For a table of picks: how many times in a row it gives every input, or 0 if it does otherwise.
+  Index repeats() const {
+    const Index times = outputs() / inputs;
+    if (times * inputs != outputs()) return 0;
+    for (Index source = 0, i = 0; source < inputs; ++source) {
+      for (const Index end = i + times; i < end; ++i) {
+        if (sources[i] != source) return 0;
+      }
+    }
+    return times;
   }
 
   // The most inputs from an output's lowest tap to its highest.

@@ -118,6 +118,16 @@ def test_nearest_keeps_every_bit(kind):
 
 
 @pytest.mark.usefixtures("every_isa")
+@pytest.mark.parametrize("kind", ["uint8", "int16", "float32"])
+def test_nearest_doubles_rows_of_any_length(kind):
+    for width in (*range(1, 18), 31, 32, 33, 100):
+        x = (30 * abs(normal(2, 3, 4, width))).astype(kind)
+        for times in (1, 2, 3):
+            assert_same(npx.resize(x, scale=(times, 2)), x.repeat(times, 2).repeat(2, 3))
+        assert_same(npx.resize(x, scale=(0.5, 2)), x[:, :, ::2].repeat(2, 3))
+
+
+@pytest.mark.usefixtures("every_isa")
 @pytest.mark.parametrize("options", FILTERS[:5], ids=str)
 @pytest.mark.parametrize("scale", [0.4, 2.0])
 def test_nan_spreads_as_in_pytorch(torch, options, scale):
@@ -128,11 +138,17 @@ def test_nan_spreads_as_in_pytorch(torch, options, scale):
 
 @pytest.mark.parametrize("options", FILTERS[:5], ids=str)
 def test_threads_change_no_bit(options):
-    for shape, size in [((1, 3, 90, 70), (201, 155)), ((1, 3, 30_000), 41_111)]:
+    images = normal(1, 3, 90, 70)
+    for x, size, layout in [
+        (images, (201, 155), None),
+        (images, (270, 140), None),
+        (images, (7, 133), "NHWC"),
+        (normal(1, 3, 30_000), 41_111, None),
+    ]:
         results = []
         for threads in (1, 2):
             opsmith.set_num_threads(threads)
-            y, pullback = vjp(npx.resize, normal(*shape), size, **options)
+            y, pullback = vjp(npx.resize, x, size, layout=layout, **options)
             results.append(y.tobytes() + pullback(y)[0].tobytes())
         assert results[0] == results[1]
 
@@ -141,6 +157,14 @@ def test_rows_too_long_for_the_scratch_memory():
     x = normal(1, 3, 2, 150_000)
     want = reference.resize(x, scale=2, mode="linear", layout="NHWC")
     assert_near(npx.resize(x, scale=2, mode="linear", layout="NHWC"), want)
+
+
+@pytest.mark.usefixtures("every_target")
+def test_long_rows_are_cut_into_runs():
+    x = normal(3, 600, 3)
+    want = reference.resize(x, scale=2, mode="cubic", layout="NWC")
+    assert_near(npx.resize(x, scale=2, mode="cubic", layout="NWC"), want)
+    assert_same(npx.resize(x, scale=4, layout="NWC"), x.repeat(4, 1))
 
 
 def test_long_sums_do_not_drift():

@@ -49,9 +49,21 @@ struct Pass {
   Index ring;
 };
 
+// A pass with two taps each way, and wide pixels. It sums the four at once, with no row between.
+template <class T>
+struct CornerPass : Pass<T> {};
+
 // A pass in which every output copies its one tap, in any dtype. It has no weights.
 struct Picking : Pass<float> {
   Index item_size;
+};
+
+// Picking in which pixels of 1, 2 or 4 bytes come twice, and rows `repeats` times. It needs no
+// table. A unit is a row of x.
+struct Doubling {
+  const void* x;
+  void* y;
+  Index row_bytes, pixel_bytes, repeats;
 };
 
 }  // namespace opsmith

@@ -1,4 +1,5 @@
-// Resampling by weighted sums. Every path adds an output's taps in the same order.
+// Resampling by weighted sums. Lanes and pixels add an output's taps in the same order.
+#include "ops/common/kernels/loops.h"
 #include "ops/resize/kernels/rows.h"
 
 namespace opsmith {
@@ -9,6 +10,7 @@ template <class T>
 struct Lines {
   const T* first;
   Index stride, mask = -1;
+  Index ahead = 0;  // How far beyond what is read to prefetch, if at all.
 
   OPSMITH_INLINE const T* operator[](Index number) const {
     return first + (number & mask) * stride;
@@ -31,6 +33,7 @@ OPSMITH_INLINE void sum_vectors(const Taps<T>& taps, Range used, Lines<T> lines,
       const Vec<T> weight = splat(taps.weights[tap]);
       OPSMITH_UNROLL
       for (int j = 0; j < kVectors; ++j) {
+        if (kVectors > 1 && lines.ahead) prefetch(line + j * kW + lines.ahead);
         sums[j] = fma(weight, load_up_to(line + j * kW, lanes), sums[j]);
       }
     }
@@ -50,6 +53,15 @@ OPSMITH_INLINE void sum_lines(const Taps<T>& taps, Index output, Lines<T> lines,
   for (; at + 4 * kW <= length; at += 4 * kW) sum_vectors<4>(taps, used, lines, at, kW, target);
   for (; at + kW <= length; at += kW) sum_vectors<1>(taps, used, lines, at, kW, target);
   if (at < length) sum_vectors<1>(taps, used, lines, at, length - at, target);
+}
+
+template <class T>
+OPSMITH_INLINE T sum_one(const Taps<T>& taps, Index output, const T* row) {
+  Vec<T> sum{};  // Vectors, for the same rounding as on the other paths.
+  for (Index tap = taps.starts[output]; tap < taps.starts[output + 1]; ++tap) {
+    sum = fma(splat(taps.weights[tap]), splat(row[taps.sources[tap]]), sum);
+  }
+  return sum[0];
 }
 
 // With a kTaps of 0, their number is not a constant.
@@ -76,6 +88,10 @@ template <class T>
   if (p.lanes.taps == 0) {
     const Taps<T> taps = p.across;
     for (Index i = pixels.begin; i < pixels.end; ++i) {
+      if (channels == 1 && taps.starts[i + 1] - taps.starts[i] <= LaneTaps<T>::kMostTaps) {
+        target[i] = sum_one(taps, i, row);
+        continue;
+      }
       sum_lines<T>(taps, i, {row, channels}, channels, target + i * channels);
     }
     return;
@@ -92,6 +108,9 @@ void sum(const Pass<T>& p, const Share& share) {
   const Taps<T> down = p.down;
   const Index x_row = p.across.inputs * p.channels, y_row = p.across.outputs * p.channels;
   const Index ring_row = round_up(y_row, kLanes<T>), mask = p.ring - 1;
+  // The hardware cannot follow several short rows in one page, so later outputs' are asked for.
+  const Index row_bytes = x_row * sizeof(T), skipped = ceil_div(down.inputs, down.outputs);
+  const Index ahead = row_bytes > 4096 ? 256 : skipped * x_row * (row_bytes < 2048 ? 4 : 1);
   T* const scratch = reinterpret_cast<T*>(share.scratch);
   const T* kept[Pass<T>::kLargestRing] = {};  // The row of x that each of the ring's came from.
   for_each_unit(p, share, [&](Index plane, Index row, Range pixels) {
@@ -99,7 +118,7 @@ void sum(const Pass<T>& p, const Share& share) {
     T* const y = static_cast<T*>(p.y) + (plane * down.outputs + row) * y_row;
     if (!down.starts) return sum_across(p, x, pixels, y);
     if (p.ring == 0) {
-      sum_lines<T>(down, row, {x, x_row}, x_row, scratch);
+      sum_lines<T>(down, row, {x, x_row, -1, ahead}, x_row, scratch);
       return sum_across<T>(p, scratch, pixels, y);
     }
     for (Index tap = down.starts[row]; tap < down.starts[row + 1]; ++tap) {
@@ -112,8 +131,35 @@ void sum(const Pass<T>& p, const Share& share) {
   });
 }
 
+template <class T>
+void sum_corners(const CornerPass<T>& p, const Share& share) {
+  const Index channels = p.channels, x_row = p.across.inputs * channels;
+  const Taps<T> down = p.down, across = p.across;
+  for_each_unit<T>(p, share, [&](Index plane, Index row, Range pixels) {
+    const T* const x = static_cast<const T*>(p.x) + plane * down.inputs * x_row;
+    T* y = static_cast<T*>(p.y) + (plane * down.outputs + row) * across.outputs * channels;
+    for (Index i = 0; i < pixels.end; ++i, y += channels) {
+      const T* corners[4];
+      Vec<T> weights[4];
+      OPSMITH_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        const Index above = 2 * row + k / 2, beside = 2 * i + k % 2;
+        corners[k] = x + down.sources[above] * x_row + across.sources[beside] * channels;
+        weights[k] = splat(down.weights[above] * across.weights[beside]);
+      }
+      for_each_vector<T>(channels, [&](Index at, Index lanes) __attribute__((always_inline)) {
+        Vec<T> sum{};
+        OPSMITH_UNROLL
+        for (int k = 0; k < 4; ++k) sum = fma(weights[k], load_up_to(corners[k] + at, lanes), sum);
+        store_up_to(y + at, sum, lanes);
+      });
+    }
+  });
+}
+
 }  // namespace
 
 OPSMITH_KERNEL(Pass, sum);
+OPSMITH_KERNEL(CornerPass, sum_corners);
 
 }  // namespace opsmith
