@@ -151,6 +151,7 @@ void sum_corners(const CornerPass<T>& p, const Share& share) {
         Vec<T> sum{};
         OPSMITH_UNROLL
         for (int k = 0; k < 4; ++k) sum = fma(weights[k], load_up_to(corners[k] + at, lanes), sum);
+        prefetch(y + at + 2048 / sizeof(T));  // Stores wait for their lines one after another.
         store_up_to(y + at, sum, lanes);
       });
     }
