@@ -41,7 +41,7 @@ def _presets(data: Shape) -> list[Options]:
 
 
 OPERATORS = each(
-    "resize",
+    "npx.resize",
     X,
     dtypes=FLOATS,
     judge=summed,

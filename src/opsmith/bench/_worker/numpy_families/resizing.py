@@ -29,7 +29,7 @@ def _interpolate(
     places = np.arange(outputs, dtype=real)
     if mode == "nearest":
         sources = (places * real(1 / scale)).astype(np.float32).astype(np.intp)
-        return data.take(sources, axis, mode="clip")
+        return np.asarray(data.take(sources, axis, mode="clip"))
     if align_corners:
         positions = places * real((inputs - 1) / max(outputs - 1, 1))
     else:
@@ -62,4 +62,4 @@ def resize(
     return result.astype(data.dtype, copy=False)
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {"resize": resize}
+FUNCTIONS: dict[str, Callable[..., Any]] = {"npx.resize": resize}

@@ -36,4 +36,4 @@ def _resize(
     )
 
 
-NPX: dict[str, Callable[..., Node]] = {"resize": _resize}
+NPX: dict[str, Callable[..., Node]] = {"npx.resize": _resize}

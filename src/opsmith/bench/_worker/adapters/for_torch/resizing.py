@@ -24,4 +24,4 @@ def _resize(
     )
 
 
-BINDERS: dict[str, Binder] = {"resize": _in_any_layout(_resize)}
+BINDERS: dict[str, Binder] = {"npx.resize": _in_any_layout(_resize)}
