@@ -80,7 +80,9 @@ def test_python_body_passes_what_the_shortcut_would(name, monkeypatch):
     for variable, value in list(body.__globals__.items()):
         if value is packed:
             monkeypatch.setitem(body.__globals__, variable, lambda *arguments: arguments)
+    # `resize` has further packed parameters, for the entries of a tuple.
     names = tuple(inspect.signature(packed).parameters)
+    names = tuple(each for each in names if each in inspect.signature(body).parameters)
     assert body(**{name: name for name in names}) == names
 
 

@@ -28,6 +28,7 @@ _OURS = {
     "data_format": ("layout",),
     "act act_type": ("activation",),
     "attn_mask attention_mask": ("mask",),
+    "scale_factor scales": ("scale",),
     "theta rope_theta": ("base",),
 }
 

@@ -14,7 +14,7 @@ from opsmith.bench._catalogue.calls import call_spec
 from opsmith.bench._catalogue.domains import X
 from opsmith.bench._catalogue.entry import Operator
 from opsmith.bench._catalogue.judges.values import elementwise
-from opsmith.bench._catalogue.tables import layers
+from opsmith.bench._catalogue.tables import layers, nn
 from opsmith.bench._checking.inputs import make_inputs
 from opsmith.bench._checking.verdicts import Reference
 from opsmith.bench._running.backends import available_libraries, choose_backends
@@ -82,8 +82,12 @@ def test_a_case_is_checked_timed_and_weighed(worker):
 
 @on(*(name for name in PEERS if name != "dask"))
 def test_neural_network_operators(worker):
+    in_every_peer = {entry.name for entry in nn.OPERATORS}
     for case in coverage_cases(["nn"]):
-        check(worker, case)
+        if case.operator in in_every_peer or worker.backend.library in ("opsmith", "torch"):
+            check(worker, case)
+        else:
+            assert status_of(worker, case) in ("ok", "missing"), case.operator
 
 
 @on("jax", "torch")
