@@ -34,11 +34,9 @@ bool pack_dims(PyObject* tuple, Subject subject, Storage& storage, Value& value)
   return true;
 }
 
-// A `pad` with a (before, after) pair for each axis is packed as an int64 tensor of shape (axes,
-// 2).
-[[gnu::noinline]] bool pack_pairs(PyObject* object, Subject subject, Storage& storage,
-                                  Value& value) {
-  if (std::strcmp(subject.parameter, "pad")) return false;
+// A `pad` of (before, after) pairs is packed as an int64 tensor of shape (axes, 2).
+bool pack_pairs(PyObject* object, Subject subject, Storage& storage, Value& value) {
+  if (!PyTuple_Check(object) || std::strcmp(subject.parameter, "pad")) return false;
   const Index count = PyTuple_GET_SIZE(object);
   Index* const shape = storage.take<Index>(2 + 2 * count);
   if (!shape) return false;
@@ -74,8 +72,7 @@ bool pack_builtin(PyObject* object, Subject subject, Storage& storage, Value& va
       }
     }
   } else if (PyTuple_Check(object)) {
-    return pack_dims(object, subject, storage, value) ||
-           pack_pairs(object, subject, storage, value);
+    return pack_dims(object, subject, storage, value);
   } else if (PyFloat_Check(object)) {
     value.type = Value::Type::kFloat;
     value.real = PyFloat_AS_DOUBLE(object);
@@ -85,6 +82,20 @@ bool pack_builtin(PyObject* object, Subject subject, Storage& storage, Value& va
     return false;
   }
   return true;
+}
+
+[[gnu::noinline]] void pack_unusual(PyObject* object, Subject subject, Storage& storage,
+                                    Value& value) {
+  if (pack_pairs(object, subject, storage, value)) return;
+  static PyObject* const kHandle = checked(PyUnicode_InternFromString("_handle"));
+  PyObject* builtin =
+      storage.hold(is_weight(object) ? checked(PyObject_GetAttr(object, kHandle))
+                                     : convert_in_python("to_builtin", object, subject));
+  if (pack_builtin(builtin, subject, storage, value)) return;
+  if (pack_pairs(builtin, subject, storage, value)) return;
+  const char* name = Py_TYPE(object)->tp_name;
+  value.type = Value::Type::kForeign;
+  value.text = {name, static_cast<Index>(std::strlen(name))};
 }
 
 [[gnu::noinline]] PyObject* to_capsule(Handle* handle) {
@@ -99,15 +110,7 @@ bool pack_builtin(PyObject* object, Subject subject, Storage& storage, Value& va
 
 [[gnu::flatten]] void pack_plain(PyObject* object, Subject subject, Storage& storage,
                                  Value& value) {
-  if (pack_builtin(object, subject, storage, value)) return;
-  static PyObject* const kHandle = checked(PyUnicode_InternFromString("_handle"));
-  PyObject* builtin =
-      storage.hold(is_weight(object) ? checked(PyObject_GetAttr(object, kHandle))
-                                     : convert_in_python("to_builtin", object, subject));
-  if (pack_builtin(builtin, subject, storage, value)) return;
-  const char* name = Py_TYPE(object)->tp_name;
-  value.type = Value::Type::kForeign;
-  value.text = {name, static_cast<Index>(std::strlen(name))};
+  if (!pack_builtin(object, subject, storage, value)) pack_unusual(object, subject, storage, value);
 }
 
 PyObject* unpack_plain(const Value& value) {

@@ -56,6 +56,8 @@ inline PoolingMethod choose_pooling(const PoolingShape& s) {
                         always_meets_data(g.w);
   const bool is_small = is_plain && 1.0 * g.d.kernel * g.h.kernel * g.w.kernel <= kMostLaneTaps;
 
+  const Method general = is_dilated(g) ? Method::kPixels : Method::kWindows;
+
   const auto can_compute = [&](Method method) {
     if (s.channels_last) return method == Method::kPixels || (method == Method::kLanes && is_small);
     const Index rows = min(g.d.kernel, g.d.image) * min(g.h.kernel, g.h.image);
@@ -70,7 +72,7 @@ inline PoolingMethod choose_pooling(const PoolingShape& s) {
       case Method::kStencil:
         return is_plain && fits_stencil(g);
       default:
-        return method == Method::kWindows;
+        return method == general;
     }
   };
   return choose_method<Method>(can_compute, [&] {
@@ -89,13 +91,13 @@ inline PoolingMethod choose_pooling(const PoolingShape& s) {
     if (slides && (is_small || !separates) && can_compute(Method::kStencil))
       return Method::kStencil;
     if (separates) return Method::kSeparable;
-    if (w.dilate > 1) {
-      // `windows` would take one tap at a time, so even these two's worst cases beat it.
+    if (is_dilated(g)) {
+      // `pixels` would take one value at a time, so even these two's worst cases beat it.
       for (const Method method : {Method::kStencil, Method::kBands}) {
         if (can_compute(method)) return method;
       }
     }
-    return can_compute(Method::kRuns) ? Method::kRuns : Method::kWindows;
+    return can_compute(Method::kRuns) ? Method::kRuns : general;
   });
 }
 

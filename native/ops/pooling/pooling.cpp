@@ -23,7 +23,8 @@ Reduction reduction_for(PoolType type, std::optional<Index> p_value, bool count_
   return *p_value == 1 ? Reduction::kSum : *p_value == 2 ? Reduction::kNorm2 : Reduction::kNorm3;
 }
 
-Index count_windows(const WindowAxis& a, Ends ends, Convention convention, int axis, Dims shape) {
+[[gnu::always_inline]] inline Index count_windows(const WindowAxis& a, Ends ends,
+                                                  Convention convention, int axis, Dims shape) {
   if (convention == Convention::kSame) {
     require(shape.count == 3, "pooling_convention 'same' needs 1-D data, got shape ", shape);
     require(ends.total() == 0, "pooling_convention 'same' needs a pad of 0, got ", ends);
@@ -47,10 +48,15 @@ double cost_of(const Pooling<T>& p) {
 }
 
 template <class T>
-void run_indexed(const Out& out, const IndexedPooling<T>& p) {
-  const Index outputs = p.planes * window_count(p.window);
-  p.channels_last ? solve(out, p, outputs / p.channels, 2 * cost_of(p))
-                  : solve(out, p, outputs, 2 * cost_of(p), 16);
+[[gnu::noinline]] void run_indexed(const Out& out, const Pooling<T>& p, Index* indices) {
+  const Window& g = p.window;
+  // Short rows would leave most lanes empty, so then each lane takes a plane.
+  const bool by_plane =
+      !p.channels_last && g.w.windows < min(p.planes, 12) && window_count(g) <= 4096;
+  const IndexedPooling<T> indexed{p, indices, by_plane};
+  const Index outputs = p.planes * window_count(g);
+  if (p.channels_last) return solve(out, indexed, outputs / p.channels, 2 * cost_of(p));
+  solve(out, indexed, by_plane ? p.planes : outputs, 4 * cost_of(p), indexed.kTogether);
 }
 
 template <class T>
@@ -62,8 +68,11 @@ void run_pooling(const Out& out, const Pooling<T>& p, PoolingMethod method) {
     case PoolingMethod::kLanes:
       return solve(out, LanePooling<T>{p}, outputs / p.channels, cost);
     case PoolingMethod::kPixels: {
-      const Index runs = ceil_div(p.channels, PixelPooling<T>::kChannelsTogether);
-      return solve(out, PixelPooling<T>{p}, outputs / p.channels * runs, cost);
+      PixelPooling<T> pixels{p};
+      if (!p.channels_last) pixels.channels = 1;  // Each plane is then an image.
+      const Index runs = ceil_div(pixels.channels, pixels.kChannelsTogether);
+      const Index units = outputs / pixels.channels * runs;
+      return solve(out, pixels, units, p.channels_last ? cost : 16 * cost);
     }
     case PoolingMethod::kRuns:
       return solve(out, RunPooling<T>{p}, outputs, cost + 4.0 * outputs, 16);
@@ -84,8 +93,8 @@ void run_pooling(const Out& out, const Pooling<T>& p, PoolingMethod method) {
 }
 
 // For a result or a gradient that is not empty.
-PoolingShape shape_of(const Spatial& spatial, Dims data, PoolingWindow window,
-                      Reduction reduction) {
+[[gnu::always_inline]] inline PoolingShape shape_of(const Spatial& spatial, Dims data,
+                                                    PoolingWindow window, Reduction reduction) {
   const Index channels = spatial.channels(data);
   // No window overhangs the axes that are merged or dropped, so their padding does not matter.
   for (int moves = simplify(window); moves > 0; --moves) {
@@ -102,6 +111,7 @@ PoolingShape shape_of(const Spatial& spatial, Dims data, PoolingWindow window,
                                                 PoolingWindow& window) {
   const Dims image = spatial.sizes(shape);
   Sizes result{1, 1, 1};
+  window.after = {};
   if (global_pool) {
     require(image.product() > 0, "global_pool has nothing to pool in data of shape ", shape);
     window.w = {image.product(), 1, image.product()};
@@ -122,7 +132,7 @@ PoolingShape shape_of(const Spatial& spatial, Dims data, PoolingWindow window,
       a = {image[i], 0, kernels[i], strides[i], dilations[i]};
       const Ends ends = pads.around(a, i);
       a.pad = ends.before;
-      window.after = {window.after.h, window.after.w, ends.after};
+      spatial.axis(window.after, i) = ends.after;
       result[i] = a.windows = count_windows(a, ends, convention, i, shape);
     }
   }
@@ -136,9 +146,11 @@ void pooling(const Floats& data, const Option& kernel, const Option& stride, con
   const Spatial spatial(data.shape, layout);
   const Reduction reduction = reduction_for(type, p_value, count_include_pad.value_or(true));
   const bool has_indices = return_indices.value_or(false);
-  require(!has_indices || type == PoolType::kMax, "return_indices needs pool_type 'max', got '",
-          choices(type)[static_cast<int>(type)], "'");
-  out.expect(1 + has_indices);
+  if (has_indices) {
+    require(type == PoolType::kMax, "return_indices needs pool_type 'max', got '",
+            choices(type)[static_cast<int>(type)], "'");
+    out.expect(2);
+  }
   PoolingWindow window;
   const Sizes result = fit_windows(spatial, data.shape, kernel, stride, dilate, pad, convention,
                                    global_pool, window);
@@ -155,9 +167,9 @@ void pooling(const Floats& data, const Option& kernel, const Option& stride, con
                                                   : std::numeric_limits<T>::lowest();
     if (batch == 0 || channels == 0 || window_count(window) == 0) return;
     const PoolingShape shape = shape_of(spatial, data.shape, window, reduction);
-    const Pooling<T> p{shape, data.data<T>(), y, lowest};
-    if (has_indices) return run_indexed<T>(out, {p, static_cast<Index*>(indices)});
-    run_pooling(out, p, choose_pooling(shape));
+    const T* const x = data.data<T>();
+    has_indices ? run_indexed<T>(out, {shape, x, y, lowest}, static_cast<Index*>(indices))
+                : run_pooling<T>(out, {shape, x, y, lowest}, choose_pooling(shape));
   });
 }
 

@@ -56,8 +56,10 @@ class Spatial {
     return values;
   }
 
-  WindowAxis& axis(Window& window, int i) const {
-    return i == rank - 1 ? window.w : i == rank - 2 ? window.h : window.d;
+  // Of a Window or a Point.
+  template <class Axes>
+  auto& axis(Axes& axes, int i) const {
+    return i == rank - 1 ? axes.w : i == rank - 2 ? axes.h : axes.d;
   }
 
   [[gnu::always_inline]] void result_shape(Index batch, Index channels, const Sizes& sizes,

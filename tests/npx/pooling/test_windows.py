@@ -125,12 +125,13 @@ def test_any_geometry(torch, dtype, window, kind):
 @pytest.mark.usefixtures("every_target")
 @pytest.mark.parametrize("values", [[0, -0.0, 1], [0, 1, nan, inf], [-inf, -inf, -inf, 0]], ids=str)
 def test_ties_fall_as_in_pytorch(torch, dtype, values):
-    x = np.random.default_rng(0).choice(values, (2, 11, 20, 41)).astype(dtype)
+    x = np.random.default_rng(0).choice(values, (1, 70, 9, 75)).astype(dtype)
     for kernel, stride, pad, dilate in [
         (3, 1, 1, 1),
         (2, 2, 0, 1),
+        (3, (2, 9), 1, 1),
         (3, 3, 1, 2),
-        ((20, 41), 1, 0, 1),
+        ((9, 75), 1, 0, 1),
     ]:
         theirs = torch.nn.functional.max_pool2d(
             torch.from_numpy(x), kernel, stride, pad, dilate, ceil_mode=True, return_indices=True

@@ -14,6 +14,14 @@ inline bool reads_values(Reduction reduction) {
   return reduction != Reduction::kSum && !is_mean(reduction);
 }
 
+// The windows with their gaps filled. For undilated ones, it lets the compiler drop those cases.
+OPSMITH_INLINE PoolingWindow without_gaps(const PoolingWindow& g) {
+  const auto filled = [](const WindowAxis& a) {
+    return WindowAxis{a.image, a.windows, span(a), a.stride, 1, a.pad};
+  };
+  return {{filled(g.d), filled(g.h), filled(g.w)}, g.after};
+}
+
 // The part of a window's span that lies in the image.
 OPSMITH_INLINE Range spanned(const WindowAxis& a, Index window) {
   const Index start = position(a, window, 0), begin = clamp(start, 0, a.image);
@@ -21,8 +29,8 @@ OPSMITH_INLINE Range spanned(const WindowAxis& a, Index window) {
 }
 
 // Which taps of a window lie in [low, high). Its divisions are kept out of undilated loops.
-[[gnu::noinline]] inline Range taps_between(Index start, Index dilate, Index kernel, Index low,
-                                            Index high) {
+[[gnu::noinline, gnu::cold]] inline Range taps_between(Index start, Index dilate, Index kernel,
+                                                       Index low, Index high) {
   return inside(start - low, dilate, high - low, kernel);
 }
 

@@ -68,11 +68,11 @@ bool windows_tile(const Window& g) {
 }
 
 // Adds the gradient of each of the windows to the pixels under it, for `width` channels.
-template <class Rule, class T>
+template <class Rule, bool kIsDilated, class T>
 [[gnu::noinline, gnu::flatten]] void spread_by(const PoolingGradient<T>& p, Lanes<T> a, Index width,
                                                Range windows) {
   constexpr Index kW = kLanes<T>;
-  const PoolingWindow g = p.window;
+  const PoolingWindow g = kIsDilated ? p.window : without_gaps(p.window);
   const bool adds = windows_overlap(g);
   Point window = nth_window(g, windows.begin);
   for (Index i = windows.begin, unpolled = 0; i < windows.end; ++i, next_window(g, window)) {
@@ -98,10 +98,16 @@ template <class Rule, class T>
       });
     };
     Index c = 0;
-    for (; c + 4 * kW <= width; c += 4 * kW)
+    // Dilation is too rare to be worth compiling three times.
+    for (; kIsDilated && c < width; c += kW) {
+      spread_vectors(c, std::integral_constant<int, 1>{}, width - c);
+    }
+    for (; !kIsDilated && c + 4 * kW <= width; c += 4 * kW)
       spread_vectors(c, std::integral_constant<int, 4>{}, kW);
-    for (; c + kW <= width; c += kW) spread_vectors(c, std::integral_constant<int, 1>{}, kW);
-    if (c < width) spread_vectors(c, std::integral_constant<int, 1>{}, min(width - c, kW - 1));
+    for (; !kIsDilated && c + kW <= width; c += kW)
+      spread_vectors(c, std::integral_constant<int, 1>{}, kW);
+    if (!kIsDilated && c < width)
+      spread_vectors(c, std::integral_constant<int, 1>{}, min(width - c, kW - 1));
     if ((unpolled += max(width, kW)) < 4096 * kW) continue;
     if (cancelled()) return;
     unpolled = 0;
@@ -110,22 +116,27 @@ template <class Rule, class T>
 
 template <class T>
 void spread(const PoolingGradient<T>& p, Lanes<T> a, Index width, Range windows) {
-  if (p.reduction == Reduction::kMax) return spread_by<ToMaximum<T>>(p, a, width, windows);
-  if (reads_values(p.reduction)) return spread_by<ByPower<T>>(p, a, width, windows);
-  spread_by<Evenly<T>>(p, a, width, windows);
+  const auto by = [&](auto rule) {
+    using Rule = decltype(rule);
+    is_dilated(p.window) ? spread_by<Rule, true>(p, a, width, windows)
+                         : spread_by<Rule, false>(p, a, width, windows);
+  };
+  if (p.reduction == Reduction::kMax) return by(ToMaximum<T>{});
+  reads_values(p.reduction) ? by(ByPower<T>{}) : by(Evenly<T>{});
 }
 
 // Windows from `first`, as many as have `most` pixels between their lowest and their highest.
 struct Band {
   Range windows, pixels;
 
-  Band(const PoolingWindow& g, Index first, Index most)
-      : windows{first, first}, pixels{0, image_size(g)} {
-    const Index last = min(window_count(g), first + most);
+  Band(const PoolingWindow& all, Index first, Index most)
+      : windows{first, first}, pixels{0, image_size(all)} {
+    const Index last = min(window_count(all), first + most);
     if (size(pixels) <= most) {
       windows.end = last;
       return;
     }
+    const PoolingWindow g = without_gaps(all);
     pixels = {image_size(g), 0};
     for (Point at = nth_window(g, first); windows.end < last; ++windows.end, next_window(g, at)) {
       const Box box(g, at, Reduction::kSum);
@@ -203,7 +214,7 @@ OPSMITH_INLINE Index find_maximum(const T* x, Range run, T largest) {
 template <class T, class Start, class Visit>
 OPSMITH_INLINE void walk_planes(const PoolingGradient<T>& p, Range planes, bool needs_zeros,
                                 Start start, Visit visit) {
-  const PoolingWindow g = p.window;
+  const PoolingWindow g = without_gaps(p.window);
   const Reduction reduction = p.reduction;
   const Index image = image_size(g), rows = g.d.windows * g.h.windows;
   Index number = planes.begin * window_count(g), unpolled = 0;
@@ -211,10 +222,10 @@ OPSMITH_INLINE void walk_planes(const PoolingGradient<T>& p, Range planes, bool 
     if (needs_zeros) fill<T>(p.result + plane * image, image, 0);
     Point at{};
     for (Index row = 0; row < rows; ++row, next_window_row(g, at)) {
-      const Range d = spanned(g.d, at.d), h = spanned(g.h, at.h);
+      const Range d = covered(g.d, at.d), h = covered(g.h, at.h);
       const double area = counted_rows(g, at.d, at.h, reduction);
       for (Index window = 0; window < g.w.windows; ++window) {
-        const Range w = spanned(g.w, window);
+        const Range w = covered(g.w, window);
         start(number++, is_mean(reduction) ? area * counted_columns(g, window, reduction) : 1);
         bool goes_on = true;
         for (Index z = d.begin; goes_on && z < d.end; ++z) {

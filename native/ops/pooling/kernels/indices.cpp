@@ -1,68 +1,103 @@
-// Maxima with their positions. Values are widened to double, so that their lanes match the
-// indices'.
+// Maxima with their positions. A lane is an output, and keeps its winning pixel's number beside its
+// value, in an integer of the same width.
 #include "ops/pooling/kernels/box.h"
-#include "simd/shuffle.h"
 
 namespace opsmith {
 namespace {
 
-using V = Vec<double>;
-
-constexpr Index kW = kLanes<double>;
-
-// Consecutive outputs whose windows have the same taps on the data.
+// Evenly spaced outputs whose windows have the same taps on the data.
 struct Line {
-  Index first, count;  // Of the outputs.
-  Index source;        // Where the first one's plane starts in the data.
-  Index apart;         // From one's values to the next one's, in elements...
-  Index shift;         // ...and in pixels of a plane.
+  Index count;
+  Index x, x_apart;  // Of the first one's plane in the data, and from one's values to the next's.
+  Index y, y_apart;  // The same in the results.
+  Index shift;       // From one's window to the next's, in pixels.
 };
 
-template <class T>
-OPSMITH_INLINE V load_spaced(const T* x, Index apart, Index lanes) {
-  if (apart == 1) return load_as<double>(x, lanes);
-  if (apart == 2 && lanes > kW / 2) {
-    return every_other<0>(load_as<double>(x, kW), load_as<double>(x + kW, 2 * lanes - 1 - kW));
+template <class U, class T>
+OPSMITH_INLINE Vec<U> load_spaced(const T* x, Index apart, Index lanes) {
+  constexpr Index kW = kLanes<U>;
+  if (apart == 1) return load_as<U>(x, lanes);
+  if (lanes == 1) return splat<U>(*x);
+  if (apart == 2) {
+    const Index reach = 2 * lanes - 1;
+    return every_other<0>(load_as<U>(x, reach), load_as<U>(x + kW, max(reach - kW, 0)));
   }
-  V values;
+  Vec<U> values;
   OPSMITH_UNROLL
   for (int i = 0; i < kW; ++i) values[i] = x[min(i, lanes - 1) * apart];
   return values;
 }
 
-template <class T>
-[[gnu::noinline, gnu::flatten]] void find_maxima(const IndexedPooling<T>& p, Point window,
-                                                 Line line) {
-  const PoolingWindow g = p.window;
-  const Box box(g, window, Reduction::kMax);
-  T* const y = p.y + line.first;
-  Index* const indices = p.indices + line.first;
+// Computes kCount vectors of a line's outputs, from the `first`.
+template <class U, int kCount, class T>
+OPSMITH_INLINE void find_in_vectors(const IndexedPooling<T>& p, const Box& box, const Line& line,
+                                    Index first, Index apart, Index lanes) {
+  constexpr Index kW = kLanes<U>;
+  using Number = IntegerLike<U>;
+  const Index pitch = p.channels_last ? p.channels : 1;
+  const T* const x = p.x + line.x + first * apart;
+  Vec<U> largest[kCount];
+  Bits<U> where[kCount];
+  OPSMITH_UNROLL
+  for (int j = 0; j < kCount; ++j) {
+    largest[j] = splat(-kInfinity<U>);
+    where[j] = splat<Number>(box.first_pixel(p.window));
+  }
+  box.for_each_run(p.window, kCount, [&](Range run) {
+    for (Index pixel = run.begin; pixel < run.end; ++pixel) {
+      OPSMITH_UNROLL
+      for (int j = 0; j < kCount; ++j) {
+        const Vec<U> values = load_spaced<U>(x + pixel * pitch + j * kW * apart, apart, lanes);
+        const auto wins = (values > largest[j]) | (values != values);
+        largest[j] = wins ? values : largest[j];
+        where[j] = wins ? splat<Number>(pixel) : where[j];
+      }
+    }
+  });
+  OPSMITH_UNROLL
+  for (int j = 0; j < kCount; ++j, first += kW) {
+    T* const y = p.y + line.y + first * line.y_apart;
+    Index* const indices = p.indices + line.y + first * line.y_apart;
+    if (lanes == kW && line.y_apart == 1) {
+      store_as(y, largest[j], kW);
+      Bits<U> numbers;
+      OPSMITH_UNROLL
+      for (int i = 0; i < kW; ++i) numbers[i] = i;
+      numbers = where[j] + (numbers + static_cast<Number>(first)) * static_cast<Number>(line.shift);
+      using Wide = VectorOf<Index, kW * sizeof(Index)>;
+      *reinterpret_cast<typename Wide::Unaligned*>(indices) =
+          __builtin_convertvector(numbers, typename Wide::Type);
+      continue;
+    }
+    const Vec<U> values = largest[j];
+    const Bits<U> numbers = where[j];
+    for (Index i = 0; i < lanes; ++i) {
+      y[i * line.y_apart] = values[i];
+      indices[i * line.y_apart] = numbers[i] + (first + i) * line.shift;
+    }
+  }
+}
+
+template <class U, class T>
+[[gnu::noinline, gnu::flatten]] void find_in_line(const IndexedPooling<T>& p, Point window,
+                                                  const Line line) {
+  constexpr Index kW = kLanes<U>;
+  const Box box(p.window, window, Reduction::kMax);
   if (box.is_empty()) {
-    for (Index i = 0; i < line.count; ++i) y[i] = p.lowest, indices[i] = -1;
+    for (Index i = 0, at = line.y; i < line.count; ++i, at += line.y_apart) {
+      p.y[at] = p.lowest;
+      p.indices[at] = -1;
+    }
     return;
   }
-  const Index pitch = p.channels_last ? p.channels : 1;
-  Vec<Index> shifts;
-  OPSMITH_UNROLL
-  for (int i = 0; i < kW; ++i) shifts[i] = i * line.shift;
-  for (Index next = 0; next < line.count; next += kW) {
+  Index next = 0;
+  for (; line.x_apart == 1 && next + 4 * kW <= line.count; next += 4 * kW) {
+    find_in_vectors<U, 4>(p, box, line, next, 1, kW);
+  }
+  for (; next < line.count; next += kW) {
     // A last vector that overlaps the one before it is quicker than a partial one.
-    const Index at = max(min(next, line.count - kW), 0), lanes = min(line.count, kW);
-    const T* const x = p.x + line.source + at * line.apart;
-    V largest = splat(-kInfinity<double>);
-    Vec<Index> where = splat(box.first_pixel(g));
-    box.for_each_run(g, 1, [&](Range run) {
-      for (Index pixel = run.begin; pixel < run.end; ++pixel) {
-        const V values = load_spaced(x + pixel * pitch, line.apart, lanes);
-        const Bits<double> wins = (values > largest) | (values != values);
-        largest = blend(wins, values, largest);
-        where = blend(wins, splat(pixel), where);
-      }
-    });
-    where += shifts + at * line.shift;
-    store_as(y + at, largest, lanes);
-    if (lanes == kW) store(indices + at, where);
-    for (Index i = 0; lanes < kW && i < lanes; ++i) indices[i] = where[i];
+    const Index first = max(min(next, line.count - kW), 0);
+    find_in_vectors<U, 1>(p, box, line, first, line.x_apart, min(line.count, kW));
   }
 }
 
@@ -70,24 +105,34 @@ template <class T>
 void indexed_pooling(const IndexedPooling<T>& p, const Share& share) {
   const Window& g = p.window;
   const Index windows = window_count(g), image = image_size(g);
-  if (p.channels_last) {
-    Point window = nth_window(g, share.begin % windows);
-    for (Index unit = share.begin; unit < share.end; ++unit, next_window(g, window)) {
-      const Index source = unit / windows * image * p.channels;
-      find_maxima(p, window, {unit * p.channels, p.channels, source, 1, 0});
+  // Beyond 32 bits, floats are widened to match their numbers.
+  const auto find =
+      max(image, p.planes) < Index{1} << 30 ? find_in_line<T, T> : find_in_line<double, T>;
+  if (p.by_plane) {
+    constexpr Index kPlanes = IndexedPooling<T>::kTogether;
+    for (Index plane = share.begin; plane < share.end; plane += kPlanes) {
+      const Index count = min(kPlanes, share.end - plane);
+      Point window{};
+      for (Index i = 0; i < windows; ++i, next_window(g, window)) {
+        find(p, window, {count, plane * image, image, plane * windows + i, windows, 0});
+      }
     }
     return;
   }
-  if (windows == 1) {
-    return find_maxima(p, {}, {share.begin, size(share), share.begin * image, image, 0});
+  Point window = nth_window(g, share.begin % windows);
+  if (p.channels_last) {
+    for (Index unit = share.begin; unit < share.end; ++unit, next_window(g, window)) {
+      find(p, window,
+           {p.channels, unit / windows * image * p.channels, 1, unit * p.channels, 1, 0});
+    }
+    return;
   }
   const Range inner = inner_windows(g.w);
   const Index step = min(g.w.stride, g.w.image);
-  Point window = nth_window(g, share.begin % windows);
   for (Index unit = share.begin, count; unit < share.end; unit += count) {
     const bool is_inner = window.w >= inner.begin && window.w < inner.end;
     count = is_inner ? min(inner.end - window.w, share.end - unit) : 1;
-    find_maxima(p, window, {unit, count, unit / windows * image, step, step});
+    find(p, window, {count, unit / windows * image, step, unit, 1, step});
     if ((window.w += count) == g.w.windows) next_window_row(g, window);
   }
 }

@@ -75,7 +75,7 @@ void stencil_pooling(const StencilPooling<T>& p, const Share& share) {
 
 template <class T>
 [[gnu::flatten]] void window_pooling(const WindowPooling<T>& p, const Share& share) {
-  const PoolingWindow& g = p.window;
+  const PoolingWindow g = without_gaps(p.window);
   with_fold<T>(p.reduction, [&](auto fold) {
     using Fold = decltype(fold);
     using Total = typename Fold::Total;

@@ -25,7 +25,7 @@ static constexpr bool is_dilated(const Window& g) {
 }
 
 struct PoolingWindow : Window {
-  Point after{};  // The padding that follows the image, which a mean may count.
+  Point after;  // The padding that follows the image, which a mean may count.
 };
 
 // The windows may overhang the padding, or miss the data altogether.
@@ -78,7 +78,7 @@ struct BandPooling : Pooling<T> {
 };
 inline constexpr Index kMostBandPixels = 1 << 14;
 
-// Any window, channels first, vectorised along its rows. A unit is an output element.
+// Any undilated window, channels first, vectorised along its rows. A unit is an output element.
 template <class T>
 struct WindowPooling : Pooling<T> {};
 
@@ -90,10 +90,13 @@ struct PixelPooling : Pooling<T> {
 
 // Maxima of any window, each with its pixel's number in the plane, or -1 if the window misses the
 // data. That is the first maximum or the last NaN. A unit is an output element, or for channels
-// last a pixel.
+// last a pixel. With `by_plane`, which is for channels first, it is a plane.
 template <class T>
 struct IndexedPooling : Pooling<T> {
   Index* indices;
+  bool by_plane;
+
+  static constexpr Index kTogether = 16;
 };
 
 // A unit is a run of kTogether planes, or for channels last, of an image's channels. With

@@ -118,6 +118,7 @@ template <class T>
 void separable_pooling(const SeparablePooling<T>& p, const Share& share) {
   const PoolingWindow g = p.window;
   const WindowAxis& a = g.w;
+  const Range inner = inner_windows(a);
   const Index pieces = ceil_div(a.windows, p.kPiece), rows = g.d.windows * g.h.windows;
   const Index longest = (min(p.kPiece, a.windows) - 1) * a.stride + a.kernel + 3 * kLanes<T>;
   Arena arena(share.scratch);
@@ -136,8 +137,16 @@ void separable_pooling(const SeparablePooling<T>& p, const Share& share) {
                                : fold_runs<Fold>(x, a.kernel, a.stride, count, Divisor<T>(1), y);
       if (!is_mean(p.reduction)) continue;
       const T area = counted_rows(g, at.d, at.h, p.reduction);
-      for (Index i = 0; i < count; ++i)
-        y[i] /= area * static_cast<T>(counted_columns(g, first + i, p.reduction));
+      const auto divide = [&](Index begin, Index end) {
+        for (Index i = begin; i < end; ++i) {
+          y[i] /= area * static_cast<T>(counted_columns(g, first + i, p.reduction));
+        }
+      };
+      const Range whole{clamp(inner.begin - first, 0, count), clamp(inner.end - first, 0, count)};
+      const T divisor = area * static_cast<T>(a.kernel);
+      divide(0, whole.begin);
+      map(y + whole.begin, y + whole.begin, size(whole), [=](Vec<T> v) { return v / divisor; });
+      divide(whole.end, count);
     }
   });
 }
