@@ -35,7 +35,9 @@ BENCHMARKED |= {
 }
 ERRORS = (TypeError, ValueError, IndexError)
 # Only the elements can show these faults.
-ABOUT_VALUES = r"holds (NaN|-?inf)|(label|lengths) holds|index \S+ is out of bounds|mask keeps only"
+ABOUT_VALUES = (
+    r"holds (NaN|-?inf)|(label|lengths?) holds|index \S+ is out of bounds|mask keeps only"
+)
 
 
 def label(record):

@@ -63,8 +63,9 @@ PACKED = [each for each in SUBJECTS if each.name.startswith(("packed.npx", "pack
 PACKED = [each for each in PACKED if each.name != "packed.npx.sort.copy_for_numpy"]
 # These make a Weight or read one, and have their own test.
 PACKED = [each for each in PACKED if not each.name.startswith("packed.npx.prepare")]
-# Its batch is not the first axis, and it has its own test.
-PACKED = [each for each in PACKED if not each.name.startswith("packed.npx.ctc_loss")]
+# Their batch is not the first axis, and they have their own tests.
+BY_STEPS = ("packed.npx.ctc_loss", "packed.npx.rnn")
+PACKED = [each for each in PACKED if not each.name.startswith(BY_STEPS)]
 PARAMETERS = ("weight", "bias", "scale", "gamma", "beta", "mean", "running_mean", "running_var")
 
 
@@ -217,7 +218,9 @@ def test_large_calls_release_the_gil(name, threads):
     opsmith.set_num_threads(threads)
     call = LARGE[name]
     args = call.args
-    if "label" not in call.options:  # It would no longer fit.
+    if name == "rnn":
+        args[0] = np.tile(args[0], (16, 1, 1))
+    elif "label" not in call.options:  # It would no longer fit.
         args[0] = np.tile(args[0], (1, 1, 16, 1))
     if name == "pick":
         args[1] = np.tile(args[1], (1, 16, 1))

@@ -1,3 +1,0 @@
-"""Recurrent layers."""
-
-__all__: list[str] = []

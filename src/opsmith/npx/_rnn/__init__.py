@@ -1,0 +1,5 @@
+"""Recurrent layers."""
+
+from opsmith.npx._rnn.operator import rnn
+
+__all__ = ["rnn"]
