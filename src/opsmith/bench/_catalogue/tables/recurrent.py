@@ -64,6 +64,6 @@ OPERATORS = [
             _parameter_count(case), 4 * math.prod(case.shapes[0][:2]) * _state_size(case)
         ),
         namespace="npx",
-        group="recurrent",
+        group="nn",
     )
 ]
