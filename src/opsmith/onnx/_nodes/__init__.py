@@ -1,6 +1,7 @@
 """What each kind of node computes, in a module per family. Importing this registers them all."""
 
 from opsmith.onnx._nodes import (
+    activations,
     casts,
     control,
     convolution,
@@ -11,11 +12,13 @@ from opsmith.onnx._nodes import (
     quantised,
     recurrent,
     reductions,
+    sampling,
     shapes,
     transformers,
 )
 
 __all__ = [
+    "activations",
     "casts",
     "control",
     "convolution",
@@ -26,6 +29,7 @@ __all__ = [
     "quantised",
     "recurrent",
     "reductions",
+    "sampling",
     "shapes",
     "transformers",
 ]
