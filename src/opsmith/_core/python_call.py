@@ -58,7 +58,10 @@ class PythonCall:
         working = working_dtype(self.dtype)
         if self.is_described:
             return [Described(array.shape, working) for array in arrays]
-        return [as_floats(array, working) for array in arrays]
+        try:
+            return [as_floats(array, working) for array in arrays]
+        except MemoryError as error:  # It would name the cast, and not this operator.
+            self.refuse(f"no memory to convert {', '.join(operands)} ({error})", MemoryError)
 
     def indices(self, value: Any, name: str) -> Any:
         """Return an operand of indices or lengths, for `whole_numbers` to read."""

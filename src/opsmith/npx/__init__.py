@@ -9,6 +9,7 @@ an input. With a Dask array among the operands, the result is a lazy Dask array.
 import typing as _typing
 
 from opsmith.npx._activation import *
+from opsmith.npx._anchors import *
 from opsmith.npx._attention import *
 from opsmith.npx._batch_norm import *
 from opsmith.npx._boxes import *

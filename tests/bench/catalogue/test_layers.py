@@ -43,7 +43,9 @@ def test_opsmith_and_pytorch_are_right(tmp_path, mode):
     entries = {case.operator: OPERATORS[case.operator] for case in coverage_cases(["nn", "layers"])}
     due = [each for each in entries.values() if each.grad or mode == "forward"]
     assert len(ours) == 2 * sum(not each.reference for each in due)
-    assert {key: found for key, found in ours.items() if found != {"ok"}} == {}
+    # PyTorch leaves boxes to torchvision.
+    lacking = {(each.name, "torch"): {"missing"} for each in due if each.group == "boxes"}
+    assert {key: found for key, found in ours.items() if found != {"ok"}} == lacking
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,9 @@ def test_a_case_is_checked_timed_and_weighed(worker):
 def test_neural_network_operators(worker):
     in_every_peer = {entry.name for entry in nn.OPERATORS}
     for case in coverage_cases(["nn"]):
-        if case.operator in in_every_peer or worker.backend.library in ("opsmith", "torch"):
+        # PyTorch leaves boxes to torchvision.
+        library = "onnxruntime" if OPERATORS[case.operator].group == "boxes" else "torch"
+        if case.operator in in_every_peer or worker.backend.library in ("opsmith", library):
             check(worker, case)
         else:
             assert status_of(worker, case) in ("ok", "missing"), case.operator
@@ -98,6 +100,14 @@ def test_the_other_layers(worker):
         is_spelled = case.operator in in_jax or worker.backend.library == "torch"
         if is_spelled and not OPERATORS[case.operator].reference:
             check(worker, case)
+
+
+@pytest.mark.parametrize("mode", ["forward", "backward"])
+@on("opsmith")
+def test_boxes_and_regions(worker, mode):
+    for case in coverage_cases(["boxes"]):
+        if mode == "forward" or OPERATORS[case.operator].grad:
+            check(worker, make_case(case.operator, case.shapes, mode=mode))
 
 
 def status_of(worker, case):

@@ -126,6 +126,8 @@ def _with(clean: Case, operand: str, name: str) -> Case:
 
 
 def _names_for(case: Case, slot: Slot, is_first: bool) -> list[str]:
+    if slot.name in ("rois", "anchor"):  # Other values would be no boxes, or name other images.
+        return ["transposed", "sliced", "strided"]
     if slot.dtype in _OF_OTHER_DTYPES:
         names = [*_OF_OTHER_DTYPES[slot.dtype], *["nearing"] * (slot.name == "codes")]
     elif is_first:

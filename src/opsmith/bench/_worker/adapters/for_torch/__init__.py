@@ -16,9 +16,9 @@ from ...templates import look_up
 from ...wire import Array
 from ..base import Adapter, MissingOperatorError
 from ..float_layers import float_layers
-from . import boxes, losses, npx, numpy_like, recurrent, resizing, sampling, shapes, special
+from . import losses, npx, numpy_like, recurrent, resizing, sampling, shapes, special
 
-_FAMILIES = (npx, boxes, losses, recurrent, resizing, shapes, special)
+_FAMILIES = (npx, losses, recurrent, resizing, shapes, special)
 
 
 class TorchAdapter(Adapter):
