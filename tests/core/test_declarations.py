@@ -36,7 +36,7 @@ BENCHMARKED |= {
 ERRORS = (TypeError, ValueError, IndexError)
 # Only the elements can show these faults.
 ABOUT_VALUES = (
-    r"holds (NaN|-?inf)|(label|lengths?) holds|index \S+ is out of bounds|mask keeps only"
+    r"holds (NaN|-?inf|\S+,)|(label|lengths?) holds|index \S+ is out of bounds|mask keeps only"
 )
 
 

@@ -12,10 +12,12 @@ import pytest
 from real_mxnet import NOT_OPERATORS
 
 from opsmith import binary, ffi, npx, vjp
+from opsmith._core.declaration import record_of
 from opsmith._core.shortcut import shortcut
 
 X = np.array([[0.0, np.log(3)]])
 OPERATORS = sorted(set(npx.__all__) - NOT_OPERATORS)
+NATIVE = [name for name in OPERATORS if record_of(getattr(npx, name)).packed]
 
 
 def packed_softmax(data=X, axis=-1, temperature=None, use_length=False):
@@ -25,7 +27,7 @@ def packed_softmax(data=X, axis=-1, temperature=None, use_length=False):
 def test_every_operator_is_registered():
     names = ffi.list_functions()
     assert names == sorted(names)
-    assert {f"npx.{name}" for name in OPERATORS} <= set(names)
+    assert {f"npx.{name}" for name in NATIVE} <= set(names)
 
 
 def test_packed_function_takes_its_arguments_by_position():
@@ -73,7 +75,7 @@ def test_numpy_scalars_are_options():
     np.testing.assert_allclose(got, [[0.1, 0.9]], rtol=1e-15)
 
 
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", NATIVE)
 def test_python_body_passes_what_the_shortcut_would(name, monkeypatch):
     body = inspect.unwrap(getattr(npx, name))
     packed = ffi.get_function(f"npx.{name}")

@@ -32,6 +32,7 @@ from opsmith.npx._rnn import *
 from opsmith.npx._rope import *
 from opsmith.npx._sequences import *
 from opsmith.npx._shapes import *
+from opsmith.npx._slices import *
 from opsmith.npx._softmax import *
 from opsmith.npx._sorting.operators import *
 from opsmith.npx._special import *
