@@ -2,11 +2,13 @@
 
 from opsmith.onnx._nodes import (
     activations,
+    assembly,
     casts,
     control,
     convolution,
     dense,
     elementwise,
+    generators,
     indexing,
     normalization,
     quantised,
@@ -19,11 +21,13 @@ from opsmith.onnx._nodes import (
 
 __all__ = [
     "activations",
+    "assembly",
     "casts",
     "control",
     "convolution",
     "dense",
     "elementwise",
+    "generators",
     "indexing",
     "normalization",
     "quantised",

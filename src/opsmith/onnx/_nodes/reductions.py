@@ -1,1 +1,223 @@
-"""Reductions."""
+"""Nodes that reduce, accumulate or rank along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from opsmith._core.aliases import Array
+from opsmith.ffi import get_function
+from opsmith.onnx._ir.graph import Node
+from opsmith.onnx._nodes.arguments import along, checked_axes, checked_axis, specialised
+from opsmith.onnx._nodes.memory import (
+    NATIVE_DTYPES,
+    in_logical_order,
+    memory_order,
+    reshaped,
+    widened,
+)
+from opsmith.onnx._running.registry import Function, builds, computes
+
+Axes: TypeAlias = tuple[int, ...]  # Distinct, and counted from the front.
+
+_MANY = 2048  # From this many elements on, our kernels repay the work of calling them.
+
+_pooling = get_function("npx.pooling")
+_norm = get_function("npx.norm")
+_topk = get_function("npx.topk")
+
+
+def _by_runs(x: Array, axes: Axes, fold: Callable[[Array], Array]) -> Array:
+    """Reduce each run of axes that are neighbours in memory, as the middle one of three axes."""
+    order = memory_order(x)
+    x = x.transpose(order)
+    shape, end = list(x.shape), x.ndim
+    while end:
+        start = end
+        while start and (order[start - 1] in axes or shape[start - 1] == 1):
+            start -= 1
+        if (count := prod(shape[start:end])) > 1:
+            x = fold(reshaped(x, (prod(shape[:start]), count, -1)))
+            shape[start:end] = [1] * (end - start)
+        end = max(start - 1, 0)
+    return in_logical_order(x.reshape(shape), order)
+
+
+def _pool(kind: str, x: Array) -> Any:
+    if x.shape[2] == 1:
+        x, layout = x.reshape(1, *x.shape[:2]), "NCW"
+    else:
+        layout = "NWC"
+    return _pooling(x, None, None, None, kind, "valid", True, None, None, layout, None, None, None)
+
+
+def _suits_kernels(x: Array) -> bool:
+    return x.size >= _MANY and x.dtype.kind == "f"
+
+
+def _count(x: Array, axes: Axes) -> int:
+    return prod([x.shape[axis] for axis in axes])
+
+
+# Each of these keeps the reduced axes, and may give a wider dtype than it was given.
+
+
+def _sum(x: Array, axes: Axes) -> Any:
+    if _suits_kernels(x):
+        return _by_runs(x, axes, partial(_pool, "sum"))
+    return np.add.reduce(x, axes, np.float64 if x.dtype.kind == "f" else None, None, True)
+
+
+def mean(x: Array, axes: Axes) -> Any:
+    if _suits_kernels(x):
+        return _by_runs(x, axes, partial(_pool, "avg"))
+    count = _count(x, axes)
+    if x.dtype.kind == "f":
+        # No sum overflows in the wider type.
+        wider = np.float64 if x.itemsize < 8 else np.longdouble
+        return np.add.reduce(x, axes, wider, None, True) / count
+    total = _sum(x, axes)
+    return (total - np.fmod(total, count)) // count  # Towards zero.
+
+
+def _max(x: Array, axes: Axes) -> Any:
+    if _suits_kernels(x):
+        return _by_runs(x, axes, partial(_pool, "max"))
+    return np.maximum.reduce(x, axes, None, None, True, None if x.size else _limits(x)[0])
+
+
+def _min(x: Array, axes: Axes) -> Any:
+    return np.minimum.reduce(x, axes, None, None, True, None if x.size else _limits(x)[1])
+
+
+def _limits(x: Array) -> tuple[float, float]:
+    if x.dtype.kind in "iu":
+        return np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+    return (False, True) if x.dtype == bool else (-np.inf, np.inf)
+
+
+def _length(order: int, x: Array, axes: Axes) -> Any:
+    if _count(x, axes) == 1:
+        return np.abs(x)
+    if order == 1 and x.dtype.kind != "f":
+        return _sum(np.abs(x), axes)
+    if x.size < _MANY or x.dtype.kind != "f":
+        return _norm(x if x.dtype.kind == "f" else x.astype(float), order, axes, None, True, None)
+    return _by_runs(x, axes, lambda run: _norm(run, order, 1, None, True, None))
+
+
+def _log_sum_exp(x: Array, axes: Axes) -> Any:
+    x = x if x.dtype.kind == "f" else x.astype(float)
+    largest = _max(x, axes)
+    shift = np.where(np.isfinite(largest), largest, 0)
+    return np.log(_sum(np.exp(x - shift), axes)) + shift
+
+
+_REDUCERS: dict[str, Callable[[Array, Axes], Any]] = {
+    "ReduceL1": partial(_length, 1),
+    "ReduceL2": partial(_length, 2),
+    "ReduceLogSum": lambda x, axes: np.log(_sum(x, axes)),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": _max,
+    "ReduceMean": mean,
+    "ReduceMin": _min,
+    "ReduceProd": lambda x, axes: np.multiply.reduce(x, axes, None, None, True),
+    "ReduceSum": _sum,
+    "ReduceSumSquare": lambda x, axes: _sum(x * x, axes),
+}
+
+
+@builds(*_REDUCERS)
+def reduce(
+    node: Node, *, axes: list[int] | None = None, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Function:
+    reducer = _REDUCERS[node.op]
+
+    def specialise(axes: list[int] | None = axes) -> Function:
+        def reduced(x: Array, _: Any = None) -> Any:
+            if axes:
+                named = tuple(checked_axes(axes, x.ndim))
+            else:
+                named = () if noop_with_empty_axes else tuple(range(x.ndim))
+            result = reducer(widened(x), named).astype(x.dtype, copy=False)
+            return result if keepdims else result.squeeze(named)
+
+        return reduced
+
+    return specialised(node, specialise)
+
+
+@builds("ArgMax", "ArgMin")
+def arg_extreme(
+    node: Node, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Function:
+    find = np.argmax if node.op == "ArgMax" else np.argmin
+
+    def position(x: Array) -> Any:
+        place = checked_axis(axis, x.ndim)
+        if not select_last_index:
+            return find(x, place, keepdims=bool(keepdims))
+        return x.shape[place] - 1 - find(np.flip(x, place), place, keepdims=bool(keepdims))
+
+    return position
+
+
+@builds("Hardmax")
+def hardmax(node: Node, *, axis: int | None = None) -> Function:
+    flattens = node.version < 13
+    named = (1 if flattens else -1) if axis is None else axis
+
+    def marked(x: Array) -> Array:
+        place = checked_axis(named, x.ndim)
+        if x.size == 0:
+            return x
+        rows = x.reshape(*x.shape[:place], -1) if flattens else x
+        result = np.zeros_like(rows)
+        np.put_along_axis(result, rows.argmax(place, keepdims=True), 1, place)
+        return result.reshape(x.shape)
+
+    return marked
+
+
+@builds("TopK")
+def top_k(
+    node: Node, *, axis: int = -1, k: int | None = None, largest: int = 1, sorted: int = 1
+) -> Function:
+    def best(x: Array, wanted: Any = None) -> Any:
+        count = k if wanted is None else wanted.item()
+        if count is None or count < 0:
+            raise ValueError(f"k must be 0 or more, got {count}")
+        if x.dtype in NATIVE_DTYPES:
+            return tuple(_topk(x, axis, count, "both", not largest, None, None))
+        values, indices = best(x.astype(np.float32), wanted)
+        return values.astype(x.dtype), indices
+
+    return best
+
+
+@builds("CumSum", "CumProd")
+def cumulative(node: Node, *, exclusive: int = 0, reverse: int = 0) -> Function:
+    combine = np.add if node.op == "CumSum" else np.multiply
+
+    def accumulated(x: Array, axis: Array) -> Array:
+        place = checked_axis(axis.item(), x.ndim)
+        terms = widened(x)
+        result = target = np.empty_like(terms)
+        if reverse:
+            terms, target = np.flip(terms, place), np.flip(target, place)
+        if exclusive:
+            target[along(place, slice(1))] = combine.identity
+            terms, target = terms[along(place, slice(-1))], target[along(place, slice(1, None))]
+        combine.accumulate(terms, place, terms.dtype, target)
+        return np.asarray(result, x.dtype)
+
+    return accumulated
+
+
+@computes("LogCumSumExp")
+def log_cum_sum_exp(x: Array, *, axis: int = 0) -> Array:
+    return np.logaddexp.accumulate(x.astype(float), checked_axis(axis, x.ndim)).astype(x.dtype)

@@ -1,0 +1,54 @@
+"""The order of an array's axes in memory, and the copies that change it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from opsmith._core.aliases import Array
+from opsmith.ffi import get_function
+
+NATIVE_DTYPES = frozenset(map(np.dtype, "?bhilqBHILQefd"))  # Those that packed functions take.
+_FEW = 1024  # NumPy copies fewer elements than this sooner than we can set out to.
+_CAN_REFUSE_COPIES = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+_cast = get_function("runtime.cast")
+
+
+def reshaped(x: Any, shape: Sequence[int]) -> Any:
+    """Return a view if the strides allow one, and otherwise a vectorised, threaded copy."""
+    if x.size < _FEW or x.flags.c_contiguous or not _CAN_REFUSE_COPIES:
+        return x.reshape(shape)
+    with suppress(ValueError):
+        return x.reshape(shape, copy=False)
+    return copied(x).reshape(shape)
+
+
+def copied(x: Array) -> Any:
+    """Return a new array in C order."""
+    return _cast(x, x.dtype, None) if x.size >= _FEW and x.dtype in NATIVE_DTYPES else x.copy()
+
+
+def memory_order(x: Array) -> list[int]:
+    """Return the axes, outermost in memory first. Those that take no room keep their places."""
+    order = list(range(x.ndim))
+    if not x.flags.c_contiguous:
+        shape, strides = x.shape, x.strides
+        places = [axis for axis in order if shape[axis] > 1 and strides[axis]]
+        outermost_first = sorted(places, key=lambda axis: -abs(strides[axis]))
+        for place, axis in zip(places, outermost_first, strict=True):
+            order[place] = axis
+    return order
+
+
+def in_logical_order(x: Array, order: list[int]) -> Array:
+    """Undo `transpose(order)`."""
+    return x.transpose([order.index(axis) for axis in range(len(order))])
+
+
+def widened(x: Any) -> Any:
+    """Return floats of under 32 bits as float32, in which to sum them, and the rest as they are."""
+    return x.astype(np.float32) if x.itemsize < 4 and x.dtype.kind not in "biu" else x
