@@ -16,7 +16,13 @@ void pack_panels(const StepPacking<T>& p, const Share& share) {
     const Index width = min(kNR<T>, outputs - first);
     T* const panel = p.panels + first * depth;
     if (!p.is_transposed) {
-      transpose(p.plain.values + first * depth, depth, width, depth, panel, kNR<T>, true);
+      const T* const source = p.plain.values + first * depth;
+      // Each strip fetches the next in order, which the CPU would see only as many short streams.
+      const auto fetch = [=](Vec<T> values, T*, Index, Index k, Index row) {
+        prefetch(source + (row + kLanes<T>)*depth + k * kLanes<T>);
+        return values;
+      };
+      transpose(source, depth, width, depth, panel, kNR<T>, true, fetch);
       continue;
     }
     for (Index k = 0; k < depth; ++k) {
