@@ -40,8 +40,8 @@ def test_iou_of_boxes_that_are_empty_or_not_finite(dtype):
 @every_target
 def test_huge_and_tiny_boxes_overlap_as_others_do(dtype):
     info, data = np.finfo(dtype), detections(90).astype(dtype)
-    data[:, 2:] = 2 * data[:, 2:] - 1.5
-    for power in (info.maxexp - 1, info.minexp + 30):
+    data[:, 2:] = np.round(256 * data[:, 2:]) / 128 - 1.5
+    for power in (info.maxexp - 1, info.minexp - info.nmant + 7):
         scales = np.ldexp(np.ones(6, dtype), [0, 0, power, power, power, power])
         scaled = data * scales
         assert_same(

@@ -10,19 +10,22 @@ namespace {
 template <class T>
 constexpr T kNaN = static_cast<T>(__builtin_nan(""));
 
-// At a quarter of the size, so that no difference overflows. All NaN unless all are finite.
+// All NaN unless all are finite.
 template <class T>
 struct Corners {
   T left, top, right, bottom;
 };
 
 template <class T>
-OPSMITH_INLINE Corners<T> corners_of(const T* box, BoxFormat format) {
-  const T a = box[0] / 4, b = box[1] / 4, c = box[2] / 4, d = box[3] / 4;
-  if (!__builtin_isfinite(a + b + c + d)) return {kNaN<T>, kNaN<T>, kNaN<T>, kNaN<T>};
-  if (format == BoxFormat::kCorner) return {a, b, c, d};
-  if (format == BoxFormat::kCenter) return {a - c / 2, b - d / 2, a + c / 2, b + d / 2};
-  return {a < c ? a : c, b < d ? b : d, a < c ? c : a, b < d ? d : b};
+OPSMITH_INLINE Corners<T> corners_of(const T* given, BoxFormat format) {
+  const T a = given[0], b = given[1], c = given[2], d = given[3];
+  Corners<T> box{a, b, c, d};
+  if (format == BoxFormat::kCenter) box = {a - c / 2, b - d / 2, a + c / 2, b + d / 2};
+  if (format == BoxFormat::kAnyCorners) {
+    box = {a < c ? a : c, b < d ? b : d, a < c ? c : a, b < d ? d : b};
+  }
+  const T zero_or_nan = 0 * box.left * box.top * box.right * box.bottom;
+  return zero_or_nan == 0 ? box : Corners<T>{kNaN<T>, kNaN<T>, kNaN<T>, kNaN<T>};
 }
 
 // Boxes side by side, a row for each coordinate.
@@ -46,38 +49,35 @@ struct BoxTable {
 
 // The power of two that brings a length to between 1 and 2.
 template <class T>
-OPSMITH_INLINE Vec<T> scale_for(Vec<T> length) {
+OPSMITH_INLINE Vec<T> scale_for(T length) {
   constexpr T kLeastNormal = static_cast<T>(kIsSingle<T> ? 0x1p-126 : 0x1p-1022);
-  const auto power = (Vec<T>)(bits_of(length) & bits_of(splat(kInfinity<T>)));
+  const auto power = (Vec<T>)(bits_of(splat(length)) & bits_of(splat(kInfinity<T>)));
   return 1 / larger(power, splat(kLeastNormal));
 }
 
-// One box, ready to meet a vector of others.
+// One box, scaled so that its sides are a few units long, to meet a vector of others.
 template <class T>
 struct Probe {
-  Vec<T> left, top, right, bottom, x_scale, y_scale, area;
+  Vec<T> x_scale, y_scale, left, top, right, bottom, area, zero_or_nan;
 
   OPSMITH_INLINE explicit Probe(Corners<T> box)
-      : left(splat(box.left)),
-        top(splat(box.top)),
-        right(splat(box.right)),
-        bottom(splat(box.bottom)),
-        x_scale(scale_for<T>(right - left)),
-        y_scale(scale_for<T>(bottom - top)),
-        area(area_of(right - left, bottom - top)) {}
-
-  OPSMITH_INLINE Vec<T> area_of(Vec<T> width, Vec<T> height) const {
-    return (width * x_scale) * (height * y_scale);
-  }
+      : x_scale(scale_for(box.right / 2 - box.left / 2)),
+        y_scale(scale_for(box.bottom / 2 - box.top / 2)),
+        left(box.left * x_scale),
+        top(box.top * y_scale),
+        right(box.right * x_scale),
+        bottom(box.bottom * y_scale),
+        area((right - left) * (bottom - top)),
+        zero_or_nan(splat(box.left - box.left)) {}
 
   OPSMITH_INLINE Vec<T> iou(const BoxTable<T>& others, Index at) const {
-    const Vec<T> x1 = load(others.row(0) + at), y1 = load(others.row(1) + at);
-    const Vec<T> x2 = load(others.row(2) + at), y2 = load(others.row(3) + at);
+    const Vec<T> first = load(others.row(0) + at);
+    const Vec<T> x1 = first * x_scale, y1 = load(others.row(1) + at) * y_scale;
+    const Vec<T> x2 = load(others.row(2) + at) * x_scale, y2 = load(others.row(3) + at) * y_scale;
     const Vec<T> width = larger(smaller(x2, right) - larger(x1, left), Vec<T>{});
     const Vec<T> height = larger(smaller(y2, bottom) - larger(y1, top), Vec<T>{});
-    const Vec<T> shared = area_of(width, height), shift = x1 - left;
-    const Vec<T> zero_or_nan = shift - shift;
-    return shared > 0 ? shared / (area + area_of(x2 - x1, y2 - y1) - shared) : zero_or_nan;
+    const Vec<T> shared = width * height, covered = area + (x2 - x1) * (y2 - y1) - shared;
+    return shared > 0 ? shared / covered : first - first + zero_or_nan;
   }
 };
 
