@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -95,10 +95,9 @@ def box_decode(
         call.refuse(f"anchors must have shape {(1, *shape[1:])} or {shape}, got {priors.shape}")
     scales = [_limit(call, std, f"std{at}") for at, std in enumerate((std0, std1, std2, std3))]
     clip, format = _limit(call, clip, "clip"), call.choice(format, "format", ("center", "corner"))
-    boxes = call.result(
+    return call.result(
         shape, call.dtype, out, lambda: _decode(offsets, priors, scales, format, clip)
     )
-    return cast("Array", boxes)
 
 
 def _prior_chunks(operands: Arguments, options: Arguments) -> Layout:
@@ -161,7 +160,7 @@ def multibox_prior(
         return (boxes.clip(0, 1) if clip else boxes).reshape(1, -1, 4)
 
     shape = (1, height * width * len(kinds), 4)
-    return cast("Array", call.result(shape, promote(x.dtype), out, compute))
+    return call.result(shape, promote(x.dtype), out, compute)
 
 
 def _suppress(rows: Array, threshold: float, across_classes: bool, topk: int) -> None:
@@ -255,4 +254,4 @@ def multibox_detection(
                 _suppress(rows, overlap, is_forced, topk)
         return result
 
-    return cast("Array", call.result((batch, count, 6), call.dtype, out, compute))
+    return call.result((batch, count, 6), call.dtype, out, compute)
