@@ -352,6 +352,7 @@ PACKED_EXTRAS = {
     "runtime.cap_threads": {"n": 0},
     "runtime.cast": {"data": X.T, "dtype": "float16"},
     "runtime.cgroup_quota": {"membership": "/proc/self/cgroup", "mount": "/sys/fs/cgroup"},
+    "runtime.concatenate": {"parts": [X, X], "axis": 0},
     "runtime.contiguous": {"data": X.T},
     "runtime.force_method": {"choice": "sort", "method": None},
     "runtime.last_method": {"choice": "sort"},

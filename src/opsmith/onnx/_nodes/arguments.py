@@ -3,24 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar
 
 from opsmith.onnx._ir.graph import Node
 from opsmith.onnx._running.registry import Function
 
+Ints: TypeAlias = tuple[int, ...]
 Option = TypeVar("Option")
+
+# The sizes of the caches of what is worked out from shapes: one that nodes share, and a node's own.
+PLANS = 1024
+PLANS_PER_NODE = 4
 
 
 def specialised(node: Node, specialise: Callable[..., Function]) -> Function:
     """Return the function of a node whose inputs after the first are lists of integers.
 
     `specialise` takes those lists, and returns `function(x, *ignored)`. It runs once if they are
-    constants, and otherwise in each run.
+    constants, and otherwise whenever they are new.
     """
     steering = node.inputs[1:]
     if all(value is None or value.constant is not None for value in steering):
         return specialise(*[integers(value and value.constant) for value in steering])
-    return lambda x, *arrays: specialise(*map(integers, arrays))(x)
+
+    @lru_cache(PLANS_PER_NODE)
+    def recalled(*keys: Any) -> Function:
+        return specialise(*[None if key is None else list(key) for key in keys])
+
+    return lambda x, *arrays: recalled(*map(hashable_integers, arrays))(x)
+
+
+def hashable_integers(array: Any) -> Ints | None:
+    if array is None:
+        return None
+    return tuple(array.tolist() if array.ndim == 1 else integers(array))
 
 
 def integers(array: Any) -> Any:

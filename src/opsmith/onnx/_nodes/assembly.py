@@ -3,15 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from opsmith._core.aliases import Array
+from opsmith.ffi import get_function
 from opsmith.onnx._ir.graph import Node
-from opsmith.onnx._nodes.arguments import along, checked_axes, chosen, integers
-from opsmith.onnx._nodes.memory import copied, reshaped
+from opsmith.onnx._nodes.arguments import checked_axis, chosen, integers
+from opsmith.onnx._nodes.memory import (
+    NATIVE_DTYPES,
+    copied,
+    memory_order,
+    reshaped,
+)
 from opsmith.onnx._running.registry import Function, builds, computes
+
+# NumPy joins sooner what is small, or is interleaved in runs of a few bytes.
+_MANY_BYTES = 1 << 18
+_SHORTEST_RUN = 16
+_MOST_PARTS = 1024  # That a packed function takes.
+
+_concatenate = get_function("runtime.concatenate")
 
 
 @builds("Concat", since=4)
@@ -19,7 +34,18 @@ def concat(node: Node, *, axis: int) -> Function:
     return lambda *parts: joined(parts, axis)
 
 
-def joined(parts: Sequence[Array], axis: int) -> Array:
+def joined(parts: Sequence[Array], axis: int) -> Any:
+    total = 0
+    for part in parts:
+        total += part.nbytes
+    if total >= _MANY_BYTES and len(parts) <= _MOST_PARTS:
+        largest = max(parts, key=attrgetter("nbytes"))
+        order, back = memory_order(largest.shape, largest.strides)
+        place = back[checked_axis(axis, len(order))]
+        run = prod([largest.shape[each] for each in order[place:]]) * largest.itemsize
+        if run >= _SHORTEST_RUN and largest.dtype in NATIVE_DTYPES:
+            turned = [part.transpose(order) for part in parts]
+            return _concatenate(turned, place, None).transpose(back)
     return np.concatenate(parts, axis)
 
 
@@ -31,93 +57,6 @@ def tile(x: Array, repeats: Array) -> Any:
     pairs = list(zip(counts, x.shape, strict=True))
     repeated = np.broadcast_to(x[(None, slice(None)) * x.ndim], sum(pairs, ()))
     return reshaped(repeated, [count * size for count, size in pairs])
-
-
-@builds("Pad", since=2)
-def pad_by_attributes(
-    node: Node, *, pads: list[int], mode: str = "constant", value: float = 0.0
-) -> Function:
-    chosen("mode", mode, _SOURCES)
-    return lambda x: padded(x, pads, mode, value)
-
-
-@builds("Pad", since=11)
-def pad(node: Node, *, mode: str = "constant") -> Function:
-    chosen("mode", mode, _SOURCES)
-
-    def by_inputs(x: Array, pads: Array, value: Any = None, axes: Any = None) -> Array:
-        if value is None or value.size == 0:
-            value = np.array("", object) if x.dtype == object else np.zeros((), x.dtype)
-        return padded(x, integers(pads), mode, value.reshape(()), integers(axes))
-
-    return by_inputs
-
-
-# What fills the borders of the data that lies from `start` to `end`, where `after` more follow.
-_SOURCES: dict[str, Any] = {
-    "constant": None,
-    "edge": lambda start, end, after: (slice(start, start + 1), slice(end - 1, end)),
-    "reflect": lambda start, end, after: (
-        slice(2 * start, start, -1),
-        slice(end - 2, end - 2 - after if end - 2 >= after else None, -1),
-    ),
-    "wrap": lambda start, end, after: (slice(end - start, end), slice(start, start + after)),
-}
-
-
-def padded(x: Array, pads: list[int], mode: Any, value: Any, axes: Any = None) -> Array:
-    """A negative width cuts, before any border is made."""
-    axes = range(x.ndim) if axes is None else checked_axes(axes, x.ndim)
-    if len(pads) != 2 * len(axes):
-        raise ValueError(f"pads must hold two widths for each of {len(axes)} axes, got {pads}")
-    shape, inside = list(x.shape), [slice(None)] * x.ndim
-    borders = []
-    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        size = shape[axis]
-        shape[axis] += before + after
-        if shape[axis] < 0:
-            raise ValueError(f"pads {pads} cut more than axis {axis} holds, which is {size}")
-        if before < 0 or after < 0:
-            x = x[along(axis, slice(max(-before, 0), max(size + min(after, 0), 0)))]
-        if before > 0 or after > 0:
-            inside[axis] = slice(max(before, 0), max(before, 0) + x.shape[axis])
-            borders.append((axis, max(before, 0), max(after, 0)))
-    if not borders:
-        return x
-    if mode != "constant" and any(max(widths) >= x.shape[axis] for axis, *widths in borders):
-        return _padded_widely(x, borders, mode, shape)
-
-    result = np.empty_like(x, shape=shape)
-    result[tuple(inside)] = x
-    for axis, start, after in borders:
-        end = start + x.shape[axis]
-        sources = _SOURCES[mode] and _SOURCES[mode](start, end, after)
-        if start:
-            first = result[along(axis, sources[0])] if sources else value
-            result[along(axis, slice(start))] = first
-        if after:
-            last = result[along(axis, sources[1])] if sources else value
-            result[along(axis, slice(end, None))] = last
-    return result
-
-
-def _padded_widely(
-    x: Array, borders: list[tuple[int, int, int]], mode: Any, shape: list[int]
-) -> Any:
-    """For borders that need the data more than once."""
-    widths = [(0, 0)] * x.ndim
-    for axis, before, after in borders:
-        widths[axis] = (before, after)
-    return np.pad(x, widths, mode).reshape(shape)
-
-
-@computes("CenterCropPad")
-def center_crop_pad(x: Array, shape: Array, *, axes: list[int] | None = None) -> Array:
-    named = checked_axes(axes or range(x.ndim), x.ndim)
-    growth = [size - x.shape[axis] for axis, size in zip(named, integers(shape), strict=True)]
-    before = [int(more / 2) for more in growth]
-    after = [more - some for more, some in zip(growth, before, strict=True)]
-    return padded(x, before + after, "constant", 0, named)
 
 
 @computes("Trilu")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opsmith._core.aliases import Array
+from opsmith.onnx._ir.dtypes import dtype_of
 from opsmith.onnx._ir.graph import Node
 from opsmith.onnx._nodes.arguments import as_many_as_named, integers
 from opsmith.onnx._running.registry import Function, builds, computes
@@ -53,7 +54,7 @@ def range_(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> 
             return np.arange(first, first + count, dtype=start.dtype)
     else:
         count = ceil((end - first) / step)
-    return (first + np.arange(max(count, 0)) * step).astype(start.dtype)
+    return np.asarray(first + np.arange(max(count, 0)) * step, start.dtype)
 
 
 @builds("Dropout", since=7, random=True)
@@ -73,3 +74,10 @@ def dropout(node: Node, *, ratio: float = 0.5, seed: int | None = None) -> Funct
     if len(node.outputs) == 1 and node.input(2) is None:
         return lambda x, *_: x
     return as_many_as_named(node, dropped)
+
+
+@computes("EyeLike")
+def eye_like(x: Array, *, dtype: int | None = None, k: int = 0) -> Array:
+    if x.ndim != 2:
+        raise ValueError(f"input must be a matrix, got shape {x.shape}")
+    return np.eye(x.shape[0], x.shape[1], k, x.dtype if dtype is None else dtype_of(dtype))

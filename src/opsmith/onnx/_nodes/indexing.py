@@ -60,7 +60,7 @@ def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Any:
 def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
     if indices.ndim != x.ndim:
         raise ValueError(f"indices must have {x.ndim} axes, as data has, got shape {indices.shape}")
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[checked_axis(axis, x.ndim)] = indices
     return tuple(index)
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from opsmith._core.aliases import Array
 from opsmith.ffi import get_function
+from opsmith.onnx._nodes.arguments import PLANS, Ints
 
 NATIVE_DTYPES = frozenset(map(np.dtype, "?bhilqBHILQefd"))  # Those that packed functions take.
 _FEW = 1024  # NumPy copies fewer elements than this sooner than we can set out to.
@@ -20,7 +22,7 @@ _cast = get_function("runtime.cast")
 
 def reshaped(x: Any, shape: Sequence[int]) -> Any:
     """Return a view if the strides allow one, and otherwise a vectorised, threaded copy."""
-    if x.size < _FEW or x.flags.c_contiguous or not _CAN_REFUSE_COPIES:
+    if x.flags.c_contiguous or x.size < _FEW or not _CAN_REFUSE_COPIES:
         return x.reshape(shape)
     with suppress(ValueError):
         return x.reshape(shape, copy=False)
@@ -32,21 +34,18 @@ def copied(x: Array) -> Any:
     return _cast(x, x.dtype, None) if x.size >= _FEW and x.dtype in NATIVE_DTYPES else x.copy()
 
 
-def memory_order(x: Array) -> list[int]:
-    """Return the axes, outermost in memory first. Those that take no room keep their places."""
-    order = list(range(x.ndim))
-    if not x.flags.c_contiguous:
-        shape, strides = x.shape, x.strides
-        places = [axis for axis in order if shape[axis] > 1 and strides[axis]]
-        outermost_first = sorted(places, key=lambda axis: -abs(strides[axis]))
-        for place, axis in zip(places, outermost_first, strict=True):
-            order[place] = axis
-    return order
+@lru_cache(PLANS)
+def memory_order(shape: Ints, strides: Ints) -> tuple[Ints, Ints]:
+    """Return the transposition that puts the axes in their order in memory, and its inverse.
 
-
-def in_logical_order(x: Array, order: list[int]) -> Array:
-    """Undo `transpose(order)`."""
-    return x.transpose([order.index(axis) for axis in range(len(order))])
+    Axes that take no room keep their places.
+    """
+    order = list(range(len(shape)))
+    places = [axis for axis in order if shape[axis] > 1 and strides[axis]]
+    outermost_first = sorted(places, key=lambda axis: -abs(strides[axis]))
+    for place, axis in zip(places, outermost_first, strict=True):
+        order[place] = axis
+    return tuple(order), tuple(map(order.index, range(len(shape))))
 
 
 def widened(x: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 from typing import Any, TypeAlias
 
@@ -12,10 +12,18 @@ import numpy as np
 from opsmith._core.aliases import Array
 from opsmith.ffi import get_function
 from opsmith.onnx._ir.graph import Node
-from opsmith.onnx._nodes.arguments import along, checked_axes, checked_axis, specialised
+from opsmith.onnx._nodes.arguments import (
+    PLANS,
+    PLANS_PER_NODE,
+    Ints,
+    along,
+    checked_axes,
+    checked_axis,
+    specialised,
+)
 from opsmith.onnx._nodes.memory import (
     NATIVE_DTYPES,
-    in_logical_order,
+    copied,
     memory_order,
     reshaped,
     widened,
@@ -24,7 +32,8 @@ from opsmith.onnx._running.registry import Function, builds, computes
 
 Axes: TypeAlias = tuple[int, ...]  # Distinct, and counted from the front.
 
-_MANY = 2048  # From this many elements on, our kernels repay the work of calling them.
+_MANY = 64  # NumPy reduces fewer elements than this sooner than our kernels can set out to.
+_SHORT_AXIS, _MANY_ROWS = 64, 1024
 
 _pooling = get_function("npx.pooling")
 _norm = get_function("npx.norm")
@@ -33,18 +42,27 @@ _topk = get_function("npx.topk")
 
 def _by_runs(x: Array, axes: Axes, fold: Callable[[Array], Array]) -> Array:
     """Reduce each run of axes that are neighbours in memory, as the middle one of three axes."""
-    order = memory_order(x)
+    order, back, views, shape = _runs(x.shape, x.strides, axes)
     x = x.transpose(order)
-    shape, end = list(x.shape), x.ndim
+    for view in views:
+        x = fold(reshaped(x, view))
+    return x.reshape(shape).transpose(back)
+
+
+@lru_cache(PLANS)
+def _runs(sizes: Ints, strides: Ints, axes: Axes) -> tuple[Ints, Ints, list[Ints], Ints]:
+    order, back = memory_order(sizes, strides)
+    shape, end = [sizes[axis] for axis in order], len(sizes)
+    views: list[Ints] = []
     while end:
         start = end
         while start and (order[start - 1] in axes or shape[start - 1] == 1):
             start -= 1
         if (count := prod(shape[start:end])) > 1:
-            x = fold(reshaped(x, (prod(shape[:start]), count, -1)))
+            views.append((prod(shape[:start]), count, -1))
             shape[start:end] = [1] * (end - start)
         end = max(start - 1, 0)
-    return in_logical_order(x.reshape(shape), order)
+    return order, back, views, tuple(shape)
 
 
 def _pool(kind: str, x: Array) -> Any:
@@ -69,7 +87,7 @@ def _count(x: Array, axes: Axes) -> int:
 def _sum(x: Array, axes: Axes) -> Any:
     if _suits_kernels(x):
         return _by_runs(x, axes, partial(_pool, "sum"))
-    return np.add.reduce(x, axes, np.float64 if x.dtype.kind == "f" else None, None, True)
+    return np.add.reduce(x, axes, np.float64 if x.dtype.kind == "f" else None, keepdims=True)
 
 
 def mean(x: Array, axes: Axes) -> Any:
@@ -79,7 +97,7 @@ def mean(x: Array, axes: Axes) -> Any:
     if x.dtype.kind == "f":
         # No sum overflows in the wider type.
         wider = np.float64 if x.itemsize < 8 else np.longdouble
-        return np.add.reduce(x, axes, wider, None, True) / count
+        return np.add.reduce(x, axes, wider, keepdims=True) / count
     total = _sum(x, axes)
     return (total - np.fmod(total, count)) // count  # Towards zero.
 
@@ -87,11 +105,11 @@ def mean(x: Array, axes: Axes) -> Any:
 def _max(x: Array, axes: Axes) -> Any:
     if _suits_kernels(x):
         return _by_runs(x, axes, partial(_pool, "max"))
-    return np.maximum.reduce(x, axes, None, None, True, None if x.size else _limits(x)[0])
+    return np.maximum.reduce(x, axes, keepdims=True, initial=None if x.size else _limits(x)[0])
 
 
 def _min(x: Array, axes: Axes) -> Any:
-    return np.minimum.reduce(x, axes, None, None, True, None if x.size else _limits(x)[1])
+    return np.minimum.reduce(x, axes, keepdims=True, initial=None if x.size else _limits(x)[1])
 
 
 def _limits(x: Array) -> tuple[float, float]:
@@ -125,7 +143,7 @@ _REDUCERS: dict[str, Callable[[Array, Axes], Any]] = {
     "ReduceMax": _max,
     "ReduceMean": mean,
     "ReduceMin": _min,
-    "ReduceProd": lambda x, axes: np.multiply.reduce(x, axes, None, None, True),
+    "ReduceProd": lambda x, axes: np.multiply.reduce(x, axes, keepdims=True),
     "ReduceSum": _sum,
     "ReduceSumSquare": lambda x, axes: _sum(x * x, axes),
 }
@@ -138,11 +156,14 @@ def reduce(
     reducer = _REDUCERS[node.op]
 
     def specialise(axes: list[int] | None = axes) -> Function:
-        def reduced(x: Array, _: Any = None) -> Any:
+        @lru_cache(PLANS_PER_NODE)
+        def axes_for(rank: int) -> Axes:
             if axes:
-                named = tuple(checked_axes(axes, x.ndim))
-            else:
-                named = () if noop_with_empty_axes else tuple(range(x.ndim))
+                return tuple(checked_axes(axes, rank))
+            return () if noop_with_empty_axes else tuple(range(rank))
+
+        def reduced(x: Array, _: Any = None) -> Any:
+            named = axes_for(x.ndim)
             result = reducer(widened(x), named).astype(x.dtype, copy=False)
             return result if keepdims else result.squeeze(named)
 
@@ -155,15 +176,30 @@ def reduce(
 def arg_extreme(
     node: Node, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Function:
-    find = np.argmax if node.op == "ArgMax" else np.argmin
+    find = partial(_first_extreme, node.op == "ArgMax")
 
     def position(x: Array) -> Any:
         place = checked_axis(axis, x.ndim)
-        if not select_last_index:
-            return find(x, place, keepdims=bool(keepdims))
-        return x.shape[place] - 1 - find(np.flip(x, place), place, keepdims=bool(keepdims))
+        if select_last_index:
+            found = x.shape[place] - 1 - find(np.flip(x, place), place)
+        else:
+            found = find(x, place)
+        return found if keepdims else found.squeeze(place)
 
     return position
+
+
+def _first_extreme(is_max: bool, x: Array, axis: int) -> Any:
+    count = x.shape[axis]
+    if 0 < count <= _SHORT_AXIS and x.size >= count * _MANY_ROWS:
+        # NumPy is slow to start on a row, so the classes of many pixels go plane by plane.
+        planes = copied(np.moveaxis(x, axis, 0)).reshape(count, -1)
+        best = planes.max(0) if is_max else planes.min(0)
+        ranks = (planes == best) * np.arange(count, 0, -1, dtype=np.uint8)[:, None]
+        if (highest := ranks.max(0)).all():  # A NaN equals nothing.
+            shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+            return (count - highest).astype(np.int64).reshape(shape)
+    return x.argmax(axis, keepdims=True) if is_max else x.argmin(axis, keepdims=True)
 
 
 @builds("Hardmax")
@@ -221,3 +257,8 @@ def cumulative(node: Node, *, exclusive: int = 0, reverse: int = 0) -> Function:
 @computes("LogCumSumExp")
 def log_cum_sum_exp(x: Array, *, axis: int = 0) -> Array:
     return np.logaddexp.accumulate(x.astype(float), checked_axis(axis, x.ndim)).astype(x.dtype)
+
+
+@computes("Det")
+def determinant(x: Array) -> Array:
+    return np.asarray(np.linalg.det(x.astype(float)), x.dtype)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from itertools import accumulate
 from math import prod
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,15 @@ import numpy as np
 from opsmith._core.aliases import Array
 from opsmith.onnx._ir.graph import Node
 from opsmith.onnx._nodes.arguments import (
+    PLANS,
+    PLANS_PER_NODE,
+    Ints,
     along,
-    as_many_as_named,
     checked_axes,
     checked_axis,
     specialised,
 )
-from opsmith.onnx._nodes.memory import reshaped
+from opsmith.onnx._nodes.memory import NATIVE_DTYPES, reshaped
 from opsmith.onnx._running.registry import Function, builds, computes
 
 _ALL = slice(None)
@@ -47,15 +51,17 @@ def reshape(node: Node, *, allowzero: int = 0) -> Function:
         if shape and min(shape) < -1:
             raise ValueError(f"shape must hold no size under -1, got {shape}")
         if allowzero or 0 not in shape:
-            return lambda x, _=None: reshaped(x, shape)
+            return lambda x, _=None: (
+                x.reshape(shape) if x.flags.c_contiguous else reshaped(x, shape)
+            )
 
-        def keeping_sizes(x: Array, _: Any = None) -> Any:
-            sizes = x.shape
+        @lru_cache(PLANS_PER_NODE)
+        def filled(sizes: Ints) -> list[int]:
             if 0 in shape[len(sizes) :]:
                 raise ValueError(f"shape {shape} copies an axis that data of shape {sizes} lacks")
-            return reshaped(x, [size or sizes[axis] for axis, size in enumerate(shape)])
+            return [size or sizes[axis] for axis, size in enumerate(shape)]
 
-        return keeping_sizes
+        return lambda x, _=None: reshaped(x, filled(x.shape))
 
     return specialised(node, specialise)
 
@@ -96,20 +102,31 @@ def transpose(node: Node, *, perm: list[int] | None = None) -> Function:
 @builds("Expand")
 def expand(node: Node) -> Function:
     def specialise(shape: list[int]) -> Function:
+        if shape and min(shape) < 0:
+            raise ValueError(f"shape must hold no negative size, got {shape}")
+        wanted = tuple(shape)
+
         def expanded(x: Array, _: Any = None) -> Array:
-            sizes = [1] * (x.ndim - len(shape)) + shape
-            for axis, size in enumerate(x.shape, len(sizes) - x.ndim):
-                if sizes[axis] == 1:
-                    sizes[axis] = size
-                elif size not in (1, sizes[axis]):
-                    raise ValueError(f"data of shape {x.shape} does not broadcast with {shape}")
-            if prod(sizes) == x.size > 0 and min(sizes, default=1) > 0:
-                return x.reshape(sizes)
+            sizes, strides = _broadcast(x.shape, x.strides, wanted)
+            if x.flags.c_contiguous and x.size and x.dtype in NATIVE_DTYPES:
+                return np.ndarray(sizes, x.dtype, x, 0, strides)  # Far quicker than the next.
             return np.broadcast_to(x, sizes)
 
         return expanded
 
     return specialised(node, specialise)
+
+
+@lru_cache(PLANS)
+def _broadcast(shape: Ints, strides: Ints, wanted: Ints) -> tuple[Ints, Ints]:
+    sizes = [1] * (len(shape) - len(wanted)) + list(wanted)
+    steps = [0] * len(sizes)
+    for axis in range(-len(shape), 0):
+        if sizes[axis] in (1, shape[axis]):
+            sizes[axis], steps[axis] = shape[axis], strides[axis]
+        elif shape[axis] != 1:
+            raise ValueError(f"data of shape {shape} does not broadcast with {list(wanted)}")
+    return tuple(sizes), tuple(steps)
 
 
 @builds("Slice")
@@ -126,8 +143,10 @@ def slice_(
         if not len(starts) == len(ends) == len(axes) == len(steps):
             got = f"{starts}, {ends}, {list(axes)} and {steps}"
             raise ValueError(f"starts, ends, axes and steps must be equally long, got {got}")
-        if not steps or min(steps) > 0:
-            fixed = _index_for_any_rank(axes, list(map(slice, starts, ends, steps)))
+        # The size of an axis matters only to a backward slice that may start before it.
+        if all(step > 0 or start >= -1 for start, step in zip(starts, steps, strict=True)):
+            slices = map(partial(python_slice, _OPEN_ENDS[-1]), starts, ends, steps)
+            fixed = _index_for_any_rank(axes, list(slices))
             if fixed is not None:
                 return lambda x, *_: x[fixed]
 
@@ -173,23 +192,27 @@ def split(
         if sizes and len(sizes) != count:
             raise ValueError(f"split must hold a size for each of {count} outputs, got {sizes}")
 
-        def parts(x: Array, _: Any = None) -> tuple[Array, ...]:
-            if sizes:
-                return tuple(pieces(x, axis, sizes))
-            total = x.shape[checked_axis(axis, x.ndim)]
-            if total % count and not num_outputs:
-                raise ValueError(f"an axis of {total} does not split into {count} equal parts")
-            most = -(-total // count)
-            return tuple(pieces(x, axis, [most] * (count - 1) + [total - most * (count - 1)]))
+        @lru_cache(PLANS_PER_NODE)
+        def cutter(shape: Ints) -> Function:
+            total = shape[checked_axis(axis, len(shape))]
+            return itemgetter(*cuts(shape, axis, sizes or _even_sizes(total, count, num_outputs)))
 
-        return parts
+        return lambda x, _=None: cutter(x.shape)(x)
 
-    return as_many_as_named(node, specialised(node, specialise))
+    return specialised(node, specialise)
 
 
-def pieces(x: Array, axis: int, sizes: list[int]) -> list[Array]:
-    axis = checked_axis(axis, x.ndim)
-    if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0:
-        raise ValueError(f"an axis of {x.shape[axis]} does not split into the sizes {sizes}")
+def _even_sizes(total: int, count: int, last_may_be_short: Any) -> list[int]:
+    if total % count and not last_may_be_short:
+        raise ValueError(f"an axis of {total} does not split into {count} equal parts")
+    most = -(-total // count)
+    return [most] * (count - 1) + [total - most * (count - 1)]
+
+
+def cuts(shape: Ints, axis: int, sizes: list[int]) -> list[tuple[Any, ...]]:
+    """Return the index of each piece."""
+    axis = checked_axis(axis, len(shape))
+    if sum(sizes) != shape[axis] or min(sizes, default=0) < 0:
+        raise ValueError(f"an axis of {shape[axis]} does not split into the sizes {sizes}")
     ends = accumulate(sizes)
-    return [x[along(axis, slice(end - size, end))] for size, end in zip(sizes, ends, strict=True)]
+    return [along(axis, slice(end - size, end)) for size, end in zip(sizes, ends, strict=True)]
