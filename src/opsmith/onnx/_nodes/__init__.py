@@ -7,6 +7,7 @@ from opsmith.onnx._nodes import (
     control,
     convolution,
     dense,
+    einsum,
     elementwise,
     generators,
     grids,
@@ -21,6 +22,7 @@ from opsmith.onnx._nodes import (
     sequences,
     shapes,
     signals,
+    softmax,
     strings,
     transformers,
 )
@@ -32,6 +34,7 @@ __all__ = [
     "control",
     "convolution",
     "dense",
+    "einsum",
     "elementwise",
     "generators",
     "grids",
@@ -46,6 +49,7 @@ __all__ = [
     "sequences",
     "shapes",
     "signals",
+    "softmax",
     "strings",
     "transformers",
 ]
