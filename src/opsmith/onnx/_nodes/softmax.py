@@ -9,7 +9,7 @@ from opsmith._core.aliases import Array
 from opsmith.ffi import get_function
 from opsmith.onnx._ir.graph import Node
 from opsmith.onnx._nodes.arguments import checked_axis
-from opsmith.onnx._nodes.memory import in_logical_order, memory_order, reshaped
+from opsmith.onnx._nodes.memory import memory_order, reshaped
 from opsmith.onnx._running.registry import Function, builds
 
 _PACKED = {"Softmax": get_function("npx.softmax"), "LogSoftmax": get_function("npx.log_softmax")}
@@ -25,7 +25,7 @@ def along_one_axis(node: Node, *, axis: int = -1) -> Function:
         order = memory_order(x)
         place = order.index(checked_axis(axis, x.ndim))
         result = packed(x.transpose(order), place, None, None, False, None, None)
-        return in_logical_order(result, order)
+        return result.transpose([*map(order.index, range(x.ndim))])
 
     return normalised
 
