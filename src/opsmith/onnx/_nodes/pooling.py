@@ -120,7 +120,7 @@ def unpool(
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
 ) -> Array:
-    """The indices count in the shape that the windows imply. `output_shape` extends its far ends."""
+    """The indices count in the shape that the windows imply. `output_shape` extends it."""
     if indices.shape != x.shape:
         raise ValueError(f"I must have the shape of X, {x.shape}, but has {indices.shape}")
     rank = len(kernel_shape)

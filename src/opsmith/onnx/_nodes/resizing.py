@@ -14,7 +14,7 @@ from opsmith.ffi import get_function
 from opsmith.onnx._ir.graph import Node
 from opsmith.onnx._nodes import resize_tables as tables
 from opsmith.onnx._nodes.arguments import along, checked_axes, chosen
-from opsmith.onnx._nodes.memory import NATIVE_DTYPES, in_logical_order, memory_order, widened
+from opsmith.onnx._nodes.memory import NATIVE_DTYPES, memory_order, widened
 from opsmith.onnx._nodes.resize_tables import Axis
 from opsmith.onnx._running.registry import Function, builds
 
@@ -73,15 +73,15 @@ def resize(
         return _Plan(places, tuple(indices), tuple(weights) or None, outside)
 
     def run(x: Array, roi: Any = None, scales: Any = None, sizes: Any = None) -> Array:
-        order = memory_order(x)
+        order, inverse = memory_order(x.shape, x.strides)
         steering = _numbers(roi) if crops else (), _numbers(scales), _numbers(sizes)
-        plan = plan_for(x.shape, tuple(order), *steering)
+        plan = plan_for(x.shape, order, *steering)
         if not plan.axes:
             return x
         y = _resampled(x.transpose(order), plan)
         for outputs in plan.outside:
             y[outputs] = extrapolation_value
-        return in_logical_order(y, order)
+        return y.transpose(inverse)
 
     return run
 
