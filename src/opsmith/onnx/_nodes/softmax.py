@@ -22,10 +22,9 @@ def along_one_axis(node: Node, *, axis: int = -1) -> Function:
     def normalised(x: Array) -> Any:
         if x.flags.c_contiguous:
             return packed(x, axis, None, None, False, None, None)
-        order = memory_order(x)
+        order, back = memory_order(x.shape, x.strides)
         place = order.index(checked_axis(axis, x.ndim))
-        result = packed(x.transpose(order), place, None, None, False, None, None)
-        return result.transpose([*map(order.index, range(x.ndim))])
+        return packed(x.transpose(order), place, None, None, False, None, None).transpose(back)
 
     return normalised
 
