@@ -35,11 +35,29 @@ MODULES = {
     "opsmith.xbench.tools": None,
 }
 
+
+def _in_npx(names: str) -> list[str]:
+    return [f"opsmith.npx.{name}" for name in names.split()]
+
+
 # Names that another page than their module's explains.
 TOPICS = {
     "devices.md": ["opsmith.list_devices", "opsmith.to_device"],
     "ffi.md": ["opsmith.get_include", "opsmith.get_library"],
     "gradients.md": ["opsmith.vjp"],
+    "from-mxnet.md": _in_npx(
+        "cpu current_device gpu is_np_array is_np_default_dtype is_np_shape load num_gpus reset_np "
+        "save savez seed set_np use_np waitall"
+    ),
+    "recurrent.md": _in_npx("ctc_loss rnn softmax_cross_entropy"),
+    "shapes.md": _in_npx(
+        "arange_like batch_flatten broadcast_like cast gather_nd index_add index_update pad "
+        "reshape reshape_like sequence_last sequence_mask sequence_reverse shape_array slice "
+        "slice_channel slice_like stop_gradient"
+    ),
+    "vision.md": _in_npx(
+        "box_decode box_iou box_nms multibox_detection multibox_prior resize roi_align roi_pooling"
+    ),
     "results.md": ["opsmith.bench.Results", "opsmith.bench.load"],
     "runtime.md": [
         "opsmith.get_isa",
@@ -47,7 +65,7 @@ TOPICS = {
         "opsmith.list_isas",
         "opsmith.set_num_threads",
     ],
-    "sorting.md": ["opsmith.npx.argsort", "opsmith.npx.sort", "opsmith.npx.topk"],
+    "sorting.md": _in_npx("argsort sort topk"),
     "weights.md": ["opsmith.Weight", "opsmith.prepare"],
 }
 

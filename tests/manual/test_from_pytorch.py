@@ -28,12 +28,19 @@ def operands(ours):
     shapes = dict.fromkeys("xqkv", (8, 4, 6, 6))
     shapes |= {"w": WEIGHT_SHAPES.get(operator, (1,)), "b": (4,), "mean": (4,)}
     shapes |= {"gamma": (channels,), "beta": (channels,)}
+    gates = 3 * (4 if "lstm" in ours else 3 if "gru" in ours else 1)
+    shapes |= {"frames": (8, 2, 5), "h": (1, 2, 3), "c": (1, 2, 3), "logits": (4, 5)}
+    shapes |= {"wi": (gates, 5), "wh": (gates, 3), "bi": (gates,), "bh": (gates,)}
     arrays = {
         name: normal(*shape, dtype="float64", seed=seed)
         for seed, (name, shape) in enumerate(shapes.items())
     }
     return arrays | {
         "var": positive(4, dtype="float64"),
+        "labels": np.array([0, 4, 2, 2]),
+        "targets": np.array([[1, 2, 2], [4, 0, 0]]),
+        "steps": np.array([8, 5]),
+        "lengths": np.array([3, 1]),
         "index": np.random.default_rng(0).integers(0, 4, (8, 6, 6)),
         "mask": np.eye(6, dtype=bool)[None, None] | np.eye(6, k=2, dtype=bool),
     }
@@ -52,7 +59,8 @@ def observe(expression, names):
 
 
 def run_ours(ours, changed=None):
-    return observe(changed or ours, operands(ours) | {"npx": npx, "rng": np.random.default_rng(0)})
+    names = {"np": np, "npx": npx, "rng": np.random.default_rng(0)}
+    return observe(changed or ours, operands(ours) | names)
 
 
 def run_theirs(torch, theirs, ours):
@@ -63,7 +71,7 @@ def run_theirs(torch, theirs, ours):
 
 def agree(got, want):
     kinds = [[(array.shape, array.dtype) for array in side] for side in (got, want)]
-    pairs = zip(got, want, strict=True)
+    pairs = zip(got, want, strict=False)
     return kinds[0] == kinds[1] and all(np.allclose(*pair, 1e-10, 1e-12) for pair in pairs)
 
 
@@ -90,8 +98,8 @@ def test_both_sides_agree(torch, theirs, ours):
 def test_no_keyword_can_be_left_to_its_default(ours, theirs):
     want = run_ours(ours)
     for keyword, shorter in without_each_keyword(ours):
-        # `mode` shows only on a bad index, which has its own test.
-        if keyword != "mode":
+        # `mode="raise"` shows only on a bad index, which has its own test.
+        if keyword != "mode" or 'mode="raise"' not in ours:
             try:
                 got = run_ours(ours, shorter)
             except (TypeError, ValueError):
