@@ -59,8 +59,8 @@ def observe(expression, names):
 
 
 def run_ours(ours, changed=None):
-    names = {"np": np, "npx": npx, "rng": np.random.default_rng(0)}
-    return observe(changed or ours, operands(ours) | names)
+    npx.seed(0)
+    return observe(changed or ours, operands(ours) | {"np": np, "npx": npx})
 
 
 def run_theirs(torch, theirs, ours):
