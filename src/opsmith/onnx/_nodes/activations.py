@@ -11,6 +11,7 @@ import numpy as np
 from opsmith._core.aliases import Array, Decorated
 from opsmith.ffi import get_function
 from opsmith.onnx._ir.graph import Node
+from opsmith.onnx._nodes.memory import memory_order
 from opsmith.onnx._running.registry import Function, builds, computes
 
 # The nodes that are an `act_type` of `npx.activation`, and have no attributes.
@@ -36,8 +37,8 @@ def _in_memory_order(function: Callable[..., Array], x: Array, *options: Any) ->
     """A packed function's result is in C order, so it gets the axes as they lie in memory."""
     if x.flags.c_contiguous:
         return function(x, *options)
-    order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
-    return function(x.transpose(order), *options).transpose(np.argsort(order))
+    order, inverse = memory_order(x.shape, x.strides)
+    return function(x.transpose(order), *options).transpose(inverse)
 
 
 @computes("opsmith.Activation")
