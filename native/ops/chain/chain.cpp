@@ -13,9 +13,13 @@ constexpr Index kFloatBytes = sizeof(float), kLineFloats = 16;
 constexpr Index kWorthTransposing = 2048;  // Elements.
 constexpr double kCyclesPerStream = 0.15, kCyclesPerStep = 0.06, kCyclesPerCurve = 0.7;
 
+// As in `npx.activation`, all but relu give 0 for a subnormal result.
+bool flushes(Operation operation) {
+  return operation == Operation::kErf || operation > Operation::kActivation;
+}
+
 bool is_curve(Operation operation) {
-  return operation > Operation::kActivation ||
-         (operation >= Operation::kErf && operation <= Operation::kLog);
+  return flushes(operation) || (operation >= Operation::kExp && operation <= Operation::kLog);
 }
 
 // Joins the axes along which every input is evenly spaced.
@@ -143,6 +147,7 @@ class Evaluation {
 
     double cycles = kCyclesPerStream;
     BitSet computed = 0;
+    bool has_flushing_step = false;
     for (; needed; needed &= needed - 1) {
       const int value = lowest(needed);
       const auto& [operation, arguments, reads] = program_.rows[value];
@@ -157,13 +162,16 @@ class Evaluation {
         p.steps[p.step_count++] = {
             operation, value, {arguments[0], arguments[1], arguments[2]}, 0, result};
         computed |= only(value);
+        has_flushing_step |= flushes(operation);
         cycles += is_curve(operation) ? kCyclesPerCurve : kCyclesPerStep;
       }
     }
     assign_buffers(p, computed & ~targets);
     merge_axes(p);
     const Index blocks = cut_into_blocks(p);
-    solve(out_, p, blocks, cycles * frame_.elements(axes));
+    const double cost = cycles * frame_.elements(axes);
+    const FlushToZero flush(cost, has_flushing_step);
+    solve(out_, p, blocks, cost);
   }
 
   void describe_input(int value, BitSet axes, Chain::Input& input) {

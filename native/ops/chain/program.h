@@ -39,14 +39,15 @@ struct ChainProgram {
             table.shape);
     count = table.shape[0];
     require(table.memory, "a call cannot be described, since its results depend on its program");
-    for (int i = 0; i < count; ++i) read(i, table.data<std::int32_t>() + i * kColumns, operand_count);
+    for (int i = 0; i < count; ++i)
+      read(i, table.data<std::int32_t>() + i * kColumns, operand_count);
     require(result_count >= 1 && result_count <= kMaxChainResults, "program must have from 1 to ",
             kMaxChainResults, " results, but has ", result_count);
   }
 
  private:
   static int arity(Operation operation) {
-    if (operation >= Operation::kActivation) return 1;
+    if (operation >= Operation::kErf) return 1;
     if (operation >= Operation::kMultiplyAdd) return 3;
     if (operation >= Operation::kAdd) return 2;
     return operation >= Operation::kAbsolute;

@@ -50,12 +50,18 @@ def test_an_activation_keeps_the_memory_order():
     ],
 )
 def test_casts_of_strings(source, to, x):
-    assert_matches_onnxruntime(model(f"({source}[n] x) => (y) {{ y = Cast<to={to}>(x) }}"), {"x": x})
+    assert_matches_onnxruntime(
+        model(f"({source}[n] x) => (y) {{ y = Cast<to={to}>(x) }}"), {"x": x}
+    )
 
 
 @pytest.mark.parametrize(
     ("saturate", "mode", "wanted"),
-    [(True, "up", [2, 2, 2.0**127]), (True, "down", [1, 1, 2.0**127]), (False, "nearest", [1, 2, np.nan])],
+    [
+        (True, "up", [2, 2, 2.0**127]),
+        (True, "down", [1, 1, 2.0**127]),
+        (False, "nearest", [1, 2, np.nan]),
+    ],
 )
 def test_casts_to_powers_of_two(saturate, mode, wanted):
     powers = cast(np.array([1.2, 1.5, 1e300]), np.dtype(ml_dtypes.float8_e8m0fnu), saturate, mode)

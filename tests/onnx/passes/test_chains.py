@@ -57,7 +57,9 @@ def laid_out(rng, shape, dtype):
     order = rng.permutation(len(shape)) if rng.random() < 0.5 else np.arange(len(shape))
     strides = rng.choice([1, 2, -1], len(shape), p=[0.8, 0.1, 0.1])
     sizes = [1 if rng.random() < 0.08 else shape[axis] for axis in order]
-    room = [size * abs(step) + (rng.random() < 0.2) for size, step in zip(sizes, strides, strict=True)]
+    room = [
+        size * abs(step) + (rng.random() < 0.2) for size, step in zip(sizes, strides, strict=True)
+    ]
     values = np.where(rng.random(room) < 0.05, rng.choice(SPECIAL, room), rng.normal(size=room))
     values = np.asarray(values > 0 if dtype is bool else values, dtype)
     values = values[(*(slice(None, None, step) for step in strides), ...)]
@@ -106,7 +108,9 @@ def test_curves_equal_the_separate_nodes(every_isa, curve):
     content = built(feed, f"t = {curve}(x) y = Neg(t)")
     assert steps(content) == [CHAIN]
     (got,), (want,) = both_ways(content, feed)
-    np.testing.assert_allclose(got, want, rtol=1e-6, atol=1e-44)
+    np.testing.assert_allclose(
+        got, want, rtol=1e-6, atol=1e-44 if curve == "Exp" else np.finfo("f").tiny
+    )
 
 
 def test_a_block_of_a_network_is_one_step():
@@ -149,7 +153,9 @@ def test_a_constant_of_one_element_still_adds_axes():
 
 
 def test_empty_and_mismatched_shapes():
-    made = session(model('(float[m, 3] a, float[n, 1] b) => (y) { t = Exp(b) ["sum"] y = Add(a, t) }'))
+    made = session(
+        model('(float[m, 3] a, float[n, 1] b) => (y) { t = Exp(b) ["sum"] y = Add(a, t) }')
+    )
     a, b = np.ones((4, 3), "f"), np.ones((2, 1), "f")
     assert made.run(None, {"a": a[:0], "b": b[:1]})[0].shape == (0, 3)
     with pytest.raises(ValueError, match=r"Add 'sum'.*cannot be broadcast"):

@@ -3,7 +3,7 @@
 import numpy as np
 
 # max(a + b, a).
-_PROGRAM = [[0, 0, 0, 0, 0], [0, 1, 0, 0, 0], [8, 0, 1, 0, 0], [12, 2, 0, 0, 1]]
+_PROGRAM = [[0, 0, 0, 0, 0], [0, 1, 0, 0, 0], [7, 0, 1, 0, 0], [11, 2, 0, 0, 1]]
 
 PACKED_EXTRAS = {
     "runtime.chain": {

@@ -1,6 +1,5 @@
 #include "ops/chain/kernels/chain.h"
 
-#include "ops/activation/kernels/activate.h"
 #include "ops/activation/kernels/elementwise.h"
 #include "ops/activation/kernels/logarithm.h"
 #include "simd/flags.h"
@@ -8,6 +7,19 @@
 namespace opsmith {
 
 struct Erf;
+struct Relu;
+struct Sigmoid;
+struct Tanh;
+struct SoftRelu;
+struct SoftSign;
+struct LogSigmoid;
+struct Mish;
+struct Gelu;
+struct GeluTanh;
+struct Silu;
+struct Relu6;
+struct HardSigmoid;
+struct HardSwish;
 
 namespace {
 
@@ -50,20 +62,17 @@ OPSMITH_INLINE V exponential(V x) {
   return (x > 0 ? splat(0x1p10f) : lifted) / (x > 0 ? lifted : splat(0x1p10f));
 }
 
-// For the curves that work in place.
-void copy(float* y, Index count, Source x) {
-  if (x.data != y) each(y, count, [](V value) { return value; }, x);
+// The loops of `npx.activation` and `npx.erf`, so that the results are the same.
+template <class Name>
+void curve(const float* x, float* y, Index count) {
+  Kernel<Elementwise<Name, float>>::template run<kIsa>({x, nullptr, y}, {{0, count}, nullptr});
 }
 
-void apply_activation(ActivationType type, float* y, Index count, Source x) {
-  // These two are too cheap to pay for the copy.
-  if (type == ActivationType::kRelu) return each(y, count, [](V a) { return a <= 0 ? V{} : a; }, x);
-  if (type == ActivationType::kHardSwish) {
-    return each(y, count, [](V a) { return flushed(hard_swish(a)); }, x);
-  }
-  copy(y, count, x);
-  activate_rows(type, y, 0, 1, count);
-}
+// In the order of the operations, from kErf on.
+constexpr void (*kCurves[])(const float*, float*, Index) = {
+    curve<Erf>,      curve<Relu>,       curve<Sigmoid>,     curve<Tanh>,     curve<SoftRelu>,
+    curve<SoftSign>, curve<LogSigmoid>, curve<Mish>,        curve<Gelu>,     curve<GeluTanh>,
+    curve<Silu>,     curve<Relu6>,      curve<HardSigmoid>, curve<HardSwish>};
 
 OPSMITH_INLINE void apply(const Chain::Step& step, const Source* values, float* y, Index count) {
   const Source &first = values[step.arguments[0]], &second = values[step.arguments[1]],
@@ -74,9 +83,6 @@ OPSMITH_INLINE void apply(const Chain::Step& step, const Source* values, float* 
   switch (step.operation) {
     case Operation::kAbsolute:
       return unary([](V a) { return magnitude(a); });
-    case Operation::kErf:
-      copy(y, count, first);
-      return Kernel<Elementwise<Erf, float>>::run<kIsa>({y, nullptr, y}, {{0, count}, nullptr});
     case Operation::kExp:
       return unary([](V a) { return exponential(a); });
     case Operation::kExpm1OfNegative:
@@ -112,8 +118,9 @@ OPSMITH_INLINE void apply(const Chain::Step& step, const Source* values, float* 
     case Operation::kWhere:
       return ternary([](V a, V b, V c) { return a != 0 ? b : c; });
     default:
-      const int type = static_cast<int>(step.operation) - static_cast<int>(Operation::kActivation);
-      return apply_activation(static_cast<ActivationType>(type), y, count, first);
+      if (!first.step) unary([](V a) { return a; });
+      const int index = static_cast<int>(step.operation) - static_cast<int>(Operation::kErf);
+      return kCurves[index](first.step ? first.data : y, y, count);
   }
 }
 

@@ -13,7 +13,6 @@ enum class Operation : std::uint8_t {
   kConstant,
   // Of one value.
   kAbsolute,
-  kErf,
   kExp,
   kExpm1OfNegative,  // exp(min(a, 0)) - 1
   kLog,
@@ -33,8 +32,9 @@ enum class Operation : std::uint8_t {
   kMultiplyAdd,  // It rounds twice, as the separate steps do.
   kClip,         // The bounds b and c are never NaN.
   kWhere,
-  // Of one again. Each ActivationType has a number, from this one on.
-  kActivation,
+  // Of one again.
+  kErf,
+  kActivation,  // Each ActivationType has a number, from this one on.
 };
 
 inline constexpr int kMaxChainValues = 64;

@@ -14,10 +14,10 @@ from opsmith.onnx._running.registry import Function, builds
 # These are as in native/ops/chain, whose program.h describes a program.
 MAX_ROWS, MAX_OPERANDS, MAX_RESULTS = 64, 8, 7
 OPERATIONS = (
-    *("operand", "constant", "absolute", "erf", "exp", "expm1_of_negative", "log", "sqrt"),
+    *("operand", "constant", "absolute", "exp", "expm1_of_negative", "log", "sqrt"),
     *("add", "subtract", "multiply", "divide", "maximum", "minimum"),
     *("equal", "less", "less_or_equal", "leaky", "multiply_add", "clip", "where"),
-    *("relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid", "mish"),
+    *("erf", "relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid", "mish"),
     *("gelu", "gelu_tanh", "silu", "relu6", "hard_sigmoid", "hard_swish"),
 )
 

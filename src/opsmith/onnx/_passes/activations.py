@@ -19,7 +19,7 @@ from opsmith.onnx._passes.normal_form import (
     form_of,
 )
 
-_MOST_NODES, _MOST_LOOSE_ENDS = 14, 3
+_MOST_NODES = 14
 # How far a constant may be from the true one, by its size in bytes. Some sources give six digits.
 _TOLERANCES = {2: 1e-3, 4: 4e-6, 8: 1e-14}
 _FORMS = {kind: activation(X) for kind, activation in ACTIVATIONS.items()}
@@ -64,8 +64,6 @@ def _functions_of_one_value(
         parts.insert(0, node)
         loose.discard(node.output)
         loose.update(value for value in node.inputs if value and value.constant is None)
-        if not 0 < len(loose) <= _MOST_LOOSE_ENDS:
-            return
         if len(loose) == 1:
             yield next(iter(loose)), parts.copy()
         producers = [value.producer for value in loose if value.producer]

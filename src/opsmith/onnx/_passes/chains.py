@@ -21,9 +21,7 @@ def fuse_chains(graph: Graph) -> None:
     nodes = graph.nodes()
     places = {node: place for place, node in enumerate([*nodes, graph.sink])}
     formulas = {
-        node: formula
-        for node in nodes
-        if (formula := formula_of(node)) and _is_on_float32(node)
+        node: formula for node in nodes if (formula := formula_of(node)) and _is_on_float32(node)
     }
     for last in reversed(nodes):
         if last in formulas and last.op not in COMPARISONS and last.op not in LOGIC:

@@ -25,10 +25,7 @@ class Curve(NamedTuple):
 
 
 class Form:
-    """A sum of terms, each a coefficient times a power of x, and perhaps times the one curve.
-
-    Terms that cancel stay, so arithmetic that is there for its rounding matches nothing.
-    """
+    """A sum of terms, each a coefficient times a power of x, and perhaps times the one curve."""
 
     def __init__(self, terms: dict[tuple[int, bool], float], curve: Curve | None = None) -> None:
         if len(terms) > _MOST_TERMS:
@@ -41,6 +38,9 @@ class Form:
             raise UnknownFormError
         for key, coefficient in other.terms.items():
             terms[key] = terms.get(key, 0) + coefficient
+            # Terms that cancel are there for their rounding.
+            if abs(terms[key]) < abs(coefficient) / 2:
+                raise UnknownFormError
         return Form(terms, self.curve or other.curve)
 
     def __mul__(self, other: Form | float) -> Form:
@@ -60,7 +60,9 @@ class Form:
     def inside(self, name: str, plus: float = 0) -> Curve | None:
         """Return the curve, if it has this name and the form is just it, plus a number."""
         terms = {(0, True): 1.0} | ({(0, False): plus} if plus else {})
-        return self.curve if self.curve and self.curve.name == name and self.terms == terms else None
+        return (
+            self.curve if self.curve and self.curve.name == name and self.terms == terms else None
+        )
 
     def is_close(self, other: Form, tolerance: float) -> bool:
         mine, its = self.curve, other.curve
