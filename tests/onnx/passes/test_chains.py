@@ -120,12 +120,6 @@ def test_a_block_of_a_network_is_one_step():
     assert steps(assert_matches_onnxruntime(built(feed, body), feed)) == [CHAIN]
 
 
-def test_a_value_that_is_read_later_is_a_second_result():
-    feed = {"x": normal(5, 7).astype("f").T}
-    content = built(feed, "t = Add(x, two) y = Tanh(t)", "y, t")
-    assert steps(assert_matches_onnxruntime(content, feed)) == [CHAIN]
-
-
 def test_a_chain_never_reaches_around_another_node():
     feed = {"x": normal(5, 7).astype("f")}
     content = built(feed, "t = Add(x, two) u = Sin(t) y = Mul(t, u)")

@@ -1,4 +1,4 @@
-"""The packed function behind ONNX models' chains of elementwise nodes. It has no public operator."""
+"""The packed function behind ONNX models' chains of elementwise nodes."""
 
 import numpy as np
 

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from opsmith.onnx._ir.graph import Graph
 from opsmith.onnx._options import GraphOptimizationLevel as Level
+from opsmith.onnx._passes.activations import fuse_activations
+from opsmith.onnx._passes.chains import fuse_chains
 
 
 def optimise(graph: Graph, level: int, weights: str | None) -> None:
@@ -28,6 +30,7 @@ def _fuse(graph: Graph, weights: str | None) -> None:
     # Quantised layers, while their weights are still integers.
 
     # Layers that exporters spell out.
+    fuse_activations(graph)
 
     # Products and convolutions, with what can be folded into them.
 
@@ -36,4 +39,4 @@ def _fuse(graph: Graph, weights: str | None) -> None:
     # Layouts and weights.
 
     # What is left.
-    pass
+    fuse_chains(graph)
