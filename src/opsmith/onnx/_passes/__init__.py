@@ -9,15 +9,25 @@ from opsmith.onnx._ir.graph import Graph
 from opsmith.onnx._options import GraphOptimizationLevel as Level
 from opsmith.onnx._passes.activations import fuse_activations
 from opsmith.onnx._passes.chains import fuse_chains
+from opsmith.onnx._passes.dense_constants import fold_dense_constants
+from opsmith.onnx._passes.dense_layers import make_dense_layers
+from opsmith.onnx._passes.epilogues import fuse_epilogues
+from opsmith.onnx._passes.prepared_weights import prepare_weights
 
 
 def optimise(graph: Graph, level: int, weights: str | None) -> None:
     """Rewrite a graph and its subgraphs in place. `weights` is the dense layers' format."""
+    _rewrite(graph, level, weights)
+    if level >= Level.ORT_ENABLE_EXTENDED:
+        prepare_weights(graph, weights)
+
+
+def _rewrite(graph: Graph, level: int, weights: str | None) -> None:
     if level >= Level.ORT_ENABLE_BASIC:
         _simplify(graph)
     for node in graph.nodes():
         for subgraph in node.subgraphs:
-            optimise(subgraph, level, weights)
+            _rewrite(subgraph, level, weights)
     if level >= Level.ORT_ENABLE_EXTENDED:
         _fuse(graph, weights)
 
@@ -33,8 +43,11 @@ def _fuse(graph: Graph, weights: str | None) -> None:
     fuse_activations(graph)
 
     # Products and convolutions, with what can be folded into them.
+    make_dense_layers(graph)
+    fold_dense_constants(graph, weights)
 
     # Their epilogues.
+    fuse_epilogues(graph)
 
     # Layouts and weights.
 
