@@ -46,6 +46,9 @@ def pool(
         return _pooling(x.transpose(inward), *options, layout, None, dilate).transpose(outward)
 
     if node.op == "AveragePool":
+        if ceil_mode and counts_padding and max(dilate or [1]) > 1:
+            # Of dilated windows, onnx's tests count the taps that overhang the padding too.
+            return lambda x: in_windows("sum", x) / x.dtype.type(math.prod(kernel_shape))
         return partial(in_windows, "avg")
     if node.op == "LpPool":
         return partial(_norm, in_windows, p)

@@ -1,0 +1,42 @@
+"""Chooses each convolution's layout, and prepares its weight for that.
+
+A layer copies an operand that comes in the other layout, and the nodes between layers keep the one
+that they are given. So a stretch of channels-last layers has a copy at each end, and none within.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opsmith._core.weights import prepare
+from opsmith.onnx._ir.graph import Graph, Node, Value, constant
+from opsmith.onnx._nodes.windows import CHANNELS_LAST
+
+_LAYERS = ("opsmith.Conv", "opsmith.ConvTranspose")
+# With fewer channels and filters than this, only a plane's pixels can fill a vector.
+_FEWEST_CHANNELS = 8
+
+
+def choose_layouts(graph: Graph) -> None:
+    """One weight at a time, so that each array is freed before the next is copied."""
+    for node in graph.each(*_LAYERS):
+        stored = node.input(1)
+        if stored and isinstance(stored.constant, np.ndarray):
+            _prepare(stored, _suits_channels_last(node))
+
+
+def _suits_channels_last(node: Node) -> bool:
+    whole, in_group = node.constant(1).shape[:2]
+    return bool(max(whole, in_group * node.attributes.get("group", 1)) >= _FEWEST_CHANNELS)
+
+
+def _prepare(stored: Value, channels_last: bool) -> None:
+    """Layers that share a weight share its prepared form."""
+    array = stored.constant
+    if channels_last:
+        array = array.transpose(CHANNELS_LAST[array.ndim].inward)
+    weight = constant(prepare(array), stored.name)
+    for node in list(stored.readers):
+        if node.op in _LAYERS and node.input(1) is stored:
+            node.attributes["channels_last"] = channels_last
+            node.set_input(1, weight)
