@@ -9,9 +9,11 @@ from opsmith.onnx._ir.graph import Graph
 from opsmith.onnx._options import GraphOptimizationLevel as Level
 from opsmith.onnx._passes.activations import fuse_activations
 from opsmith.onnx._passes.chains import fuse_chains
+from opsmith.onnx._passes.convolutions import fuse_convolutions
 from opsmith.onnx._passes.dense_constants import fold_dense_constants
 from opsmith.onnx._passes.dense_layers import make_dense_layers
 from opsmith.onnx._passes.epilogues import fuse_epilogues
+from opsmith.onnx._passes.layouts import choose_layouts
 from opsmith.onnx._passes.prepared_weights import prepare_weights
 
 
@@ -43,6 +45,7 @@ def _fuse(graph: Graph, weights: str | None) -> None:
     fuse_activations(graph)
 
     # Products and convolutions, with what can be folded into them.
+    fuse_convolutions(graph)
     make_dense_layers(graph)
     fold_dense_constants(graph, weights)
 
@@ -50,6 +53,7 @@ def _fuse(graph: Graph, weights: str | None) -> None:
     fuse_epilogues(graph)
 
     # Layouts and weights.
+    choose_layouts(graph)
 
     # What is left.
     fuse_chains(graph)

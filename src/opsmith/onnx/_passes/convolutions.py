@@ -136,7 +136,9 @@ class _Layer:
     def _folded(self) -> tuple[Any, Any]:
         earlier, later = self._earlier or Affine(), self._later or Affine()
         # As (groups, filters, channels, taps), or with the middle two swapped if transposed.
-        weight = self._weight.reshape(self._groups, len(self._weight) // self._groups, *self._weight.shape[1:2], -1)
+        weight = self._weight.reshape(
+            self._groups, len(self._weight) // self._groups, *self._weight.shape[1:2], -1
+        )
         of_filters, of_channels = (2, 1) if self.is_transposed else (1, 2)
         bias = self._bias.constant if self._bias else np.zeros(self._filters)
         if np.any(earlier.shift):
