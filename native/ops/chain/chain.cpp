@@ -10,7 +10,7 @@ namespace opsmith {
 namespace {
 
 constexpr Index kFloatBytes = sizeof(float), kLineFloats = 16;
-constexpr Index kWorthTransposing = 2048;  // Elements.
+constexpr Index kWorthTransposing = 2048, kUnbufferedBlock = 4 * kChainBlock;  // Elements.
 constexpr double kCyclesPerStream = 0.15, kCyclesPerStep = 0.06, kCyclesPerCurve = 0.7;
 
 // As in `npx.activation`, all but relu give 0 for a subnormal result.
@@ -52,17 +52,24 @@ Chain::Reading reading_of(const Chain& p, const Chain::Input& input) {
   return is_dense ? Chain::Reading::kInPlace : Chain::Reading::kGathered;
 }
 
+bool needs_buffers(const Chain& p) {
+  return p.step_count > 1 || p.rank > 1 ||
+         std::any_of(p.inputs, p.inputs + p.input_count, [](const Chain::Input& input) {
+           return input.byte_strides[0] && (input.holds_bools || input.byte_strides[0] != kFloatBytes);
+         });
+}
+
 // Returns the number of blocks.
-Index cut_into_blocks(Chain& p) {
+Index cut_into_blocks(Chain& p, Index most) {
   Index slice = 1, blocks = 1;
   for (p.cut_axis = 0; p.cut_axis < p.rank - 1; slice *= p.sizes[p.cut_axis++]) {
-    if (slice * p.sizes[p.cut_axis] > kChainBlock) break;
+    if (slice * p.sizes[p.cut_axis] > most) break;
   }
   p.piece = p.sizes[p.cut_axis];
-  if (p.piece * slice > kChainBlock) {
+  if (p.piece * slice > most) {
     // So many slices fill whole cache lines, which keeps the next block aligned.
     const Index aligned = kLineFloats / min(slice & -slice, kLineFloats);
-    p.piece = kChainBlock / slice;
+    p.piece = most / slice;
     if (p.piece > aligned) p.piece -= p.piece % aligned;
     blocks = ceil_div(p.sizes[p.cut_axis], p.piece);
   }
@@ -168,7 +175,7 @@ class Evaluation {
     }
     assign_buffers(p, computed & ~targets);
     merge_axes(p);
-    const Index blocks = cut_into_blocks(p);
+    const Index blocks = cut_into_blocks(p, needs_buffers(p) ? kChainBlock : kUnbufferedBlock);
     const double cost = cycles * frame_.elements(axes);
     const FlushToZero flush(cost, has_flushing_step);
     solve(out_, p, blocks, cost);

@@ -38,7 +38,8 @@ enum class Operation : std::uint8_t {
 };
 
 inline constexpr int kMaxChainValues = 64;
-inline constexpr Index kChainBlock = 1024;
+// The most elements in a block that uses buffers. Five such arrays fit a first cache of 32 KB.
+inline constexpr Index kChainBlock = 1536;
 
 // A unit is a block: the whole of the axes before `cut_axis`, and a piece of that one. Axes are
 // listed innermost first, and the results are dense.
