@@ -33,6 +33,14 @@ def test_a_missing_bound_of_clip_is_finite(opset, call):
     assert session(content).run(None, {"x": x})[0].tolist() == [np.finfo("f").min, -2, 1, 1]
 
 
+def test_casts_of_halves_round_as_numpy_does():
+    halves = np.arange(2**16, dtype="u2").view("e").reshape(256, 256).T
+    with np.errstate(all="ignore"):
+        singles = halves.astype("f") * np.float32(1.0003)
+        for x, dtype in ((halves, np.dtype("f")), (singles, np.dtype("e"))):
+            np.testing.assert_array_equal(cast(x, dtype), x.astype(dtype), strict=True)
+
+
 def test_an_activation_keeps_the_memory_order():
     x = np.linspace(-2, 2, 120).reshape(2, 3, 4, 5).transpose(0, 3, 1, 2)
     y = activation(x, kind="tanh")

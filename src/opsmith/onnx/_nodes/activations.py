@@ -11,7 +11,7 @@ import numpy as np
 from opsmith._core.aliases import Array, Decorated
 from opsmith.ffi import get_function
 from opsmith.onnx._ir.graph import Node
-from opsmith.onnx._nodes.memory import memory_order
+from opsmith.onnx._nodes.memory import in_memory_order
 from opsmith.onnx._running.registry import Function, builds, computes
 
 # The nodes that are an `act_type` of `npx.activation`, and have no attributes.
@@ -30,20 +30,13 @@ SELU_ALPHA, SELU_GAMMA = 1.6732632423543772, 1.0507009873554805
 QUICK_GELU_ALPHA = 1.702
 
 _activation: Callable[..., Array] = get_function("npx.activation")
+_leaky_relu: Callable[..., Array] = get_function("npx.leaky_relu")
 _erf: Callable[..., Array] = get_function("npx.erf")
-
-
-def _in_memory_order(function: Callable[..., Array], x: Array, *options: Any) -> Array:
-    """A packed function's result is in C order, so it gets the axes as they lie in memory."""
-    if x.flags.c_contiguous:
-        return function(x, *options)
-    order, inverse = memory_order(x.shape, x.strides)
-    return function(x.transpose(order), *options).transpose(inverse)
 
 
 @computes("opsmith.Activation")
 def activation(x: Array, *, kind: str) -> Array:
-    return _in_memory_order(_activation, x, kind, None)
+    return in_memory_order(_activation, x, kind, None)
 
 
 def _of_kind(kind: str) -> Function:
@@ -56,7 +49,7 @@ for _op, _kind in KINDS.items():
 
 @computes("Erf")
 def erf(x: Array) -> Array:
-    return _in_memory_order(_erf, x, None).astype(x.dtype, copy=False)
+    return in_memory_order(_erf, x, None).astype(x.dtype, copy=False)
 
 
 @builds("Gelu")
@@ -130,9 +123,9 @@ def quick_gelu(x: Array, *, alpha: float = QUICK_GELU_ALPHA) -> Any:
     return swish(x, alpha=alpha)
 
 
-@_formula("LeakyRelu")
+@computes("LeakyRelu")
 def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
-    return np.where(x < 0, alpha * x, x)
+    return in_memory_order(_leaky_relu, x, None, "leaky", alpha, 0.0, 0.0, None)
 
 
 @_formula("Elu")

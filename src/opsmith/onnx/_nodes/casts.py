@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from opsmith._core.aliases import Array
+from opsmith.ffi import get_function
 from opsmith.onnx._ir.dtypes import dtype_of
 from opsmith.onnx._ir.graph import Node
+from opsmith.onnx._nodes.memory import in_memory_order
 from opsmith.onnx._running.registry import Function, builds
 
 _OWN_TO_NUMPY = 1  # A dtype's `isbuiltin`, which is 2 for those of `ml_dtypes`.
@@ -30,6 +32,10 @@ _BITS_OF_NARROW = {
     "float6_e3m2fn": 6,
 }
 _EXPONENT_BIAS, _NAN_CODE = 127, 255  # Of float8_e8m0fnu, which is an exponent alone.
+_SINGLE_AND_HALF = {np.dtype(np.float32), np.dtype(np.float16)}  # NumPy's own casts are scalar.
+_MANY = 256
+
+_cast = get_function("runtime.cast")
 
 
 @builds("Cast", since=6)
@@ -57,6 +63,8 @@ def cast(x: Array, dtype: np.dtype[Any], saturate: bool = True, round_mode: str 
     source = x.dtype
     if source == dtype:
         return x
+    if x.size >= _MANY and {source, dtype} == _SINGLE_AND_HALF:
+        return in_memory_order(_cast, x, dtype, None)
     if source.kind in "OU":
         if dtype.kind in "OU":
             return x

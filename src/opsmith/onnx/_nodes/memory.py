@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -46,6 +46,14 @@ def memory_order(shape: Ints, strides: Ints) -> tuple[Ints, Ints]:
     for place, axis in zip(places, outermost_first, strict=True):
         order[place] = axis
     return tuple(order), tuple(map(order.index, range(len(shape))))
+
+
+def in_memory_order(function: Callable[..., Array], x: Array, *options: Any) -> Array:
+    """A packed function's result is in C order, so it gets the axes as they lie in memory."""
+    if x.flags.c_contiguous:
+        return function(x, *options)
+    order, inverse = memory_order(x.shape, x.strides)
+    return function(x.transpose(order), *options).transpose(inverse)
 
 
 def widened(x: Any) -> Any:
