@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ops/attention/plan.h"
 
 namespace opsmith {
@@ -69,27 +71,41 @@ enum class Results {
   kByHead,          // (..., heads, tokens, width), like the query.
   kByToken,         // (..., tokens, heads, width), as the next dense layer reads it.
   kWithStatistics,  // By head, and then what the gradient needs of each row's softmax.
+  // By token, as a softmax and two products would give them. A row that sees no key, like one with
+  // a score of NaN, is then NaN, or is zeros if the weights are guarded against NaN.
+  kSpeltOut,
+  kSpeltOutWithGuard,
 };
 
-template <Results kResults>
-void attention(const Matrix& query, const Matrix& key, const Matrix& value,
-               const std::optional<Matrix>& mask, bool causal, std::optional<double> scale,
-               Out out) {
-  AttentionPlan plan(query, key, value, mask, causal, scale);
+template <class T>
+void fill_undefined_rows(const Attention<T>& p, T filling, const Out& out) {
+  const Index heads = p.key_heads * p.group_heads, rows = p.batch * heads * p.queries;
+  parallel_for(out.host, rows, rows, [&](const Share& share) {
+    for (Index row = share.begin; row < share.end; ++row) {
+      if (p.statistics[row].total > 0) continue;
+      const Index head = row / p.queries, token = row % p.queries;
+      const Index place = (head / heads * p.queries + token) * heads + head % heads;
+      std::fill_n(p.result + place * p.value_width, p.value_width, filling);
+    }
+  });
+}
+
+void compute(Results results, AttentionPlan& plan, const Out& out) {
   const AttentionInputs& p = plan.inputs();
   const Dims rows = plan.rows();
   const Index heads = p.key_heads * p.group_heads;
-  const bool by_token = kResults == Results::kByToken && rows.count >= 2;
+  const bool gives_statistics = results == Results::kWithStatistics;
+  const bool by_token = results != Results::kByHead && !gives_statistics && rows.count >= 2;
   Shape shape;
   by_token ? shape.add(rows.slice(0, rows.count - 2)).add(p.queries).add(heads) : shape.add(rows);
   shape.add(p.value_width);
 
   with_float_type(plan.dtype(), [&](auto zero) {
     using T = decltype(zero);
-    if (kResults == Results::kWithStatistics) out.expect(2);
+    if (gives_statistics) out.expect(2);
     T* const result = allocate<T>(out, shape);
     RowStatistics<T>* statistics = nullptr;
-    if (kResults == Results::kWithStatistics) {
+    if (gives_statistics) {
       statistics = reinterpret_cast<RowStatistics<T>*>(allocate<T>(out, Shape().add(rows).add(2)));
     }
     if (p.keys == 0 || Dims(shape).product() == 0) {
@@ -101,6 +117,12 @@ void attention(const Matrix& query, const Matrix& key, const Matrix& value,
     const Index token_step = p.value_width * (by_token ? heads : 1);
     Attention<T> problem{p, result, head_step, token_step, statistics, 1, p.keys};
     const AttentionMethod method = running(choose(p.queries * p.group_heads));
+    if (results == Results::kSpeltOut || results == Results::kSpeltOutWithGuard) {
+      const Buffer room(rows.product() * sizeof(RowStatistics<T>), "of the rows' totals");
+      problem.statistics = room.data<RowStatistics<T>>();
+      attend(plan, problem, method, out);
+      return fill_undefined_rows<T>(problem, results == Results::kSpeltOut ? NAN : 0, out);
+    }
     if (statistics && method != AttentionMethod::kPanels) {
       // The gradient computes the scores in panels, and the statistics must round as they do.
       attend(plan, problem, AttentionMethod::kPanels, out);
@@ -108,6 +130,14 @@ void attention(const Matrix& query, const Matrix& key, const Matrix& value,
     }
     attend(plan, problem, method, out);
   });
+}
+
+template <Results kResults>
+void attention(const Matrix& query, const Matrix& key, const Matrix& value,
+               const std::optional<Matrix>& mask, bool causal, std::optional<double> scale,
+               Out out) {
+  AttentionPlan plan(query, key, value, mask, causal, scale);
+  compute(kResults, plan, out);
 }
 
 template <Results kResults>
@@ -120,6 +150,9 @@ const Registration kAttention = register_attention<Results::kByHead>("npx.attent
 const Registration kByToken = register_attention<Results::kByToken>("npx.attention.by_token");
 const Registration kWithStatistics =
     register_attention<Results::kWithStatistics>("npx.attention.with_statistics");
+const Registration kSpeltOut = register_attention<Results::kSpeltOut>("npx.attention.spelt_out");
+const Registration kWithGuard =
+    register_attention<Results::kSpeltOutWithGuard>("npx.attention.spelt_out_with_guard");
 
 }  // namespace
 }  // namespace opsmith
