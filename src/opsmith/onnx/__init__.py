@@ -11,26 +11,51 @@ from types import ModuleType as _ModuleType
 if _find_spec("onnx") is None:
     raise ImportError("opsmith.onnx needs the 'onnx' extra: pip install 'opsmith[onnx]'")
 
+from opsmith.onnx._descriptions import NodeArg
+from opsmith.onnx._environment import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    get_version_string,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_seed,
+)
+from opsmith.onnx._loading import ModelMetadata
 from opsmith.onnx._options import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
-    get_available_providers,
-    get_device,
-    set_default_logger_severity,
 )
+from opsmith.onnx._replacing import replace_onnxruntime
 from opsmith.onnx._session import InferenceSession
 
+__version__ = get_version_string()
 __all__ = [
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
     "RunOptions",
     "SessionOptions",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
+    "get_version_string",
+    "preload_dlls",
+    "replace_onnxruntime",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 

@@ -50,3 +50,9 @@ def dtype_of(code: int) -> np.dtype[Any]:
     if code in _IN_ML_DTYPES:
         return np.dtype(getattr(import_module("ml_dtypes"), _IN_ML_DTYPES[code]))
     raise NotImplementedError(f"opsmith lacks the element type {code}")
+
+
+def code_of(dtype: np.dtype[Any]) -> int:
+    """Return the type number of a dtype, or 0 if it has none."""
+    named = _IN_NUMPY | _IN_ML_DTYPES
+    return next((code for code, name in named.items() if name == dtype.name), 0)

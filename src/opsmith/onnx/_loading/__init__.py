@@ -1,82 +1,83 @@
-"""From a file to a graph."""
+"""From a file to a graph. The file is untrusted, and each module states the limits that it sets."""
 
 from __future__ import annotations
 
-import os
-from typing import Any
+from collections.abc import Collection
+from typing import NamedTuple
 
-import onnx
-from onnx import helper, numpy_helper
+from opsmith.onnx._ir.dtypes import dtype_of
+from opsmith.onnx._ir.graph import Graph, Value
+from opsmith.onnx._loading.files import Source
+from opsmith.onnx._loading.graphs import GraphReader, initializers_of
+from opsmith.onnx._loading.protos import Proto
+from opsmith.onnx._loading.tensors import Tensors
+from opsmith.onnx._loading.types import Type, read_type
+from opsmith.onnx._loading.wire import parse
 
-from opsmith.onnx._ir.graph import Graph, Node, Value, constant
+_FIRST_IR_WITH_OVERRIDES = 4  # Before it, every initializer had to be listed as an input.
 
 
-def load(source: str | os.PathLike[str] | bytes) -> Graph:
-    model = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
-    versions = {each.domain.replace("ai.onnx", ""): each.version for each in model.opset_import}
-    return _Scope(None, versions).read(model.graph)
+class ModelMetadata(NamedTuple):
+    """What the model's file says about it."""
+
+    producer_name: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
 
 
-class _Scope:
-    def __init__(self, outer: _Scope | None, versions: dict[str, int]) -> None:
-        self.outer, self.versions = outer, versions
-        self.values: dict[str, Value] = {}
-        self.captured: dict[Value, Value] = {}
+class Interface(NamedTuple):
+    inputs: dict[str, Type]  # In the order of the graph's.
+    outputs: list[tuple[str, Type]]  # A name may come twice.
+    overridable: dict[str, Type]  # The initializers that a feed may replace.
+    metadata: ModelMetadata
 
-    def find(self, name: str) -> Value:
-        if name not in self.values and self.outer:
-            outer = self.outer.find(name)
-            if outer.constant is None:
-                self.values[name] = self.captured[outer] = Value(name)
-            else:
-                self.values[name] = constant(outer.constant, name)
-        return self.values[name]
 
-    def read(self, proto: Any) -> Graph:
-        for each in proto.initializer:
-            self.values[each.name] = constant(numpy_helper.to_array(each), each.name)
-        inputs = [Value(each.name) for each in proto.input if each.name not in self.values]
-        self.values |= {value.name: value for value in inputs}
-        for each in proto.input if not self.outer else ():
-            value, tensor = self.values[each.name], each.type.tensor_type
-            if value.constant is None and tensor.elem_type:
-                value.dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-                if tensor.HasField("shape"):
-                    sizes = [size.dim_value for size in tensor.shape.dim]
-                    value.shape = tuple(size if size > 0 else object() for size in sizes)
-        nodes = list(filter(None, map(self.read_node, proto.node)))
-        graph = Graph(inputs, [self.find(each.name) for each in proto.output], nodes)
-        for node in reversed(nodes):
-            if not node.is_read():
-                node.set_inputs([])
-        return graph
+def load(source: Source, overridden: Collection[str] = ()) -> tuple[Graph, Interface]:
+    """The `overridden` initializers become inputs. Nothing that is returned holds a message."""
+    try:
+        model = parse(source.model)
+        interface = _interface(model, overridden)
+        inputs = [_input(name, declared) for name, declared in interface.inputs.items()]
+        return GraphReader(model, Tensors(source)).read(inputs), interface
+    except ValueError as error:
+        name = repr(source.path) if source.path else "the model"
+        raise ValueError(f"cannot load {name}: {error}") from None
 
-    def read_node(self, proto: Any) -> Node | None:
-        domain = proto.domain.replace("ai.onnx", "")
-        attributes, scopes = {}, {}
-        for each in proto.attribute:
-            value = helper.get_attribute_value(each)
-            if isinstance(value, onnx.GraphProto):
-                scopes[each.name] = _Scope(self, self.versions)
-                value = scopes[each.name].read(value)
-            elif isinstance(value, onnx.TensorProto):
-                value = numpy_helper.to_array(value)
-            elif isinstance(value, bytes):
-                value = value.decode()
-            elif each.type == each.STRINGS:
-                value = [text.decode() for text in value]
-            attributes[each.name] = value
-        if proto.op_type == "Constant" and "value" in attributes:
-            self.values[proto.output[0]] = constant(attributes["value"], proto.output[0])
-            return None
-        captured = list(dict.fromkeys(each for scope in scopes.values() for each in scope.captured))
-        for name, scope in scopes.items():
-            attributes[name].inputs += [scope.captured.get(each) or Value() for each in captured]
-        inputs = [self.find(name) if name else None for name in proto.input]
-        op = f"{domain}.{proto.op_type}".lstrip(".")
-        node = Node(op, [*inputs, *captured], len(proto.output), **attributes)
-        node.version, node.captures = self.versions[domain], len(captured)
-        node.origins, node.source = (f"{proto.op_type} {proto.name!r}",), proto
-        for name, value in zip(proto.output, node.outputs, strict=True):
-            value.name, self.values[name] = name, value
-        return node
+
+def _interface(model: Proto, overridden: Collection[str]) -> Interface:
+    graph = model.graph
+    initializers = initializers_of(graph)
+    inputs: dict[str, Type] = {}
+    overridable = {}
+    for each in graph.input:
+        if each.name in inputs:
+            raise ValueError(f"the input {each.name!r} is declared twice")
+        if each.name not in initializers or each.name in overridden:
+            inputs[each.name] = read_type(each.type)
+        elif model.ir_version >= _FIRST_IR_WITH_OVERRIDES:
+            overridable[each.name] = read_type(each.type)
+    metadata = ModelMetadata(
+        model.producer_name,
+        graph.name,
+        graph.doc_string,
+        model.domain,
+        model.doc_string,
+        model.model_version if model.HasField("model_version") else 2**63 - 1,  # ONNX Runtime's.
+        {each.key: each.value for each in model.metadata_props},
+    )
+    outputs = [(each.name, read_type(each.type)) for each in graph.output]
+    return Interface(inputs, outputs, overridable, metadata)
+
+
+def _input(name: str, declared: Type) -> Value:
+    """Its facts are those that each feed is checked for. Equal names of sizes are not."""
+    value = Value(name)
+    if declared.kind == "tensor":
+        value.dtype = dtype_of(declared.code) if declared.code else None
+        if declared.shape is not None:
+            value.shape = tuple(size if type(size) is int else object() for size in declared.shape)
+    return value
