@@ -18,14 +18,14 @@ _MOST_AXES = 4  # That it takes.
 
 
 @builds("opsmith.Rotary")
-def rotary(node: Node, *, interleaved: bool, width: int | None = None) -> Function:
+def rotary(node: Node, *, interleaved: bool) -> Function:
     """`x * cos + turned(x) * sin`, where `turned` makes each pair (a, b) into (-b, a)."""
 
     def rotate(x: Array, cos: Array, sin: Array, *_: Any) -> Any:
         shape = x.shape
         if cos.shape != sin.shape or not 0 < cos.ndim <= x.ndim <= _MOST_AXES:
             return NotImplemented
-        if cos.shape[-1] != shape[-1] or shape[-1] % 2 or width not in (None, shape[-1]):
+        if cos.shape[-1] != shape[-1]:
             return NotImplemented
         for own, size in zip(cos.shape, shape[-cos.ndim :], strict=True):
             if own not in (1, size):

@@ -1,0 +1,85 @@
+"""Layer norms and RMS norms, from the means and roots that exporters write for them."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from opsmith.onnx._ir.graph import Graph, Node, Value
+from opsmith.onnx._ir.patterns import (
+    Anything,
+    Constant,
+    Match,
+    Number,
+    OneOf,
+    Op,
+    Pattern,
+    has,
+    rewrite,
+)
+
+_NORMS = ("opsmith.LayerNorm", "opsmith.RMSNorm")
+_FLOAT32 = 1  # As TensorProto numbers it.
+
+
+def fuse_layer_norms(graph: Graph) -> None:
+    """Find each norm's core, and then let it take in the casts and the parameters around it."""
+    x = Anything("x")
+    rewrite(graph, _standardised(x - _mean(x, "mean")), partial(_core, "opsmith.LayerNorm"))
+    rewrite(graph, _standardised(x), partial(_core, "opsmith.RMSNorm"))
+    widened = Op("Cast", x, where=has(to=_FLOAT32))
+    rewrite(graph, Op("Cast", _norm(widened), name="y"), _without_casts)
+    rewrite(graph, _norm(x) * Constant("gamma"), _with_parameters)
+    rewrite(graph, _norm(x, Constant("gamma")) + Constant("beta"), _with_parameters)
+
+
+def _mean(x: Pattern, name: str) -> Pattern:
+    keeps = has(keepdims=(1, None))
+    means = Op("ReduceMean", x, where=keeps), Op("ReduceMean", x, Constant(), where=keeps)
+    return OneOf(*means, name=name)
+
+
+def _standardised(centred: Pattern) -> Pattern:
+    variance = _mean(centred**2 | centred * centred, "variance") + Number("epsilon")
+    deviation = Op("Sqrt", variance) | variance**0.5
+    inverse = OneOf(Op("Reciprocal", deviation), 1 / deviation, variance**-0.5)
+    return centred / deviation | centred * inverse
+
+
+def _norm(*inputs: Pattern) -> Pattern:
+    return OneOf(*(Op(op, *inputs) for op in _NORMS), name="norm")
+
+
+def _axes(mean: Node, x: Value) -> list[int] | None:
+    """Return a mean's axes, counted from the end if that can be, and only if they are adjacent."""
+    given = mean.attributes.get("axes", ()) if mean.constant(1) is None else mean.constant(1)
+    axes = np.ravel(given).tolist()
+    axes = sorted(axis - x.rank if x.rank and 0 <= axis < x.rank else axis for axis in axes)
+    if not axes or axes[0] < 0 <= axes[-1]:
+        return None
+    return axes if axes == list(range(axes[0], axes[0] + len(axes))) else None
+
+
+def _core(op: str, match: Match) -> Node | None:
+    x, epsilon = match["x"], match.number("epsilon")
+    axes = _axes(match.node("variance"), x)
+    if not axes or (match.get("mean") and _axes(match.node("mean"), x) != axes):
+        return None
+    if match["epsilon"].constant.dtype.kind != "f" or not epsilon >= 0:
+        return None
+    return Node(op, [x], axes=axes, epsilon=epsilon)
+
+
+def _without_casts(match: Match) -> Node | None:
+    """The kernel computes 16-bit floats in float32 anyway."""
+    dtype = match["x"].dtype
+    if dtype is None or dtype.name not in ("float16", "bfloat16") or match["y"].dtype != dtype:
+        return None
+    return _with_parameters(match)
+
+
+def _with_parameters(match: Match) -> Node:
+    norm = match.node("norm")
+    inputs = filter(None, map(match.get, ("x", "gamma", "beta")))
+    return Node(norm.op, inputs, **norm.attributes)
