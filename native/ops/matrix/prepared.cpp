@@ -17,6 +17,9 @@ const Registration kMethods = register_methods<PreparedMethod>("prepared_product
 // The steps that a tile adds up before it stores its sums.
 constexpr Index kMostDepthBlock = 576;
 
+// Fewer would leave the lanes of a panel nearly empty.
+constexpr Index kFewestOutputs = 8;
+
 // One output's values, as they were stored.
 void read_output(const PanelLayout& layout, const void* panels, Index output, void* values) {
   const Index lane = output % layout.width, first = output - lane;
@@ -36,12 +39,22 @@ void read_output(const PanelLayout& layout, const void* panels, Index output, vo
                                   : gather(std::integral_constant<Index, 4>{});
 }
 
-const char* panels_of(const Weight& weight, const PanelLayout& layout, const Out& out) {
+// Whether a matrix of float32 has no gaps, and this axis is its inner one.
+bool lies_along(const Tensor& matrix, int inner) {
+  const Index* const strides = matrix.byte_strides;
+  if (!strides) return inner == 1;
+  return strides[inner] == 4 && strides[1 - inner] == 4 * matrix.shape[inner];
+}
+
+// They are made of `source`, if the weight stores nothing yet.
+const char* panels_of(const Weight& weight, const PanelLayout& layout, const Out& out,
+                      const Tensor* source = nullptr) {
   const Index bytes = layout.outputs * output_bytes(layout);
   const auto pack = [&](const void* stored, void* form, const Out&) {
     char* const panels = static_cast<char*>(form);
     const Index pieces = ceil_div(layout.depth, PanelPacking::kDepthTogether);
-    solve(out, PanelPacking{layout, static_cast<const char*>(stored), panels},
+    const char* const values = source ? source->data<char>() : static_cast<const char*>(stored);
+    solve(out, PanelPacking{layout, values, panels, source && !lies_along(*source, 1)},
           ceil_div(layout.outputs, layout.width) * pieces, 0.5 * bytes);
     std::memset(panels + bytes, 0, kPanelSlack);
   };
@@ -126,6 +139,16 @@ void multiply_by_panels(PreparedMethod method, const Out& out, const Factor& a,
 
 }  // namespace
 
+bool packs_directly(const Tensor& matrix) {
+  return matrix.rank() == 2 && matrix.dtype == DType::kFloat32 && matrix.size() > 0 &&
+         matrix.shape[0] >= kFewestOutputs && (lies_along(matrix, 0) || lies_along(matrix, 1));
+}
+
+void pack_directly(const Tensor& matrix, const Weight& weight, const Out& out) {
+  const PanelLayout layout{matrix.shape[0], matrix.shape[1], panel_width(active_isa), matrix.dtype};
+  panels_of(weight, layout, out, &matrix);
+}
+
 template <class T>
 void run_prepared_product(const Out& out, Factor a, const Weight& weight, Index depth,
                           Epilogue<T> epilogue, T* c) {
@@ -137,8 +160,8 @@ void run_prepared_product(const Out& out, Factor a, const Weight& weight, Index 
            (method == PreparedMethod::kTiledPanels || a.count <= StreamedPanels::kMostRows);
   };
   const auto method = running(choose_method<PreparedMethod>(can_compute, [&] {
-    // So few outputs would leave the lanes of a panel nearly empty.
-    if (outputs < 8 || !can_compute(PreparedMethod::kTiledPanels)) return PreparedMethod::kPlain;
+    if (outputs < kFewestOutputs || !can_compute(PreparedMethod::kTiledPanels))
+      return PreparedMethod::kPlain;
     return can_compute(PreparedMethod::kStreamedPanels) ? PreparedMethod::kStreamedPanels
                                                         : PreparedMethod::kTiledPanels;
   }));

@@ -1,5 +1,6 @@
 // The packed functions that make a Weight and read it.
 #include "ops/copy/contiguous.h"
+#include "ops/matrix/prepared.h"
 #include "ops/weights/weight.h"
 
 namespace opsmith {
@@ -60,6 +61,15 @@ OwnedHandle prepare(const Source<Strided>& weight, std::optional<WeightFormat> d
                      [&](void* stored) { encode(weight, format, stored, weight.out); });
 }
 
+// For a weight that is known to be a dense layer's, which can skip the stored values.
+OwnedHandle prepare_dense(const Source<Strided>& weight, std::optional<WeightFormat> dtype) {
+  constexpr WeightFormat kFormat = WeightFormat::kFloat32;
+  if (dtype.value_or(kFormat) != kFormat || !packs_directly(weight)) return prepare(weight, dtype);
+  OwnedHandle handle = make_weight(weight.shape, weight.dtype, kFormat, nullptr);
+  pack_directly(weight, *static_cast<const Weight*>(handle->object), weight.out);
+  return handle;
+}
+
 void values(const Weight* weight, Out out) {
   Tensor array = weight->array();
   array.memory = out.allocate(array.shape, array.dtype);
@@ -95,6 +105,8 @@ OwnedHandle restore(const Source<Strided>& stored, const Indices& shape, WeightF
 }
 
 const Registration kPrepare = register_function<prepare>("npx.prepare", "weight", "dtype");
+const Registration kDense =
+    register_function<prepare_dense>("npx.prepare.dense", "weight", "dtype");
 const Registration kValues = register_function<values>("npx.prepare.values", "weight", "out");
 const Registration kBytes = register_function<nbytes>("npx.prepare.nbytes", "weight");
 const Registration kStored = register_function<stored>("npx.prepare.stored", "weight", "out");

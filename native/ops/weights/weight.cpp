@@ -17,9 +17,9 @@ Weight::Weight(Dims shape, DType dtype, WeightFormat format, const std::function
       array_{nullptr, {sizes_.data(), shape.count}, nullptr, dtype},
       format_(format),
       stored_bytes_(stored_bytes(format, shape)),
-      owned_(make_memory(stored_bytes_)),
+      owned_(make_memory(fill ? stored_bytes_ : 0)),
       stored_(owned_) {
-  fill(owned_->data());
+  if (fill) fill(owned_->data());
 }
 
 Weight::~Weight() {

@@ -29,7 +29,8 @@ class Weight {
   // Writes one row of a matrix, in `row_dtype(format)`. Many threads call it, and it cannot throw.
   using ReadRow = std::function<void(const void* form, Index row, void* values)>;
 
-  // `fill(stored)` writes the values in `format`.
+  // `fill(stored)` writes the values in `format`. With no `fill` nothing is stored, and the
+  // weight must at once be given a form that can be unpacked.
   Weight(Dims shape, DType dtype, WeightFormat format, const std::function<void(void*)>& fill);
   Weight(const Weight&) = delete;
   Weight& operator=(const Weight&) = delete;

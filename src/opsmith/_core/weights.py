@@ -127,8 +127,16 @@ def prepare(weight: Operand, dtype: DTypeLike | None = None) -> Weight:
     if type(weight) is Weight and dtype is None:
         return weight
     name = None if dtype is None else _name_of(dtype)
-    array = to_array(weight, "prepare", "weight")
-    handle = _native.functions["npx.prepare"](array, name)
+    return _made_by("npx.prepare", to_array(weight, "prepare", "weight"), name)
+
+
+def prepare_dense(matrix: Array, name: str | None = None) -> Weight:
+    """Like `prepare`, but float32 goes straight to a dense layer's form, which spares a copy."""
+    return _made_by("npx.prepare.dense", matrix, name)
+
+
+def _made_by(function: str, array: Array, name: str | None) -> Weight:
+    handle = _native.functions[function](array, name)
     if name is not None:
         return _wrap(handle, array.shape, np.dtype(name if name == "float64" else "float32"), name)
     own = np.dtype(array.dtype.type if kind_of(array.dtype) == "f" else "float64")

@@ -37,13 +37,15 @@ static constexpr Index output_bytes(const PanelLayout& layout) {
   return round_up(layout.depth * value_bytes(layout), 4);
 }
 
-// From values in C order. Units are (panel, kDepthTogether steps).
+// From values in C order, or from float32 in Fortran order.
+// Units are (panel, kDepthTogether steps).
 struct PanelPacking {
   static constexpr Index kDepthTogether = 256;
 
   PanelLayout layout;
   const char* values;
   char* panels;
+  bool is_transposed;
 };
 
 // c = epilogue(a weight^T). Each sum is taken in order, over blocks of the depth that nothing else
