@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-# A size, or a token for one that only a run knows. Equal tokens stand for equal sizes.
+# A size, or a token for one that only a run knows. Equal tokens stand for equal sizes. The tokens
+# that `_facts` gives are the symbols of `sizes.py`, so they can be added and multiplied.
 Size: TypeAlias = int | object
 NEWEST = 1_000_000  # The opset of a node that a pass makes.
 
@@ -15,7 +16,7 @@ NEWEST = 1_000_000  # The opset of a node that a pass makes.
 class Value:
     """A tensor, a sequence or an optional. It is a constant, a graph's input or a node's result."""
 
-    __slots__ = ("constant", "dtype", "name", "producer", "readers", "shape")
+    __slots__ = ("constant", "content", "dtype", "name", "producer", "readers", "shape")
 
     def __init__(self, name: str = "") -> None:
         self.name = name
@@ -25,6 +26,8 @@ class Value:
         # What holds in every run, or None where that is not known.
         self.dtype: np.dtype[Any] | None = None
         self.shape: tuple[Size, ...] | None = None
+        # The elements of a small integer tensor, as an array of such sizes and of None.
+        self.content: Any = None
 
     @property
     def rank(self) -> int | None:
@@ -150,6 +153,10 @@ class Graph:
         self.inputs = list(inputs)
         self.sink = Node("opsmith.Outputs", outputs, 0)  # So an output has a reader, like the rest.
         self._order = list(nodes)
+        # The type number, or 0, and the shape, or None, that a file gives each input and output of
+        # a subgraph. Nothing checks them, so they serve only where no run could tell.
+        self.declared_inputs: list[tuple[int, Any]] = []
+        self.declared_outputs: list[tuple[int, Any]] = []
 
     @property
     def outputs(self) -> list[Value]:
@@ -169,6 +176,11 @@ class Graph:
                     ordered[path.pop()] = None
         self._order = list(ordered)[:-1]
         return self._order.copy()
+
+    def with_subgraphs(self) -> list[Graph]:
+        """Return the graphs within this one, at any depth, each before the one that holds it."""
+        inner = (graph for node in self.nodes() for graph in node.subgraphs)
+        return [*(each for graph in inner for each in graph.with_subgraphs()), self]
 
     def each(self, *ops: str) -> Iterator[Node]:
         """Yield the nodes, or those of some kinds, but none that an edit has removed meanwhile."""

@@ -160,7 +160,11 @@ class GraphReader:
             )
         initializers = initializers_of(proto)
         inputs = [Value(each.name) for each in proto.input if each.name not in initializers]
-        return self._graph(proto, inputs, scope)
+        graph = self._graph(proto, inputs, scope)
+        given = [each for each in proto.input if each.name not in initializers]
+        graph.declared_inputs = list(map(_declaration, given))
+        graph.declared_outputs = list(map(_declaration, proto.output))
+        return graph
 
     def _inline(self, function: Proto, proto: Proto, scope: Scope) -> None:
         if self._call_depth == MAX_CALL_DEPTH:
@@ -203,6 +207,11 @@ def _capture(attributes: dict[str, Any], frames: dict[str, Frame]) -> list[Value
     for name, frame in frames.items():
         attributes[name].inputs += [frame.captured.get(each) or Value() for each in captured]
     return captured
+
+
+def _declaration(proto: Proto) -> tuple[int, Any]:
+    declared = read_type(proto.type)
+    return (declared.code, declared.shape) if declared.kind == "tensor" else (0, None)
 
 
 def _domain(proto: Proto) -> str:

@@ -19,29 +19,21 @@ from opsmith.onnx._passes.layer_norms import fuse_layer_norms
 from opsmith.onnx._passes.layouts import choose_layouts
 from opsmith.onnx._passes.prepared_weights import prepare_weights
 from opsmith.onnx._passes.rotary import fuse_rotary
+from opsmith.onnx._passes.shape_steps import gather_shape_steps
+from opsmith.onnx._passes.simplify import simplify
 
 
 def optimise(graph: Graph, level: int, weights: str | None) -> None:
     """Rewrite a graph and its subgraphs in place. `weights` is the dense layers' format."""
-    _rewrite(graph, level, weights)
     if level >= Level.ORT_ENABLE_EXTENDED:
-        prepare_weights(graph, weights)
-
-
-def _rewrite(graph: Graph, level: int, weights: str | None) -> None:
-    if level >= Level.ORT_ENABLE_EXTENDED:
-        split_compound_layers(graph)
+        for each in graph.with_subgraphs():
+            split_compound_layers(each)
     if level >= Level.ORT_ENABLE_BASIC:
-        _simplify(graph)
-    for node in graph.nodes():
-        for subgraph in node.subgraphs:
-            _rewrite(subgraph, level, weights)
+        simplify(graph)
     if level >= Level.ORT_ENABLE_EXTENDED:
-        _fuse(graph, weights)
-
-
-def _simplify(graph: Graph) -> None:
-    """Leave standard nodes, as few as may be, with their dtypes and shapes."""
+        for each in graph.with_subgraphs():
+            _fuse(each, weights)
+        prepare_weights(graph, weights)
 
 
 def _fuse(graph: Graph, weights: str | None) -> None:
@@ -65,4 +57,5 @@ def _fuse(graph: Graph, weights: str | None) -> None:
     choose_layouts(graph)
 
     # What is left.
+    gather_shape_steps(graph)
     fuse_chains(graph)

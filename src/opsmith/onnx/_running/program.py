@@ -12,6 +12,7 @@ from opsmith.onnx._running.registry import Function, function_for
 
 # A failure of one of these kinds keeps its kind as it gains the node's name.
 _ERRORS = (NotImplementedError, TypeError, IndexError, ValueError, MemoryError)
+_MOST_NAMED = 8
 
 
 class Step(NamedTuple):
@@ -52,10 +53,27 @@ class Program:
         return self._fetch_outputs(slots)
 
 
+def deferred(graph: Graph) -> Callable[[], Program]:
+    """Return what builds the program when it is first wanted: a branch may never run."""
+    held: list[Graph | Program] = [graph]
+
+    @cache
+    def program() -> Program:
+        # Threads that race here each build a program, and any of those will do.
+        source = held[0]
+        built = held[0] = Program(source) if isinstance(source, Graph) else source
+        return built
+
+    return program
+
+
 def blame(error: Exception, op: str, origins: Sequence[str]) -> Exception:
     """Return an error like this one that names the node."""
     kind = next((kind for kind in _ERRORS if isinstance(error, kind)), RuntimeError)
-    return kind(f"node {', '.join(origins) or op}: {error}")
+    named = ", ".join(origins[:_MOST_NAMED]) or op
+    if len(origins) > _MOST_NAMED:
+        named += f" and {len(origins) - _MOST_NAMED} more"
+    return kind(f"node {named}: {error}")
 
 
 def build(node: Node) -> Function:
@@ -100,7 +118,7 @@ def _counted(function: Function, count: int) -> Function:
 
 
 def _or_unfused(fused: Function, unfused: Graph) -> Function:
-    program = cache(lambda: Program(unfused))
+    program = deferred(unfused)
 
     def either(*inputs: Any) -> Any:
         result = fused(*inputs)

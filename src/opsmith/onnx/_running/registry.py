@@ -60,6 +60,11 @@ def computes(*ops: str, since: int = 1, random: bool = False) -> Callable[[Decor
     return register
 
 
+def is_repeatable(node: Node) -> bool:
+    """Whether the node is known to give the same results whenever it has the same inputs."""
+    return node.op in _ENTRIES and node.op not in RANDOM and not node.subgraphs
+
+
 def function_for(node: Node) -> Function:
     """Raise NotImplementedError if we lack the node, its opset or one of its attributes."""
     for since, build in _ENTRIES.get(node.op, ()):
