@@ -53,7 +53,7 @@ class Feeds:
                 flags = x.flags
                 if flags.c_contiguous and flags.aligned:
                     x = x.view()
-                    x.setflags(False)
+                    x.setflags(write=False)
                     values.append(x)
                     continue
             values.append(each.convert(x))

@@ -48,7 +48,8 @@ def dtype_of(code: int) -> np.dtype[Any]:
     if code in _IN_NUMPY:
         return np.dtype(_IN_NUMPY[code])
     if code in _IN_ML_DTYPES:
-        return np.dtype(getattr(import_module("ml_dtypes"), _IN_ML_DTYPES[code]))
+        scalar: type[np.generic] = getattr(import_module("ml_dtypes"), _IN_ML_DTYPES[code])
+        return np.dtype(scalar)
     raise NotImplementedError(f"opsmith lacks the element type {code}")
 
 

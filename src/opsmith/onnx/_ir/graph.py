@@ -64,7 +64,6 @@ class Node:
         "op",
         "origins",
         "outputs",
-        "source",
         "unfused",
         "version",
     )
@@ -81,7 +80,6 @@ class Node:
         # each subgraph too.
         self.captures = 0
         self.origins: tuple[str, ...] = ()  # The file's nodes that it stands for, as `Add 'name'`.
-        self.source: Any = None  # Its NodeProto, if it is the file's own and needs a fallback.
         self.unfused: Graph | None = None  # What runs instead on shapes that do not suit it.
         for output in self.outputs:
             output.producer = self
@@ -195,7 +193,7 @@ def copy_nodes(nodes: Iterable[Node], copies: dict[Value, Value]) -> None:
         ]
         twin = Node(node.op, inputs, len(node.outputs), **node.attributes)
         twin.version, twin.captures, twin.origins = node.version, node.captures, node.origins
-        twin.source, twin.unfused = node.source, node.unfused
+        twin.unfused = node.unfused
         for old, new in zip(node.outputs, twin.outputs, strict=True):
             new.name, new.dtype, new.shape = old.name, old.dtype, old.shape
             copies[old] = new

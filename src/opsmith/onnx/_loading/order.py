@@ -17,6 +17,7 @@ def label(node: Proto, prefix: str = "") -> str:
 def in_order(nodes: Iterable[Proto], defined: Container[str]) -> Iterator[Proto]:
     """Yield each node once what it reads is `defined`, to which the caller adds its outputs."""
     waiting: dict[str, list[tuple[Proto, Iterator[str]]]] = {}
+    woken: list[tuple[Proto, Iterator[str]]]
     for next_in_file in nodes:
         # Each node goes on through its names from the one that it last waited for.
         woken = [(next_in_file, filterfalse(defined.__contains__, _names_read(next_in_file)))]

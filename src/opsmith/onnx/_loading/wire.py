@@ -93,6 +93,8 @@ def _header(window: bytes, position: int) -> tuple[int, int, int]:
 
 
 def _varint(window: bytes, position: int) -> tuple[int, int]:
+    if position < len(window) and window[position] < 0x80:
+        return window[position], position + 1
     value = shift = 0
     for byte in window[position : position + 10]:
         value |= (byte & 0x7F) << shift

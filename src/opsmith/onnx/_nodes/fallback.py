@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from opsmith.onnx._ir.graph import Graph, Node
@@ -49,5 +50,5 @@ def fallback(node: Node, /, **attributes: Any) -> Function:
     return function
 
 
-def _reference() -> Any:
+def _reference() -> ModuleType:
     return import_module("opsmith.onnx._nodes.reference")

@@ -79,7 +79,7 @@ def _as_function(node: Node, name: str, attributes: dict[str, Any]) -> onnx.Func
     inputs = [f"x{at}" if value else "" for at, value in enumerate(own_inputs)]
     outputs = [f"y{at}" for at in range(len(node.outputs))]
     proto = helper.make_node(op, inputs, outputs, domain=domain)
-    declared = defs.get_schema(op, node.version, domain).attributes
+    declared: dict[str, Any] = defs.get_schema(op, node.version, domain).attributes
     for key, value in attributes.items():
         if isinstance(value, Graph):
             value = _stand_in(key, len(value.inputs) - node.captures, len(value.outputs))
