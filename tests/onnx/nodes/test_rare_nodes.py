@@ -42,11 +42,27 @@ def test_grid_sample(mode, padding_mode, align_corners):
         ("SoftmaxCrossEntropyLoss", [normal(2, 3, 2), LABELS, normal(3)], {"ignore_index": -1}),
         ("StringSplit", [WORDS], {"outputs": 2}),
         ("StringSplit", [WORDS], {"outputs": 2, "delimiter": ",", "maxsplit": 1}),
+        ("Squeeze", [normal(1, 2, 1), ints([])], {}),
         ("RegexFullMatch", [WORDS], {"pattern": r"[\w ]+"}),
     ],
 )
 def test_against_onnxruntime(op, inputs, attributes):
     check(op, *inputs, tolerance=1e-5, **attributes)
+
+
+@pytest.mark.parametrize(
+    "attribute",
+    [
+        "value_float = 1.5",
+        "value_floats = [1.5, 2.0]",
+        "value_int = 3",
+        "value_ints = [3, 4]",
+        'value_string = "a"',
+        'value_strings = ["a", "bc"]',
+    ],
+)
+def test_each_form_of_constant(attribute):
+    assert_matches_onnxruntime(model(f"() => (y) {{ y = Constant<{attribute}>() }}"), {})
 
 
 def test_range_tells_large_integers_apart():

@@ -13,22 +13,6 @@ from opsmith.onnx._ir.graph import Node
 from opsmith.onnx._nodes.arguments import as_many_as_named, integers
 from opsmith.onnx._running.registry import Function, builds, computes
 
-_CONSTANT_DTYPES = {"float": np.float32, "int": np.int64, "string": object}
-
-
-@builds("Constant")
-def constant(node: Node, **attributes: Any) -> Function:
-    if len(attributes) != 1:
-        raise ValueError(f"it must have one attribute, got {sorted(attributes)}")
-    [(name, content)] = attributes.items()
-    if not isinstance(content, np.ndarray):
-        kind = name.removeprefix("value_").removesuffix("s")
-        if kind not in _CONSTANT_DTYPES:
-            raise NotImplementedError(f"opsmith lacks its attribute {name!r}")
-        content = np.array(content, _CONSTANT_DTYPES[kind])
-    content.flags.writeable = False
-    return lambda: content
-
 
 @builds("ConstantOfShape")
 def constant_of_shape(node: Node, *, value: Any = None) -> Function:
