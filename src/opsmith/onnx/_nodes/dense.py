@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -95,3 +97,10 @@ def build_dense(node: Node, *, activation: str | None = None) -> Function:
 
 def dense_alone(x: Array, weight: Any, bias: Array | None = None) -> Array:
     return _fully_connected(x, weight, bias, None, None, False, None, None, None)
+
+
+@builds("opsmith.Columns")
+def build_columns(node: Node, *, sizes: list[int]) -> Function:
+    """Views of two or more parts of the last axis."""
+    bounds = zip(sizes, accumulate(sizes), strict=True)
+    return itemgetter(*[(..., slice(end - size, end)) for size, end in bounds])

@@ -15,11 +15,13 @@ from opsmith.onnx._passes.convolutions import fuse_convolutions
 from opsmith.onnx._passes.dense_constants import fold_dense_constants
 from opsmith.onnx._passes.dense_layers import make_dense_layers
 from opsmith.onnx._passes.epilogues import fuse_epilogues
+from opsmith.onnx._passes.half_precision import widen_halves
 from opsmith.onnx._passes.layer_norms import fuse_layer_norms
 from opsmith.onnx._passes.layouts import choose_layouts
 from opsmith.onnx._passes.prepared_weights import prepare_weights
 from opsmith.onnx._passes.rotary import fuse_rotary
 from opsmith.onnx._passes.shape_steps import gather_shape_steps
+from opsmith.onnx._passes.siblings import join_siblings
 from opsmith.onnx._passes.simplify import simplify
 
 
@@ -37,6 +39,8 @@ def optimise(graph: Graph, level: int, weights: str | None) -> None:
 
 
 def _fuse(graph: Graph, weights: str | None) -> None:
+    widen_halves(graph)
+
     # Quantised layers, while their weights are still integers.
 
     # Layers that exporters spell out.
@@ -52,6 +56,7 @@ def _fuse(graph: Graph, weights: str | None) -> None:
 
     # Their epilogues.
     fuse_epilogues(graph)
+    join_siblings(graph)
 
     # Layouts and weights.
     choose_layouts(graph)

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from opsmith.onnx._ir.graph import Graph, Node, Value, constant, fuse
+from opsmith.onnx._ir.graph import Graph, Node, Size, Value, constant, fuse
 
 _TURNS_ITS_DATA = ("transA", "transBatchA", "transBatchB")
 _ATTRIBUTES = {"alpha", "beta", "transB", *_TURNS_ITS_DATA}
@@ -65,6 +65,13 @@ def _drop_reshapes(dense: Node) -> None:
     if not (before and before.op in ("Reshape", "Flatten") and after and after.op == "Reshape"):
         return
     x, outputs = before.inputs[0], dense.constant(1).shape[0]
-    if x and x.shape and after.output.shape == (*x.shape[:-1], outputs) and not dense.input(3):
+    if x and x.shape and _gives(after, (*x.shape[:-1], outputs)) and not dense.input(3):
         whole = Node("opsmith.Dense", [x, *dense.inputs[1:]], **dense.attributes)
         fuse([before, dense, after], whole)
+
+
+def _gives(reshape: Node, shape: tuple[Size, ...]) -> bool:
+    """What it asks for counts too, though for empty data it would take a 0 as a size to copy."""
+    target = reshape.input(1)
+    asked = None if not target or target.content is None else tuple(target.content.ravel())
+    return shape in (reshape.output.shape, asked)

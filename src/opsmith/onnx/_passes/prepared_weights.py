@@ -24,7 +24,7 @@ def prepare_weights(graph: Graph, weights: str | None) -> None:
     """It takes the subgraphs too, so that branches share a weight. `weights` is the format."""
     layers: dict[Any, list[Node]] = defaultdict(list)
     lookups: dict[Any, list[Node]] = defaultdict(list)
-    for node in _all_nodes(graph):
+    for node in (node for each in graph.with_subgraphs() for node in each.nodes()):
         if node.op == "opsmith.Dense" and isinstance(node.constant(1), np.ndarray):
             layers[_place(node.constant(1)), _is_in_float32(node)].append(node)
         elif node.op == "Gather" and _is_lookup(node):
@@ -42,13 +42,6 @@ def prepare_weights(graph: Graph, weights: str | None) -> None:
         if weights is None:
             for node in lookups.pop(place, ()):
                 _look_up_in(node, weight)
-
-
-def _all_nodes(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes():
-        yield node
-        for subgraph in node.subgraphs:
-            yield from _all_nodes(subgraph)
 
 
 def _place(array: Array) -> tuple[Any, ...]:
