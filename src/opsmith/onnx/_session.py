@@ -187,7 +187,9 @@ class InferenceSession:
     def _optimise(self, graph: Graph) -> None:
         try:
             optimise(graph, self._options.graph_optimization_level, self._weights)
-        except (ArithmeticError, AttributeError, KeyError, RecursionError) as error:
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError) as error:
+            if str(error).startswith("node "):
+                raise
             # No schema is checked at load, so a pass may be the first to meet a malformed node.
             raise RuntimeError(
                 f"the model could not be optimised ({error!r}). If onnx.checker finds it valid, "

@@ -23,10 +23,15 @@ MAX_INLINED_BYTES = 32 << 20
 
 # An unnamed output of these still has a place among the others.
 _VARIADIC = frozenset(["If", "Loop", "Scan", "SequenceMap", "Split"])
-_CONSTANT_DTYPES = {"value": None, "sparse_value": None} | {
-    f"value_{kind}{plural}": dtype
-    for kind, dtype in [("float", "f4"), ("int", "i8"), ("string", "O")]
-    for plural in ("", "s")
+_CONSTANT_DTYPES = {
+    ("value", AttributeProto.TENSOR): None,
+    ("sparse_value", AttributeProto.SPARSE_TENSOR): None,
+    ("value_float", AttributeProto.FLOAT): np.float32,
+    ("value_floats", AttributeProto.FLOATS): np.float32,
+    ("value_int", AttributeProto.INT): np.int64,
+    ("value_ints", AttributeProto.INTS): np.int64,
+    ("value_string", AttributeProto.STRING): object,
+    ("value_strings", AttributeProto.STRINGS): object,
 }
 _PLAIN_ATTRIBUTES: dict[int, Callable[[Proto], Any]] = {
     AttributeProto.FLOAT: attrgetter("f"),
@@ -111,37 +116,40 @@ class GraphReader:
         scope.frame.nodes.append(node)
 
     def _constant(self, proto: Proto, scope: Scope) -> None:
-        attributes, _ = self._attributes(proto, scope)
-        if len(attributes) != 1 or len(proto.output) != 1:
+        attributes, names = list(self._resolved(proto, scope)), proto.output[:]
+        if len(attributes) != 1 or len(names) != 1:
             raise ValueError(f"node {label(proto)} must have one attribute and one output")
-        ((kind, content),) = attributes.items()
-        is_tensor = isinstance(content, np.ndarray)
-        if kind not in _CONSTANT_DTYPES or is_tensor != (_CONSTANT_DTYPES[kind] is None):
-            raise ValueError(f"node {label(proto)} cannot have such an attribute as {kind!r}")
-        name = proto.output[0]
-        scope.define(name, constant(np.asarray(content, _CONSTANT_DTYPES[kind]), name))
+        key, attribute, _ = attributes[0]
+        if (form := (key, attribute.type)) not in _CONSTANT_DTYPES:
+            raise ValueError(f"node {label(proto)} cannot have such an attribute as {key!r}")
+        content = np.asarray(self._content(attribute, proto), _CONSTANT_DTYPES[form])
+        scope.define(names[0], constant(content, names[0]))
 
     def _attributes(self, proto: Proto, scope: Scope) -> tuple[dict[str, Any], dict[str, Frame]]:
         """Return a node's attributes, and the frames of those that are subgraphs."""
         attributes, frames = {}, {}
         for name, attribute, home in self._resolved(proto, scope):
-            kind = attribute.type
-            if read := _PLAIN_ATTRIBUTES.get(kind):
-                attributes[name] = read(attribute)
-            elif kind in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR):
-                tensor = attribute.t if kind == AttributeProto.TENSOR else attribute.sparse_tensor
-                attributes[name] = self._tensors.read(tensor, next(iter(proto.output[:1]), name))
-                attributes[name].flags.writeable = False
-            elif kind == AttributeProto.GRAPH:
+            if attribute.type == AttributeProto.GRAPH:
                 frames[name] = Frame(scope.frame)
                 inner = Scope(frames[name], (home or scope).call, home)
                 attributes[name] = self._subgraph(attribute.g, inner, proto)
             else:
-                raise ValueError(
-                    f"node {label(proto)}: its attribute {name!r} is of type "
-                    f"{AttributeProto.AttributeType.Name(kind)}, which no known node takes"
-                )
+                attributes[name] = self._content(attribute, proto)
         return attributes, frames
+
+    def _content(self, attribute: Proto, node: Proto) -> Any:
+        kind = attribute.type
+        if read := _PLAIN_ATTRIBUTES.get(kind):
+            return read(attribute)
+        if kind not in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR):
+            raise ValueError(
+                f"node {label(node)}: its attribute {attribute.name!r} is of type "
+                f"{AttributeProto.AttributeType.Name(kind)}, which no known node takes"
+            )
+        tensor = attribute.t if kind == AttributeProto.TENSOR else attribute.sparse_tensor
+        array = self._tensors.read(tensor, "".join(map(str, node.output[:1])))
+        array.flags.writeable = False
+        return array
 
     def _resolved(self, proto: Proto, scope: Scope) -> Iterator[tuple[str, Proto, Scope | None]]:
         """Follow references to a function's attributes. One that the call lacks is left out."""
