@@ -41,6 +41,18 @@ class MaskBlock {
     return survey(count);
   }
 
+  // The keys without those at either end that a row hides, as it does padding.
+  Range trimmed(const Group& group, Row row, Range keys) {
+    const Sight sight = read(group, &row, 1, keys);
+    if (sight != Sight::kSome) return {keys.begin, sight == Sight::kAll ? keys.end : keys.begin};
+    T all[kKeyBlock];
+    for (Index at = 0; at < keys_; at += kLanes<T>) store(all + at, biases(0, at));
+    Index first = 0, end = keys_;
+    while (first < end && all[first] == kHidden<T>) ++first;
+    while (first < end && all[end - 1] == kHidden<T>) --end;
+    return {keys.begin + first, keys.begin + end};
+  }
+
   // For a vector of keys, from `at` on. Lanes beyond the last key hold no number in particular.
   OPSMITH_INLINE Vec<T> biases(Index row, Index at) const {
     if (!is_bool_) return load_up_to(static_cast<const T*>(rows_[row]) + at, keys_ - at);

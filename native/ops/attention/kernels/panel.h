@@ -123,6 +123,11 @@ class Scorer {
   // A row for each key, from the first of `lanes` on.
   StridedRows<T> scores() const { return {scores_, kPanelRows<T>}; }
 
+  // What is worth scoring of a block, for this panel and the others of its group.
+  Range trimmed(const Group& group, const Panel<T>& panel, Range keys) {
+    return panel.shares_mask ? mask_.trimmed(group, panel.rows[0], keys) : keys;
+  }
+
   Sight score(const Group& group, const Panel<T>& panel, Range keys, Range lanes,
               StridedRows<const T> key_rows, Fetcher& fetcher) {
     const Index count = size(keys), mask_rows = panel.shares_mask ? 1 : panel.count - lanes.begin;

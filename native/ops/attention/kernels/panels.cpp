@@ -72,22 +72,31 @@ class PanelKernel {
       if (block.end + kKeyBlock >= end && (block.end < end || begin == pass.keys.begin)) {
         fetch_between(group, pass, next);
       }
-      const auto keys = read_tokens(p_.key, group.key(begin), size(block), p_.width, key_room_);
-      const auto values =
-          read_tokens(p_.value, group.value(begin), size(block), p_.value_width, value_room_);
-      for (RunningPanel<T>* panel = panels_; panel < panels_ + count; ++panel) {
-        panel->for_visible_parts(block, [&](Range part, Range lanes) {
-          const Index skipped = part.begin - begin;
-          add_keys(group, *panel, part, lanes, {keys[skipped], keys.stride},
-                   {values[skipped], values.stride});
-        });
-      }
+      add_block(group, count, scorer_.trimmed(group, panels_[0], block));
       // A share is short enough to wait for, unless a single unit is long.
       work_ += size(pass.rows) * (p_.width + p_.value_width + 16);
       if (work_ > 1 << 21 && (work_ = 0, cancelled())) return false;
     }
     for (Index i = 0; i < count; ++i) finish(panels_[i], group, pass.piece);
     return true;
+  }
+
+  void add_block(const Group& group, Index panels, Range block) {
+    if (size(block) == 0) return;
+    const auto keys = read_tokens(p_.key, group.key(block.begin), size(block), p_.width, key_room_);
+    // Values are read a column at a time. Rows that lie far apart, as in a fused projection, fall
+    // into few sets of the L1 cache and evict each other, so a copy that many panels share pays.
+    const bool gathers = panels * kRows >= 3 * kUnitRows &&
+                         p_.value.token_step > 2 * p_.value_width * Index{sizeof(T)};
+    const auto values =
+        read_tokens(p_.value, group.value(block.begin), size(block), p_.value_width, value_room_, gathers);
+    for (RunningPanel<T>* panel = panels_; panel < panels_ + panels; ++panel) {
+      panel->for_visible_parts(block, [&](Range part, Range lanes) {
+        const Index skipped = part.begin - block.begin;
+        add_keys(group, *panel, part, lanes, {keys[skipped], keys.stride},
+                 {values[skipped], values.stride});
+      });
+    }
   }
 
   // What the end of one pass writes, and the start of the next reads.
