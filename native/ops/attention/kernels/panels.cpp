@@ -163,7 +163,7 @@ class PanelKernel {
     const Exponential<T> exponential(p_);
     V total{};
     for (Index key = 0; key < whole; key += kChains) {
-      fetcher_.fetch(1);
+      fetcher_.fetch(256);
       OPSMITH_UNROLL
       for (int i = 0; i < kChains; ++i) {
         chains[i] = exponential(load(scores + (key + i) * kRows), largest);
