@@ -34,4 +34,7 @@ GLOBAL_POOLS = _named("AveragePool LpPool MaxPool", "Global")
 RECURRENT = _named("GRU LSTM RNN")
 RMS_NORMS = _named("RMSNormalization SimplifiedLayerNormalization")
 SKIP_NORMS = _named("LayerNormalization SimplifiedLayerNormalization", "com.microsoft.Skip")
-ATTENTIONS = _named("Attention GroupQueryAttention MultiHeadAttention", "com.microsoft.")
+ATTENTIONS = (
+    *_named("Attention GroupQueryAttention MultiHeadAttention", "com.microsoft."),
+    "opsmith.PackedAttention",
+)
