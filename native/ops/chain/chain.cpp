@@ -55,7 +55,8 @@ Chain::Reading reading_of(const Chain& p, const Chain::Input& input) {
 bool needs_buffers(const Chain& p) {
   return p.step_count > 1 || p.rank > 1 ||
          std::any_of(p.inputs, p.inputs + p.input_count, [](const Chain::Input& input) {
-           return input.byte_strides[0] && (input.holds_bools || input.byte_strides[0] != kFloatBytes);
+           return input.byte_strides[0] &&
+                  (input.holds_bools || input.byte_strides[0] != kFloatBytes);
          });
 }
 

@@ -8,6 +8,7 @@ import pytest
 from onnx_models import assert_matches_onnxruntime, model
 
 from opsmith.onnx._loading import load
+from opsmith.onnx._loading.files import Source
 from opsmith.onnx._passes.activations import fuse_activations
 
 OPERATORS = {ast.Add: "Add", ast.Sub: "Sub", ast.Mult: "Mul", ast.Div: "Div", ast.Pow: "Pow"}
@@ -98,7 +99,7 @@ def from_formula(formula):
 
 def after_the_pass(content):
     """Each node's kind of activation, or else its op."""
-    graph = load(content)
+    graph, _ = load(Source(content))
     fuse_activations(graph)
     return [node.attributes.get("kind", node.op) for node in graph.nodes()]
 

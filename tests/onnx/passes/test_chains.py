@@ -17,10 +17,11 @@ NUMBERS = {"two": np.float32(2), "three": np.float32(3), "low": np.float32(-0.5)
 # These round just as NumPy does, so any chain of them gives the same bits.
 EXACT = [
     *(f"{{y}} = {op}({{a}}, {{b}})" for op in ("Add", "Sub", "Mul", "Div", "Max", "Min")),
-    *(f"{{y}} = {op}({{a}})" for op in ("Abs", "Neg", "Sqrt", "Relu", "Reciprocal", "LeakyRelu")),
+    *(f"{{y}} = {op}({{a}})" for op in ("Abs", "Neg", "Sqrt", "Relu", "Reciprocal")),
     "{y} = Sum({a}, {b}, {c})",
     "{y} = Mean({a}, {b}, {c})",
     "{y} = Mul({a}, three)",
+    "{y} = PRelu({a}, low)",
     "{y} = Pow({a}, two)",
     "{y} = Clip({a}, low, two)",
     "{y} = Clip({a}, , two)",
@@ -37,7 +38,7 @@ EXACT = [
 ]
 CURVES = [
     *("Erf", "Exp", "Log", "Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "HardSwish"),
-    *("Gelu", 'Gelu<approximate="tanh">', "Elu<alpha=0.5>", "Selu", "Celu<alpha=2.0>"),
+    *("Gelu", 'Gelu<approximate="tanh">', "Elu<alpha=0.5>", "Selu", "LeakyRelu", "Celu<alpha=2.0>"),
     *("Swish", "Swish<alpha=1.5>", "com.microsoft.QuickGelu", "com.microsoft.FastGelu"),
 ]
 
@@ -75,7 +76,7 @@ def both_ways(content, feed):
 @given(seed=st.integers(0, 2**32))
 def test_random_chains_equal_the_separate_nodes(every_target, seed):
     rng = np.random.default_rng(seed)
-    shape = list(rng.choice([1, 2, 3, 8, 17, 24, 70, 1100], rng.integers(0, 6)))
+    shape = list(rng.choice([1, 2, 3, 8, 17, 24, 70, 1700], rng.integers(0, 6)))
     while np.prod(shape) > 100_000:
         shape[rng.integers(len(shape))] = 3
     feed = {}
@@ -93,11 +94,9 @@ def test_random_chains_equal_the_separate_nodes(every_target, seed):
     outputs = ", ".join(sorted({names[-1], *rng.choice(names[3:], 2)}))
     # The sign of a zero from Max or Min is anyone's choice, and division would show it.
     text = " ".join(lines)
-    is_signless = any(op in text for op in ("Max", "Min", "Clip", "HardSigmoid"))
+    if any(op in text for op in ("Max", "Min", "Clip", "HardSigmoid")):
+        text = text.replace("Div", "Sub").replace("Reciprocal", "Neg")
     for got, want in zip(*both_ways(built(feed, text, outputs), feed), strict=True):
-        if is_signless and ("Div" in text or "Reciprocal" in text):
-            finite = np.isfinite(want)
-            got, want = np.where(finite, got, 0), np.where(finite, want, 0)
         np.testing.assert_array_equal(got, want, strict=True)
 
 
@@ -118,6 +117,12 @@ def test_a_block_of_a_network_is_one_step():
     feed = {name: x.astype("f") for name, x in feed.items()}
     body = "s = Sigmoid(scale) t = Mul(x, s) u = Add(t, bias) v = Tanh(u) y = Add(v, t)"
     assert steps(assert_matches_onnxruntime(built(feed, body), feed)) == [CHAIN]
+
+
+def test_a_value_that_is_read_later_is_a_second_result():
+    feed = {"x": normal(5, 7).astype("f").T}
+    content = built(feed, "t = Add(x, two) y = Tanh(t)", "y, t")
+    assert steps(assert_matches_onnxruntime(content, feed)) == [CHAIN]
 
 
 def test_a_chain_never_reaches_around_another_node():
