@@ -23,8 +23,9 @@ def matmul(node: Node) -> Shape:
 
 @shape_rule("Gemm")
 def gemm(node: Node) -> Shape:
-    a, b = (value.shape if value and value.shape else (None, None) for value in node.inputs[:2])
-    return a[bool(node.attributes.get("transA"))], b[not node.attributes.get("transB")]
+    a, columns = shape_of(node), shape_of(node, 1)[not node.attributes.get("transB")]
+    rows = a[-1:] if node.attributes.get("transA") and len(a) > 1 else a[-2:-1]
+    return (*a[:-2], *rows, columns)
 
 
 @shape_rule("com.microsoft.MatMulNBits")
