@@ -2,7 +2,7 @@
 
 import numpy as np
 from onnx import TensorProto
-from onnx_random_graphs import END, FEEDS
+from onnx_random_graphs import END, FEEDS, Tensor
 
 
 def operand(g, x):
@@ -243,6 +243,18 @@ def branch(g, x):
     return g.control("If", [condition.name], arrays, then_branch=first, else_branch=second)
 
 
+def squeezed_if_one(g, x):
+    """As PyTorch exports `squeeze`, and then something that takes either rank."""
+    axis = g.random.randrange(x.rank)
+    condition = g.Equal(size_of(g, x, axis), 1)
+    ones = Tensor(x.name, [np.sum(array, axis, keepdims=True) for array in x.arrays])
+    a, first = g.subgraph(lambda g, x: g.Squeeze(x, [axis]), ones)
+    b, second = g.subgraph(activation, x)
+    arrays = [(a if condition.arrays[n].item() else b).arrays[n] for n in range(FEEDS)]
+    y = g.control("If", [condition.name], arrays, then_branch=first, else_branch=second)
+    return g.Flatten(y, axis=g.pick(1, -1))
+
+
 def loop(g, x):
     """The builder knows only the first turn, so the second may well fail."""
     turn, going, carried = (g.renamed(x) for _ in range(3))
@@ -253,4 +265,5 @@ def loop(g, x):
 
 
 MOTIFS = [arithmetic, activation, batch_norm, pooling, norm, rotary, branch, loop, from_shapes]
+MOTIFS += [squeezed_if_one, convolution]
 MOTIFS += [convolution, dense, attention, views, resizing] * 2

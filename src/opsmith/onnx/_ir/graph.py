@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -91,7 +92,7 @@ class Node:
 
     @property
     def subgraphs(self) -> list[Graph]:
-        return [each for each in self.attributes.values() if isinstance(each, Graph)]
+        return [each for each in self.attributes.values() if type(each) is Graph]
 
     def input(self, position: int) -> Value | None:
         return self.inputs[position] if position < len(self.inputs) else None
@@ -103,9 +104,15 @@ class Node:
 
     def set_inputs(self, inputs: Iterable[Value | None]) -> None:
         """Nodes that nothing reads any longer go, so `readers` is exact and weights are freed."""
-        released, self.inputs = [(self, self.inputs)], list(inputs)
-        for value in filter(None, self.inputs):
-            value.readers.append(self)
+        before, self.inputs = self.inputs, list(inputs)
+        dropped: list[Value | None] = []
+        for old, new in zip_longest(before, self.inputs):
+            # Finding a reader among a shared constant's thousands is slow, so the rest stay put.
+            if old is not new:
+                dropped.append(old)
+                if new:
+                    new.readers.append(self)
+        released = [(self, dropped)]
         while released:
             reader, values = released.pop()
             for value in filter(None, values):
@@ -120,6 +127,8 @@ class Node:
         self.set_inputs(inputs)
 
     def is_read(self) -> bool:
+        if len(self.outputs) == 1:  # Every pass asks this of every node.
+            return bool(self.outputs[0].readers)
         return any(output.readers for output in self.outputs)
 
     def __repr__(self) -> str:
@@ -191,12 +200,22 @@ def copy_nodes(nodes: Iterable[Node], copies: dict[Value, Value]) -> None:
         inputs = [
             value and (copies.get(value) or constant(value.constant)) for value in node.inputs
         ]
-        twin = Node(node.op, inputs, len(node.outputs), **node.attributes)
+        twin = Node(node.op, inputs, len(node.outputs))
+        for name, attribute in node.attributes.items():
+            twin.attributes[name] = (
+                _copied(attribute) if isinstance(attribute, Graph) else attribute
+            )
         twin.version, twin.captures, twin.origins = node.version, node.captures, node.origins
         twin.unfused = node.unfused
         for old, new in zip(node.outputs, twin.outputs, strict=True):
             new.name, new.dtype, new.shape = old.name, old.dtype, old.shape
             copies[old] = new
+
+
+def _copied(graph: Graph) -> Graph:
+    twin = extract(graph.nodes(), graph.inputs, graph.outputs)
+    twin.declared_inputs, twin.declared_outputs = graph.declared_inputs, graph.declared_outputs
+    return twin
 
 
 def extract(
@@ -206,4 +225,4 @@ def extract(
     parameters = [Value() for _ in inputs]
     copies = {value: each for value, each in zip(inputs, parameters, strict=True) if value}
     copy_nodes(nodes, copies)
-    return Graph(parameters, [copies[value] for value in outputs])
+    return Graph(parameters, [copies.get(value) or constant(value.constant) for value in outputs])

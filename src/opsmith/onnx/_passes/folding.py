@@ -48,7 +48,7 @@ class Folder:
     """Its budget grows with the constants that these nodes read, so a tiny file gets little."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
-        self._budget = _BASIC_BUDGET + _BUDGET_PER_BYTE * sum(_constant_sizes(nodes).values())
+        self._budget = _BASIC_BUDGET + _BUDGET_PER_BYTE * constant_bytes(nodes)
         self._too_large: dict[Node, int] = {}
 
     def fold(self, node: Node) -> bool:
@@ -56,6 +56,8 @@ class Folder:
         if not reads_only_constants(node) or not is_repeatable(node):
             return False
         inputs = [value and value.constant for value in node.inputs]
+        if _has_hidden_size(node):
+            return False
         read = sum(array.nbytes for array in inputs if array is not None)
         limit = max(_LARGEST_RESULT, _MOST_GROWTH * read)
         expected = _result_bytes(node)
@@ -105,6 +107,11 @@ def _context(largest_array: int) -> RunContext:
     return RunContext(largest_array=largest_array)
 
 
+def constant_bytes(nodes: Iterable[Node]) -> int:
+    """Of all the constants that the nodes and their subgraphs read."""
+    return sum(_constant_sizes(nodes).values())
+
+
 def _constant_sizes(nodes: Iterable[Node]) -> dict[int, int]:
     """Return the bytes of each array that the nodes read, by its identity."""
     sizes = {}
@@ -115,6 +122,12 @@ def _constant_sizes(nodes: Iterable[Node]) -> dict[int, int]:
         for subgraph in node.subgraphs:
             sizes |= _constant_sizes(subgraph.nodes())
     return sizes
+
+
+def _has_hidden_size(node: Node) -> bool:
+    """Strings and sequences take memory that the limits do not see."""
+    values = filter(None, [*node.inputs, *node.outputs])
+    return "Sequence" in node.op or any(value.dtype == object for value in values)
 
 
 def _result_bytes(node: Node) -> int:

@@ -13,6 +13,7 @@ from opsmith.onnx._ir.sizes import Symbol
 from opsmith.onnx._passes import subgraphs
 from opsmith.onnx._passes.duplicates import Duplicates
 from opsmith.onnx._passes.folding import Folder
+from opsmith.onnx._passes.forks import Forks
 from opsmith.onnx._passes.no_ops import remove_no_op
 from opsmith.onnx._passes.size_formulas import SizeFormulas, is_settled, make_constant
 from opsmith.onnx._passes.views import shorten_views
@@ -29,14 +30,14 @@ def simplify(graph: Graph) -> None:
         if value.shape:
             value.shape = tuple(n if isinstance(n, int) else symbols[n] for n in value.shape)
     folder = Folder(graph.nodes())
-    _Sweep(graph, folder).run()
+    _Sweep(graph, folder, Forks()).run()
     release_idle_memory()
     folder.refuse_huge_constants(graph)
 
 
 class _Sweep:
-    def __init__(self, graph: Graph, folder: Folder) -> None:
-        self._graph, self._folder = graph, folder
+    def __init__(self, graph: Graph, folder: Folder, forks: Forks) -> None:
+        self._graph, self._folder, self._forks = graph, folder, forks
         self._duplicates, self._formulas = Duplicates(), SizeFormulas(graph)
         self._pending = graph.nodes()[::-1]
 
@@ -76,8 +77,11 @@ class _Sweep:
             return False
         subgraphs.enter(node)
         for graph in node.subgraphs:
-            _Sweep(graph, self._folder).run()
+            _Sweep(graph, self._folder, self._forks).run()
         subgraphs.leave(node)
+        if whole := self._forks.fork(self._graph, node, self._pending):
+            self._pending = [whole]
+            return False
         self._formulas.feed(node)
         return True
 

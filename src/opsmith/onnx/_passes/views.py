@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from opsmith.onnx._facts import families
-from opsmith.onnx._facts.rules import NO_ANSWER, Shape, entries
+from opsmith.onnx._facts.rules import NO_ANSWER, Shape, axes_of, entries, shape_of
 from opsmith.onnx._facts.tensors import permutation
 from opsmith.onnx._ir.graph import NEWEST, Node, Value, constant
 from opsmith.onnx._ir.sizes import is_at_least
+
+_KEEP_A_SINGLE_ELEMENT = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
 
 
 def shorten_views(node: Node) -> None:
@@ -23,7 +25,9 @@ def shorten_views(node: Node) -> None:
     with suppress(*NO_ANSWER):
         if node.op == "Transpose" and x.producer and x.producer.op == "Transpose":
             _join_transposes(x.producer, node)
-        elif node.op in families.RESHAPES and node.output.shape is not None:
+        if node.op in _KEEP_A_SINGLE_ELEMENT:
+            _skip_reduction(x, node)
+        if node.op in families.RESHAPES and node.output.shape is not None:
             is_joined = x.producer and _join_reshapes(x.producer, node)
             if not is_joined and node.op == "Reshape":
                 _reshape_directly(x, node)
@@ -32,6 +36,15 @@ def shorten_views(node: Node) -> None:
 def _become(node: Node, op: str, inputs: list[Value | None], **attributes: Any) -> None:
     node.op, node.version, node.attributes = op, NEWEST, attributes
     node.set_inputs(inputs)
+
+
+def _skip_reduction(x: Value, node: Node) -> None:
+    shape, axes = shape_of(node), entries(node, 1, "axes")
+    if axes and all(shape[axis] == 1 for axis in axes_of(axes, len(shape))):
+        if node.attributes.get("keepdims", 1):
+            _become(node, "Identity", [x])
+        else:
+            _become(node, "Squeeze", [x, _integers(axes)])
 
 
 def _join_transposes(first: Node, second: Node) -> None:
