@@ -32,6 +32,7 @@ from opsmith.onnx._options import (
     RunOptions,
     SessionOptions,
 )
+from opsmith.onnx._profiling import ProfileRow
 from opsmith.onnx._replacing import replace_onnxruntime
 from opsmith.onnx._session import InferenceSession
 
@@ -43,6 +44,7 @@ __all__ = [
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "ProfileRow",
     "RunOptions",
     "SessionOptions",
     "disable_telemetry_events",

@@ -21,6 +21,7 @@ from opsmith.onnx._loading.files import Source
 from opsmith.onnx._nodes.fallback import mark_fallbacks
 from opsmith.onnx._options import CPU, RunOptions, SessionOptions, check_providers, weight_format
 from opsmith.onnx._passes import optimise
+from opsmith.onnx._profiling import ProfileRow, profile
 from opsmith.onnx._results import owned
 from opsmith.onnx._running.context import RunContext, release_idle_memory
 from opsmith.onnx._running.program import Program
@@ -89,6 +90,16 @@ class InferenceSession:
                 f"run: input_feed must be a dict of arrays by name, got {type(input_feed).__name__}"
             )
         return self._context.run(self._answer, output_names, input_feed)
+
+    def profile(self, input_feed: Mapping[str, Any], *, runs: int = 5) -> list[ProfileRow]:
+        """Return a row for each step that the feed reaches, with its best time in `runs` runs.
+
+        The model first runs about three times untimed. Other threads may go on using the session.
+        """
+        if not isinstance(runs, int | np.integer) or runs < 1:
+            raise ValueError(f"profile: runs must be a whole number of at least 1, got {runs!r}")
+        self.run(None, input_feed)
+        return profile(self._context, lambda: self._answer(None, input_feed), runs)
 
     def get_inputs(self) -> list[NodeArg]:
         """Return the inputs that a run needs."""

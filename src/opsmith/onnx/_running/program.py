@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -24,10 +25,15 @@ class Step(NamedTuple):
     origins: tuple[str, ...]
 
 
+# While a run is profiled, this gives the steps to take in place of a program's own.
+WATCHER: ContextVar[Callable[[Program], list[Step]] | None] = ContextVar("watcher", default=None)
+
+
 class Program:
     """It holds no state of a run, so any number of threads may call it at once."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, is_unfused: bool = False) -> None:
+        self.is_unfused = is_unfused  # It runs where a fused step cannot.
         nodes = graph.nodes()
         made = [*graph.inputs, *(output for node in nodes for output in node.outputs)]
         read = (value for node in [*nodes, graph.sink] for value in node.inputs)
@@ -42,9 +48,10 @@ class Program:
         self.steps = [_step(node, slots, last_use) for node in nodes]
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
-        slots = [*inputs, *self._rest]
+        slots, watcher = [*inputs, *self._rest], WATCHER.get()
+        steps = watcher(self) if watcher else self.steps
         try:
-            for function, fetch, target, spent, op, origins in self.steps:  # noqa: B007
+            for function, fetch, target, spent, op, origins in steps:  # noqa: B007
                 slots[target] = function(*fetch(slots))
                 for slot in spent:
                     slots[slot] = None
@@ -53,7 +60,7 @@ class Program:
         return self._fetch_outputs(slots)
 
 
-def deferred(graph: Graph) -> Callable[[], Program]:
+def deferred(graph: Graph, is_unfused: bool = False) -> Callable[[], Program]:
     """Return what builds the program when it is first wanted: a branch may never run."""
     held: list[Graph | Program] = [graph]
 
@@ -61,7 +68,7 @@ def deferred(graph: Graph) -> Callable[[], Program]:
     def program() -> Program:
         # Threads that race here each build a program, and any of those will do.
         source = held[0]
-        built = held[0] = Program(source) if isinstance(source, Graph) else source
+        built = held[0] = Program(source, is_unfused) if isinstance(source, Graph) else source
         return built
 
     return program
@@ -118,7 +125,7 @@ def _counted(function: Function, count: int) -> Function:
 
 
 def _or_unfused(fused: Function, unfused: Graph) -> Function:
-    program = deferred(unfused)
+    program = deferred(unfused, is_unfused=True)
 
     def either(*inputs: Any) -> Any:
         result = fused(*inputs)
