@@ -50,6 +50,22 @@ class TestEveryTarget:
             check(npx.attention, *arrays)
             check(npx.attention, *arrays, causal=True)
 
+    @pytest.mark.parametrize("causal", [False, True])
+    def test_padding_at_either_end(self, causal):
+        starts, ends = np.array([[0, 0, 5, 70, 63, 9], [150, 65, 100, 150, 65, 9]])[..., None]
+        is_seen = ((starts <= np.arange(150)) & (np.arange(150) < ends))[:, None, None]
+        arrays = operands(140, heads=(1, 1), batch=(6,))
+        check(npx.attention, *arrays, is_seen, causal=causal)
+        for_each_query = np.repeat(is_seen, 140, axis=2)
+        shared, own = (npx.attention(*arrays, m, causal=causal) for m in (is_seen, for_each_query))
+        assert_same(shared, own)
+        bias = np.where(is_seen, normal(150, dtype="float32"), np.float32(-np.inf))
+        check(npx.attention, *arrays, bias, causal=causal)
+
+    def test_views_of_one_projection_give_the_bits_of_contiguous_heads(self):
+        views = normal(2, 200, 3, 2, 20, dtype="float32").transpose(2, 0, 3, 1, 4)
+        assert_same(npx.attention(*views), npx.attention(*views.copy()))
+
     @pytest.mark.parametrize("queries", QUERIES)
     @pytest.mark.parametrize("dtype", DTYPES)
     def test_masks_broadcast(self, queries, dtype):

@@ -41,16 +41,15 @@ class MaskBlock {
     return survey(count);
   }
 
-  // The keys without those at either end that a row hides, as it does padding.
+  // The keys without the last ones that a row hides, as it does padding.
   Range trimmed(const Group& group, Row row, Range keys) {
     const Sight sight = read(group, &row, 1, keys);
     if (sight != Sight::kSome) return {keys.begin, sight == Sight::kAll ? keys.end : keys.begin};
     T all[kKeyBlock];
     for (Index at = 0; at < keys_; at += kLanes<T>) store(all + at, biases(0, at));
-    Index first = 0, end = keys_;
-    while (first < end && all[first] == kHidden<T>) ++first;
-    while (first < end && all[end - 1] == kHidden<T>) --end;
-    return {keys.begin + first, keys.begin + end};
+    Index count = keys_;
+    while (count > 0 && all[count - 1] == kHidden<T>) --count;
+    return {keys.begin, keys.begin + count};
   }
 
   // For a vector of keys, from `at` on. Lanes beyond the last key hold no number in particular.

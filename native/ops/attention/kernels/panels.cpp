@@ -88,8 +88,8 @@ class PanelKernel {
     // into few sets of the L1 cache and evict each other, so a copy that many panels share pays.
     const bool gathers = panels * kRows >= 3 * kUnitRows &&
                          p_.value.token_step > 2 * p_.value_width * Index{sizeof(T)};
-    const auto values =
-        read_tokens(p_.value, group.value(block.begin), size(block), p_.value_width, value_room_, gathers);
+    const auto values = read_tokens(p_.value, group.value(block.begin), size(block), p_.value_width,
+                                    value_room_, gathers);
     for (RunningPanel<T>* panel = panels_; panel < panels_ + panels; ++panel) {
       panel->for_visible_parts(block, [&](Range part, Range lanes) {
         const Index skipped = part.begin - block.begin;
@@ -162,23 +162,25 @@ class PanelKernel {
 
     const Exponential<T> exponential(p_);
     V total{};
-    for (Index key = 0; key < whole; key += kChains) {
-      fetcher_.fetch(256);
+    const auto weigh_keys = [&](Index key, Index given) __attribute__((always_inline)) {
       OPSMITH_UNROLL
       for (int i = 0; i < kChains; ++i) {
-        chains[i] = exponential(load(scores + (key + i) * kRows), largest);
+        chains[i] = i < given ? exponential(load(scores + (key + i) * kRows), largest) : V{};
       }
       OPSMITH_UNROLL
-      for (int i = 0; i < kChains; ++i) store(weights + (key + i) * kRows, chains[i]);
+      for (int i = 0; i < kChains; ++i) {
+        if (i < given) store(weights + (key + i) * kRows, chains[i]);
+      }
       OPSMITH_UNROLL
       for (int i = kChains - 1; i > 0; --i) chains[(i - 1) / 2] += chains[i];
       total += chains[0];
+    };
+    for (Index key = 0; key < whole; key += kChains) {
+      fetcher_.fetch(256);
+      weigh_keys(key, kChains);
     }
-    for (Index key = whole; key < count; ++key) {
-      const V weight = exponential(load(scores + key * kRows), largest);
-      store(weights + key * kRows, weight);
-      total += weight;
-    }
+    // In the same order, so that the total is the same whether hidden keys are trimmed or not.
+    if (whole < count) weigh_keys(whole, count - whole);
     const V correction = exponential(before, largest);
     store(running_largest, largest);
     store(running_total, fma(load(running_total), correction, total));

@@ -12,11 +12,11 @@ from opsmith.onnx._nodes.transformers.spelt_out import HIDING, as_bools
 
 _WIDE_FLOATS = (1, 11)  # As TensorProto numbers them.
 _FLOATS = (*_WIDE_FLOATS, 10, 16)
+_SHAPES = ("key_shape", "value_shape", "flat_shape", "swapped_shape")
 _SCALED = ("query", "key", "scores")
 
 
 def fuse_attention(graph: Graph) -> None:
-    rewrite(graph, _SWAP_THROUGH_RESHAPES, _one_transpose)
     masks: dict[Value, Value] = {}  # Layers that share a bias share its mask.
     rewrite(graph, _attention(repeats_heads=True) | _attention(False), partial(_fused, masks))
 
@@ -37,20 +37,11 @@ def _swaps_last_axes(node: Node) -> bool:
     return order == [*range(len(order) - 2), len(order) - 1, len(order) - 2]
 
 
-_SWAP_THROUGH_RESHAPES = Op(
-    "Reshape",
-    Op("Transpose", Op("Reshape", Anything("x"), Anything(), name="flat"), where=_swaps_last_axes),
-    Anything(),
-    name="y",
-)
-
-
-def _one_transpose(match: Match) -> Node | None:
-    """The newer exporter merges a key's leading axes around its transposition, which copies it."""
-    x, flat, y = (match[name].shape for name in ("x", "flat", "y"))
-    if not x or not flat or flat[-2:] != x[-2:] or y != (*x[:-2], x[-1], x[-2]):
-        return None
-    return Node("Transpose", [match["x"]], perm=[*range(len(x) - 2), len(x) - 1, len(x) - 2])
+def _transposed(key: Pattern) -> Pattern:
+    """The newer exporter merges the leading axes around this, which would copy the key."""
+    flat = Op("Transpose", Op("Reshape", key, Anything("flat_shape")), where=_swaps_last_axes)
+    swapped = Op("Reshape", flat, Anything("swapped_shape"))
+    return OneOf(swapped, Op("Transpose", key, where=_swaps_last_axes), name="transposed")
 
 
 def _scaled(x: Pattern, name: str) -> Pattern:
@@ -88,9 +79,10 @@ def _keeps_bools(cast: Node) -> bool:
 
 
 def _attention(repeats_heads: bool) -> Pattern:
-    key: Pattern = Anything("key")
     if repeats_heads:
-        key = Op("Transpose", _repeated("key"), where=_swaps_last_axes)
+        key = _transposed(_repeated("key"))
+    else:
+        key = _transposed(Anything("key")) | Anything("key")
     scores = _masked(_scaled(_scaled(Anything("query"), "query") @ _scaled(key, "key"), "scores"))
     scores = Op("Cast", scores, where=has(to=_WIDE_FLOATS)) | scores
     weights: Pattern = Op("Softmax", scores, name="weights")
@@ -106,11 +98,11 @@ def _fused(masks: dict[Value, Value], match: Match) -> Node | None:
     rank = softmax.output.rank
     if axis < -1 or (rank and axis not in (-1, rank - 1)):
         return None
-    names = ("first bias", "second bias", "shows", "hides", "key_shape", "value_shape")
+    names = ("first bias", "second bias", "shows", "hides", *_SHAPES)
     others = [(name.split()[-1], match[name]) for name in names if match.get(name)]
     scale, varying = _scale(match)
     operands = [match["query"], match["key"], match["value"]]
-    if [role for role, _ in others if not role.endswith("_shape")] == ["bias"]:
+    if [role for role, _ in others if role not in _SHAPES] == ["bias"]:
         others[:1] = _lone_bias(match, masks)
     others += varying
     whole = Node(
@@ -120,6 +112,7 @@ def _fused(masks: dict[Value, Value], match: Match) -> Node | None:
         scale=scale,
         fill=_number(match["fill"]) if match.get("fill") else -np.inf,
         axis=axis,
+        key_is_transposed=match.get("transposed") is None,
         is_guarded=match.get("guard") is not None,
     )
     return match.or_unfused(whole)

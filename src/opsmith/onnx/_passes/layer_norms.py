@@ -20,16 +20,13 @@ from opsmith.onnx._ir.patterns import (
 )
 
 _NORMS = ("opsmith.LayerNorm", "opsmith.RMSNorm")
-_FLOAT32 = 1  # As TensorProto numbers it.
 
 
 def fuse_layer_norms(graph: Graph) -> None:
-    """Find each norm's core, and then let it take in the casts and the parameters around it."""
+    """Find each norm's core, and then let it take in the parameters around it."""
     x = Anything("x")
     rewrite(graph, _standardised(x - _mean(x, "mean")), partial(_core, "opsmith.LayerNorm"))
     rewrite(graph, _standardised(x), partial(_core, "opsmith.RMSNorm"))
-    widened = Op("Cast", x, where=has(to=_FLOAT32))
-    rewrite(graph, Op("Cast", _norm(widened), name="y"), _without_casts)
     rewrite(graph, _norm(x) * Constant("gamma"), _with_parameters)
     rewrite(graph, _norm(x, Constant("gamma")) + Constant("beta"), _with_parameters)
 
@@ -69,14 +66,6 @@ def _core(op: str, match: Match) -> Node | None:
     if match["epsilon"].constant.dtype.kind != "f" or not epsilon >= 0:
         return None
     return Node(op, [x], axes=axes, epsilon=epsilon)
-
-
-def _without_casts(match: Match) -> Node | None:
-    """The kernel computes 16-bit floats in float32 anyway."""
-    dtype = match["x"].dtype
-    if dtype is None or dtype.name not in ("float16", "bfloat16") or match["y"].dtype != dtype:
-        return None
-    return _with_parameters(match)
 
 
 def _with_parameters(match: Match) -> Node:

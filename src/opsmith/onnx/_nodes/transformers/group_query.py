@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from opsmith.onnx._nodes.transformers.heads import (
 from opsmith.onnx._nodes.transformers.norms import rows_of
 from opsmith.onnx._nodes.transformers.rotary import rotated
 from opsmith.onnx._running.registry import Function, builds
+
+Span: TypeAlias = tuple[int, int]  # Where an entry's new tokens start and end in the cache.
 
 # Attributes that we lack, and the value of each that asks for nothing.
 _UNUSED = {
@@ -57,10 +59,11 @@ def group_query_attention(
     window = Window(local_window_size - 1 if local_window_size >= 0 else None, 0)
     no_sinks = np.zeros(1, np.float32) if smooth_softmax == 1 else None
 
-    def attend(query: Array, key: Array, value: Array, bias: Any, sinks: Any, start: int) -> Any:
-        """For entries of the batch whose new tokens all go at `start`."""
+    def attend(query: Array, key: Array, value: Array, bias: Any, sinks: Any, span: Span) -> Any:
+        """For entries of the batch whose new tokens all have one span."""
+        start, end = span
         first = 0 if window.before is None else max(start - window.before, 0)
-        keys = slice(first, start + query.shape[2])
+        keys = slice(first, end)
         key, value = key[:, :, keys], value[:, :, keys]
         bias = None if bias is None else bias[..., keys]
         if sinks is None and softcap <= 0:
@@ -86,29 +89,31 @@ def group_query_attention(
         query, key, value = _heads(query, key, value, num_heads, kv_num_heads)
         batch, tokens, total = len(query), query.shape[2], longest.item()
         held = 0 if past_key is None else past_key.shape[2]
-        starts = _starts(last_places, batch, tokens, total, held)
+        spans = _spans(last_places, batch, tokens, total, held)
         if do_rotary:
             if positions is None:
-                positions = np.array(starts)[:, None] + np.arange(tokens)
+                positions = np.array(spans)[:, :1] + np.arange(tokens)
+            elif tokens == total:  # A first prompt takes only the first position.
+                positions = positions.flat[0] + np.arange(tokens)[None]
             cos, sin = rows_of(cos, positions)[:, None], rows_of(sin, positions)[:, None]
             query, key = (rotated(x, cos, sin, rotary_interleaved) for x in (query, key))
 
-        is_even = len(set(starts)) == 1
-        if is_even and starts[0] == held == total - tokens:
+        is_even = len(set(spans)) == 1
+        if is_even and spans[0][0] == held == total - tokens:
             key, value = with_past(key, value, past_key, past_value)
         else:
-            key = _written(past_key, key, starts, max(held, total))
-            value = _written(past_value, value, starts, max(held, total))
+            key = _written(past_key, key, spans, max(held, total))
+            value = _written(past_value, value, spans, max(held, total))
 
         sinks = no_sinks if sinks is None else sinks
         if is_even:
-            y = attend(query, key, value, bias, sinks, starts[0])
+            y = attend(query, key, value, bias, sinks, spans[0])
         else:
             y = np.empty_like(query)
-            for entry, start in enumerate(starts):
+            for entry, span in enumerate(spans):
                 one = slice(entry, entry + 1)
                 own_bias = bias if bias is None or len(bias) == 1 else bias[one]
-                y[one] = attend(query[one], key[one], value[one], own_bias, sinks, start)
+                y[one] = attend(query[one], key[one], value[one], own_bias, sinks, span)
         return merge_heads(y), key, value, None
 
     return as_many_as_named(node, results)
@@ -124,27 +129,25 @@ def _heads(query: Array, key: Any, value: Any, heads: int, key_heads: int) -> tu
     return split_heads("query", query, heads), key, value
 
 
-def _starts(last_places: Array, batch: int, tokens: int, total: int, held: int) -> list[int]:
-    """Return how many tokens of each entry precede the new ones. A prompt is padded at its end."""
+def _spans(last_places: Array, batch: int, tokens: int, total: int, held: int) -> list[Span]:
+    """A first prompt starts at 0, and may end in padding."""
     lasts = last_places.reshape(-1).tolist()
     if len(lasts) != batch or not all(0 <= last < total for last in lasts):
         wanted = f"{batch} places under the total_sequence_length of {total}"
         raise ValueError(f"seqlens_k must hold {wanted}, got {lasts}")
-    if tokens == total:
-        return [0] * batch
-    starts = [last + 1 - tokens for last in lasts]
-    if not all(0 <= start <= held for start in starts):
+    spans = [(0 if tokens == total else last + 1 - tokens, last + 1) for last in lasts]
+    if not all(0 <= start <= held for start, _ in spans):
         raise ValueError(f"seqlens_k {lasts} does not suit {held} past and {tokens} new tokens")
-    return starts
+    return spans
 
 
-def _written(past: Any, new: Array, starts: list[int], length: int) -> Array:
+def _written(past: Any, new: Array, spans: list[Span], length: int) -> Array:
     batch, heads, tokens, width = new.shape
     if past is not None and (*past.shape[:2], *past.shape[3:]) != (batch, heads, width):
         wanted = f"({batch}, {heads}, tokens, {width})"
         raise ValueError(f"the past keys and values must have shape {wanted}, got {past.shape}")
     present = np.zeros((batch, heads, length, width), new.dtype)
-    for entry, start in enumerate(starts):
+    for entry, (start, _) in enumerate(spans):
         if start:
             present[entry, :, :start] = past[entry, :, :start]
         present[entry, :, start : start + tokens] = new[entry]

@@ -55,7 +55,7 @@ def packed_attention(
         _past_length: Any = None,  # Only a shared buffer needs it.
     ) -> tuple[Any, ...]:
         if weights is not None:
-            x = _fully_connected(x, weights.T, bias, None, bias is None, False, None, None, None)
+            x = _fully_connected(x, weights.T, bias, bias is None, None, False, None, None, None)
         sizes = qkv_hidden_sizes or [x.shape[-1] // 3] * 3
         if len(sizes) != 3 or sum(sizes) != x.shape[-1]:
             raise ValueError(f"a projection of {x.shape[-1]} does not split into three: {sizes}")

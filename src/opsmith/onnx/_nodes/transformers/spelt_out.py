@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from opsmith._core.aliases import Array
 from opsmith.ffi import get_function
 from opsmith.onnx._ir.graph import Node
+from opsmith.onnx._nodes.arguments import Ints
 from opsmith.onnx._nodes.transformers.heads import narrowed
 from opsmith.onnx._running.registry import Function, builds, computes
 
@@ -23,19 +25,28 @@ _guarded = get_function("npx.attention.spelt_out_with_guard")
 
 @builds("opsmith.Attention")
 def attention(
-    node: Node, *, roles: Sequence[str], scale: float, fill: float, axis: int, is_guarded: bool
+    node: Node,
+    *,
+    roles: Sequence[str],
+    scale: float,
+    fill: float,
+    axis: int,
+    key_is_transposed: bool,
+    is_guarded: bool,
 ) -> Function:
-    """`softmax(masked(query @ key * scale), axis) @ value`, whose key comes transposed.
+    """`softmax(masked(query @ key.T * scale), axis) @ value`.
 
     Args:
         node: The node.
         roles: What each further input is. A `factor` or a `divisor` joins the scale. A `bias` is
             added to the scores, unless a `mask` for the kernel stands in for it. Scores become
             `fill` where `hides` is true or `shows` is not. With `key_shape` and `value_shape`, the
-            key (not transposed) and the value have an axis of repeats that those would merge away.
+            key and the value have an axis of repeats, which those would merge into the heads.
+            `flat_shape` and `swapped_shape` are the key's, before and after its transposition.
         scale: The constant part of the scale.
         fill: A score that hides a key.
         axis: The softmax's, which must be the last.
+        key_is_transposed: Whether it comes as (..., width, tokens).
         is_guarded: Whether weights of NaN become 0.
     """
     kernel = _guarded if is_guarded else _plain
@@ -43,6 +54,8 @@ def attention(
     def attend(query: Array, key: Array, value: Array, mask: Any, factor: float) -> Any:
         if axis != -1 and axis != query.ndim - 1:
             return NotImplemented
+        if key_is_transposed:
+            key = key.swapaxes(-2, -1)
         try:
             y = kernel(query, key, value, mask, False, factor, None)
         except ValueError:  # The nodes broadcast in more ways, or will say what is wrong.
@@ -52,9 +65,9 @@ def attention(
         return y.swapaxes(-3, -2) if y.ndim > 2 else y
 
     def simple(query: Array, key: Array, value: Array, mask: Any = None, _: Any = None) -> Any:
-        if not _are_paired(query, key):
+        if not _are_paired(query, key.shape):
             return NotImplemented
-        return attend(query, key.swapaxes(-2, -1), value, mask, scale)
+        return attend(query, key, value, mask, scale)
 
     def general(query: Array, key: Any, value: Any, *others: Array) -> Any:
         given: dict[str, Any] = {}
@@ -66,12 +79,15 @@ def attention(
             elif role == "bias":
                 bias = other if bias is None else bias + other
 
+        shape = key.shape
         if "key_shape" in given:
-            key = _without_repeats(key, given["key_shape"], query)
-            value = _without_repeats(value, given["value_shape"], query)
-        else:
-            key = key.swapaxes(-2, -1) if _are_paired(query, key) else None
-        if key is None or value is None:
+            shape = _merged_shape(key, given["key_shape"])
+            if not shape or _merged_shape(value, given["value_shape"])[1:2] != shape[1:2]:
+                return NotImplemented
+            key, value = key[:, :, 0], value[:, :, 0]
+        if not _are_paired(query, shape):
+            return NotImplemented
+        if "flat_shape" in given and not _swaps(shape, given["flat_shape"], given["swapped_shape"]):
             return NotImplemented
 
         mask = given.get("mask", bias)
@@ -104,19 +120,37 @@ def _each_row_sees_a_key(mask: Any) -> bool:
     return bool(np.atleast_1d(is_seen).any(-1).all())
 
 
-def _are_paired(query: Array, key: Array) -> bool:
+def _are_paired(query: Array, key_shape: Ints) -> bool:
     """The kernel would share a key's heads among the query's in ways that MatMul refuses."""
     rank = query.ndim
-    return rank == key.ndim and (rank == 2 or (rank > 2 and key.shape[-3] in (1, query.shape[-3])))
+    if rank != len(key_shape):
+        return False
+    return rank == 2 or (rank > 2 and key_shape[-3] in (1, query.shape[-3]))
 
 
-def _without_repeats(repeated: Array, shape: Array, query: Array) -> Any:
-    """From (batch, key heads, repeats, tokens, width), or None if it is anything else."""
-    if repeated.ndim != 5 or query.ndim != 4 or repeated.size == 0 or shape.shape != (4,):
-        return None
+def _merged_shape(repeated: Array, asked: Array) -> Ints:
+    """Empty, unless `asked` just merges the heads of a broadcast array with their repeats."""
+    if repeated.ndim != 5 or (repeated.shape[2] != 1 and repeated.strides[2] != 0):
+        return ()
     batch, heads, repeats, tokens, width = repeated.shape
-    merged, asked = (batch, heads * repeats, tokens, width), shape.tolist()
-    if any(size not in (-1, own) for size, own in zip(asked, merged, strict=True)):
-        return None
-    is_broadcast = repeats == 1 or repeated.strides[2] == 0
-    return repeated[:, :, 0] if is_broadcast and merged[1] == query.shape[1] else None
+    merged = (batch, heads * repeats, tokens, width)
+    return merged if _reshapes(asked, repeated.shape, merged) else ()
+
+
+def _swaps(shape: Ints, first_asked: Array, second_asked: Array) -> bool:
+    """Whether a Reshape, a Transpose and a Reshape do no more than swap the last two axes."""
+    *leading, tokens, width = shape
+    if not _reshapes(first_asked, shape, (prod(leading), tokens, width)):
+        return False
+    return _reshapes(second_asked, (prod(leading), width, tokens), (*leading, width, tokens))
+
+
+def _reshapes(asked: Array, before: Ints, after: Ints) -> bool:
+    """Whether Reshape, given the sizes `asked`, makes one shape into the other."""
+    if asked.shape != (len(after),) or 0 in after:
+        return False
+    sizes = asked.tolist()
+    for axis, (size, wanted) in enumerate(zip(sizes, after, strict=True)):
+        if size not in (wanted, -1) and not (size == 0 and before[axis : axis + 1] == (wanted,)):
+            return False
+    return sizes.count(-1) <= 1
