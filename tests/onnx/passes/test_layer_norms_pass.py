@@ -52,6 +52,12 @@ def test_any_axes_and_any_parameters(is_centred, axes, gamma, beta):
     assert len(kinds(f"{norm(is_centred, axes)} {AFFINE}", gamma, beta)) == 1
 
 
+def test_a_slope_and_an_intercept():
+    line = """r = Reciprocal(d) k = Mul(r, gamma) a = Mul(x, k)
+        b = Mul(m, k) i = Sub(beta, b) y = Add(a, i)"""
+    assert kinds(norm(quotient=line)) == ["opsmith.LayerNorm"]
+
+
 def test_a_channels_last_image():
     body = f"t = Transpose <perm = [0, 3, 1, 2]> (x) {norm(axes=[1], x='t')} {AFFINE}"
     assert kinds(body, (6, 1, 1), (6, 1, 1)) == ["Transpose", "opsmith.LayerNorm"]

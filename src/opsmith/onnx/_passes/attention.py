@@ -61,11 +61,9 @@ def _masked(scores: Pattern) -> Pattern:
 
     def filled(x: Pattern) -> Pattern:
         # `masked_fill` may first give its mask the scores' shape.
-        hides = Op(
-            "Expand", Anything("hides"), Op("Shape", x, where=has(start=(0, None), end=None))
-        )
-        hides = OneOf(hides, Anything("hides"))
-        hides = OneOf(Op("Cast", hides, where=_keeps_bools), hides)
+        shape = Op("Shape", x, where=has(start=(0, None), end=None))
+        flags = Op("Expand", Anything("hides"), shape) | Anything("hides")
+        hides = Op("Cast", flags, where=_keeps_bools) | flags
         return Op("Where", Anything("shows"), x, fill) | Op("Where", hides, fill, x)
 
     bias = Anything("first bias")

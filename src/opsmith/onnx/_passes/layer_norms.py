@@ -24,11 +24,16 @@ _NORMS = ("opsmith.LayerNorm", "opsmith.RMSNorm")
 
 def fuse_layer_norms(graph: Graph) -> None:
     """Find each norm's core, and then let it take in the parameters around it."""
-    x = Anything("x")
-    rewrite(graph, _standardised(x - _mean(x, "mean")), partial(_core, "opsmith.LayerNorm"))
-    rewrite(graph, _standardised(x), partial(_core, "opsmith.RMSNorm"))
-    rewrite(graph, _norm(x) * Constant("gamma"), _with_parameters)
-    rewrite(graph, _norm(x, Constant("gamma")) + Constant("beta"), _with_parameters)
+    x, gamma, beta = Anything("x"), Constant("gamma"), Constant("beta")
+    mean = _mean(x, "mean")
+    centred = x - mean
+    # TensorFlow computes a slope and an intercept.
+    slope = OneOf(_over_deviation(gamma, centred), name="slope")
+    layer_norm = _over_deviation(centred, centred) | x * slope + (beta - mean * slope)
+    rewrite(graph, layer_norm, partial(_core, "opsmith.LayerNorm"))
+    rewrite(graph, _over_deviation(x, x), partial(_core, "opsmith.RMSNorm"))
+    rewrite(graph, _norm(x) * gamma, _with_parameters)
+    rewrite(graph, _norm(x, gamma) + beta, _with_parameters)
 
 
 def _mean(x: Pattern, name: str) -> Pattern:
@@ -37,11 +42,11 @@ def _mean(x: Pattern, name: str) -> Pattern:
     return OneOf(*means, name=name)
 
 
-def _standardised(centred: Pattern) -> Pattern:
+def _over_deviation(x: Pattern, centred: Pattern) -> Pattern:
     variance = _mean(centred**2 | centred * centred, "variance") + Number("epsilon")
     deviation = Op("Sqrt", variance) | variance**0.5
     inverse = OneOf(Op("Reciprocal", deviation), 1 / deviation, variance**-0.5)
-    return centred / deviation | centred * inverse
+    return x / deviation | x * inverse
 
 
 def _norm(*inputs: Pattern) -> Pattern:
@@ -65,10 +70,13 @@ def _core(op: str, match: Match) -> Node | None:
         return None
     if match["epsilon"].constant.dtype.kind != "f" or not epsilon >= 0:
         return None
-    return Node(op, [x], axes=axes, epsilon=epsilon)
+    return Node(op, _inputs(match), axes=axes, epsilon=epsilon)
 
 
 def _with_parameters(match: Match) -> Node:
     norm = match.node("norm")
-    inputs = filter(None, map(match.get, ("x", "gamma", "beta")))
-    return Node(norm.op, inputs, **norm.attributes)
+    return Node(norm.op, _inputs(match), **norm.attributes)
+
+
+def _inputs(match: Match) -> list[Value]:
+    return list(filter(None, map(match.get, ("x", "gamma", "beta"))))

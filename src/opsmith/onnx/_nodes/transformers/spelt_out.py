@@ -149,7 +149,7 @@ def _reshapes(asked: Array, before: Ints, after: Ints) -> bool:
     """Whether Reshape, given the sizes `asked`, makes one shape into the other."""
     if asked.shape != (len(after),) or 0 in after:
         return False
-    sizes = asked.tolist()
+    sizes: list[int] = asked.tolist()
     for axis, (size, wanted) in enumerate(zip(sizes, after, strict=True)):
         if size not in (wanted, -1) and not (size == 0 and before[axis : axis + 1] == (wanted,)):
             return False
