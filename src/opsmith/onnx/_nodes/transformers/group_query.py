@@ -92,7 +92,7 @@ def group_query_attention(
         spans = _spans(last_places, batch, tokens, total, held)
         if do_rotary:
             if positions is None:
-                positions = np.array(spans)[:, :1] + np.arange(tokens)
+                positions = np.array(spans, np.int64).reshape(-1, 2)[:, :1] + np.arange(tokens)
             elif tokens == total:  # A first prompt takes only the first position.
                 positions = positions.flat[0] + np.arange(tokens)[None]
             cos, sin = rows_of(cos, positions)[:, None], rows_of(sin, positions)[:, None]
