@@ -125,16 +125,19 @@ def random_model(random, motifs):
     image = [varying(*sizes[:-1]), width, varying(1, 4, 7, 6), varying(3, 5, 6)]
     x = g.input(list(zip(*g.pick(tokens, tokens, image, image, tokens[1:]), strict=True)))
     g.floats.append(x)
-    for _ in range(random.randint(1, 8)):
+    wanted = random.randint(1, 6)
+    for _ in range(20):
         counts = len(g.nodes), len(g.floats)
         try:
             result = g.pick(*motifs)(g, x if g.maybe(0.85) else g.pick(*g.floats))
         except (ValueError, IndexError, ZeroDivisionError):
             result = None
         if result and _is_tame(result):
-            x = result
+            x, wanted = result, wanted - 1
         else:
             del g.nodes[counts[0] :], g.floats[counts[1] :]
+        if not wanted:
+            break
 
     names = [x.name, *[g.pick(*g.floats).name for _ in range(g.pick(0, 0, 1, 2))]]
     outputs = list(map(helper.make_empty_tensor_value_info, dict.fromkeys(names)))
