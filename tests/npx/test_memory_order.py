@@ -186,3 +186,9 @@ def test_topk_of_strided_and_repeated_values(kind):
 def test_embedding_in_a_transposed_table(count):
     table, data = normal(37, 70).T, np.arange(count) * 11 % 70
     assert_same(npx.embedding(data, table), table[data])
+
+
+@pytest.mark.parametrize("pixels", [2, 16, 37, 9001])
+def test_three_planes_become_pixels(every_target, dtype, pixels):
+    x = normal(2, 3, pixels, dtype=dtype).mT
+    assert_same(contiguous(x, None), x.copy())

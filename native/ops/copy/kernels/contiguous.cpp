@@ -7,6 +7,30 @@
 namespace opsmith {
 namespace {
 
+// Part `kPart` of a0 b0 c0 a1 b1 c1 ...: first from `a` and `b`, then from that and `c`.
+template <int kPart, bool kTakesThird>
+struct Braid {
+  static constexpr int source(int i, int lanes) {
+    const int at = kPart * lanes + i;
+    if (kTakesThird) return at % 3 == 2 ? lanes + at / 3 : i;
+    return at % 3 % 2 * lanes + at / 3;
+  }
+};
+
+// Turns three planes of at least a vector into pixels. A square transpose would be mostly empty.
+template <class T>
+void braid(const T* source, Index plane, Index count, T* target) {
+  constexpr Index kW = kLanes<T>;
+  for (Index next = 0; next < count; next += kW) {
+    const Index i = min(next, count - kW);
+    const Vec<T> a = load(source + i), b = load(source + plane + i),
+                 c = load(source + 2 * plane + i);
+    store(target + 3 * i, shuffle<Braid<0, true>>(shuffle<Braid<0, false>>(a, b), c));
+    store(target + 3 * i + kW, shuffle<Braid<1, true>>(shuffle<Braid<1, false>>(a, b), c));
+    store(target + 3 * i + 2 * kW, shuffle<Braid<2, true>>(shuffle<Braid<2, false>>(a, b), c));
+  }
+}
+
 template <class T>
 void copy_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index columns, T* target,
                Index target_stride) {
@@ -16,6 +40,8 @@ void copy_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index co
   }
   if constexpr (std::is_floating_point_v<T>) {
     if (step != 1 && p.rows.source_stride == 1 && rows > 1) {
+      if (columns == 3 && target_stride == 3 && rows >= kLanes<T>)
+        return braid(source, step, rows, target);
       return transpose(source, step, columns, rows, target, target_stride);
     }
   }
