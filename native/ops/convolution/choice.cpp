@@ -52,6 +52,7 @@ class Chooser : ConvolutionShape {
         return block(method) > 0;
       case Method::kEachTap:
         return has_finite_weights_;
+      case Method::kResident:
       case Method::kPacked:
         return block(method) > 0;
       case Method::kSparse:
@@ -65,9 +66,10 @@ class Chooser : ConvolutionShape {
 
   Method fastest() const {
     if (channels == 0) return Method::kNoChannels;
-    for (const Method method : {Method::kDense, Method::kTiledDepthwise, Method::kPixelDepthwise,
-                                Method::kChannelLanes, Method::kWinograd, Method::kGroupLanes,
-                                Method::kStencil, Method::kPacked, Method::kDirect}) {
+    for (const Method method :
+         {Method::kDense, Method::kTiledDepthwise, Method::kPixelDepthwise, Method::kChannelLanes,
+          Method::kWinograd, Method::kGroupLanes, Method::kStencil, Method::kResident,
+          Method::kPacked, Method::kDirect}) {
       if (beats_later_ones(method) && can_compute(method)) return or_cheaper(method);
     }
     return or_cheaper(channels_last ? Method::kRows : Method::kPatches);
@@ -78,6 +80,7 @@ class Chooser : ConvolutionShape {
     if (method == Method::kGroupLanes) return lane_box(1, channels);
     if (method == Method::kWinograd) return winograd_block();
     if (method == Method::kPixelLanes) return pixel_lanes_box(*this, false);
+    if (method == Method::kResident) return resident_box(*this, false);
     if (method == Method::kPacked) return packed_box(*this, false);
     if (method == Method::kSparse) return sparse_box(*this);
     if (method == Method::kEachTap) return kDirectBox;
@@ -118,6 +121,8 @@ class Chooser : ConvolutionShape {
         return estimates.group_lanes();
       case Method::kStencil:
         return has_short_planes() ? estimates.stencil() : 0;
+      case Method::kResident:
+        return estimates.resident();
       case Method::kPacked:
         return estimates.packed();
       case Method::kDirect:
@@ -138,7 +143,7 @@ class Chooser : ConvolutionShape {
     const WindowAxis& w = window.w;
     switch (method) {
       case Method::kDense:
-        return positions_ == batch || (prepared && filters >= lanes_);
+        return positions_ == batch || (prepared && filters >= lanes_ && !suits_resident());
       case Method::kPixelDepthwise:
         if (taps_ > 9 && widest_pad(w) > 0 && w.windows <= 8 && 2 * groups > lanes_) {
           return false;  // It places the taps anew for each window at the end of a row.
@@ -163,6 +168,8 @@ class Chooser : ConvolutionShape {
         return suits_group_lanes(*this, lanes_) && is_worth_copying(block(method));
       case Method::kStencil:
         return filters < 4 && suits_stencil(window);
+      case Method::kResident:
+        return suits_resident();
       case Method::kPacked:
         return prepared && suits_packed();
       case Method::kDirect:
@@ -239,6 +246,14 @@ class Chooser : ConvolutionShape {
     const double room = direct_room() / 24 / (channels_last ? groups : 1);
     while (most > 256 && pixels_in(most) > room) most /= 2;
     return most;
+  }
+
+  // Deep sums in whole panels hide the set-up of the other methods' tiles, which also fetch their
+  // weights ahead.
+  bool suits_resident() const {
+    const bool is_shallow = channels < (taps_ > 1 ? 16 : 64) || filters < 4 * lanes_;
+    return is_shallow && 2 * filters >= lanes_ && positions_ >= (prepared ? 192 : 1024) &&
+           can_compute(Method::kResident);
   }
 
   bool suits_packed() const {

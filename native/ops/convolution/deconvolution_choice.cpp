@@ -34,6 +34,8 @@ bool can_compute(Method method, const ConvolutionShape& s, bool has_finite_weigh
       return has_finite_weights && pixel_lanes_box(simplified(s), true) > 0;
     case Method::kFlipped:
       return has_finite_weights && is_flippable(s.window);
+    case Method::kResident:
+      return resident_box(s, true) > 0;
     case Method::kPacked:
       return has_finite_weights && packed_box(s, true) > 0;
     case Method::kScatter:
@@ -88,6 +90,11 @@ Method fastest(const ConvolutionShape& s, bool has_finite_weights) {
   }
   if (4 * s.groups > lanes && s.groups > 1 && can_compute(Method::kPixelDepthwise, s))
     return Method::kPixelDepthwise;
+  // With whole panels of filters, `packed` has as little to do.
+  if (2 * s.window.w.kernel * s.filters >= lanes && s.filters < 4 * lanes &&
+      s.batch * window_count(s.window) >= 192 && can_compute(Method::kResident, s)) {
+    return Method::kResident;
+  }
   const auto usual = [&] {
     // With enough channels, a product over each plane pays for its scatter.
     if (suits_group_lanes(s, lanes) && (s.channels_last || s.channels < 12) &&
@@ -107,6 +114,7 @@ LayerPlan<Method> choose_deconvolution(const ConvolutionShape& s, bool has_finit
       [&](Method forced) { return can_compute(forced, s, has_finite_weights); },
       [&] { return fastest(s, has_finite_weights); });
   if (method == Method::kPixelLanes) return {method, pixel_lanes_box(simplified(s), true)};
+  if (method == Method::kResident) return {method, resident_box(s, true)};
   if (method == Method::kPacked) return {method, packed_box(s, true)};
   const bool is_direct = method == Method::kDirect || method == Method::kJoinedTaps;
   return {method, is_direct ? kDeconvolutionBox : method == Method::kGroupLanes ? kLaneBox : 0};

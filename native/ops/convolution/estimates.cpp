@@ -4,6 +4,7 @@
 
 #include "ops/convolution/kernels/packed.h"
 #include "ops/convolution/kernels/pixel_lanes.h"
+#include "ops/convolution/kernels/resident.h"
 #include "ops/matrix/blocking.h"
 
 namespace opsmith {
@@ -73,6 +74,17 @@ double most_inputs_over(const ConvolutionShape& s, Index most) {
     most /= a.image;
   }
   return inputs;
+}
+
+Index resident_box(const ConvolutionShape& s, bool transposed) {
+  if (!fits_resident(s, transposed)) return 0;
+  // A padded copy stays in the L2 cache, and so does a result that a curve passes over again.
+  for (Index most = ResidentConvolution::kMostBox; most >= 48; most /= 2) {
+    const double inputs = transposed ? most : most_pixels_under(s.window, s.batch, most);
+    const double outputs = transposed ? most * tap_count(s.window) : most;
+    if ((inputs * s.channels + outputs * s.filters) * s.item_bytes <= 512 << 10) return most;
+  }
+  return 0;
 }
 
 Index packed_box(const ConvolutionShape& s, bool transposed) {
@@ -201,7 +213,8 @@ double Estimates::packed() const {
       channels_last ? 0 : 20 * groups * boxes * inputs * ceil_div(channels, lanes_);
   const bool stores = channels_last && filters % lanes_ == 0;
   // A narrow panel gives each value that it reads fewer multiply-adds.
-  const double pace = filters <= 2 * lanes_ && active_isa == Isa::kAvx512 ? 2.3 : 1.65;
+  const bool is_narrow = filters <= 2 * lanes_ && active_isa == Isa::kAvx512;
+  const double pace = !is_narrow ? 1.65 : filters > lanes_ && channels >= 64 ? 1.8 : 2.3;
   const double panels = ceil_div(filters, 4 * lanes_);
   return pace * products_ * lane_waste(filters, lanes_) * (1 + 2 / together) + 6.5 * traffic_ +
          positions_ * taps_ * (6 + 8 * panels + 60 / together) + copies +
@@ -249,6 +262,11 @@ double Estimates::patches() const {
          values * (gather / lanes_ + 37.0 / w.windows);
 }
 
+double Estimates::resident() const {
+  // A lone vector of filters has to read a value for each multiply-add.
+  return (filters <= lanes_ ? 2.2 : 1.7) * products_ * lane_waste(filters, lanes_) + 6.5 * traffic_;
+}
+
 double Estimates::stencil() const {
   return 2.4 * products_ + 24 * traffic_ + 500.0 * batch * groups * filters;
 }
@@ -257,6 +275,7 @@ double Estimates::winograd() const {
   const Index tiles = tile_count(batch, window),
               blocks = ceil_div(tiles, WinogradConvolution::kMaxTilesInBlock);
   const double slices = 1.0 * groups * channels * window.d.kernel * ceil_div(filters, lanes_);
+  if (prepared && channels_last) return 27 * slices * tiles + 70 * traffic_;
   return slices * (27.0 * tiles + 960.0 * blocks) + 170 * traffic_;
 }
 

@@ -24,7 +24,8 @@ double most_inputs_over(const ConvolutionShape& s, Index most);
 // The most positions in a box of pixel lanes, or 0 if none fits. The windows must be simplified.
 Index pixel_lanes_box(const ConvolutionShape& s, bool transposed);
 
-// The same for the packed and the sparse method.
+// The same for the resident, the packed and the sparse method.
+Index resident_box(const ConvolutionShape& s, bool transposed);
 Index packed_box(const ConvolutionShape& s, bool transposed);
 Index sparse_box(const ConvolutionShape& s);
 
@@ -54,6 +55,7 @@ class Estimates : ConvolutionShape {
   // Of convolution.
   double direct(Index box) const;
   double patches() const;  // Or rows.
+  double resident() const;
   double stencil() const;
   double winograd() const;
 

@@ -110,6 +110,13 @@ const T* kept_panels(const Out& out, Isa isa, const Convolution<T>& p, bool tran
   return static_cast<const T*>(weight.packed(key, panels_size(p) * sizeof(T), pack, unpack, out));
 }
 
+void pack_by_tap(const Convolution<float>& p, float* by_tap) {
+  const Index taps = tap_count(p.window);
+  for (Index tap = 0; tap < taps; ++tap) {
+    for (Index c = 0; c < p.groups; ++c) *by_tap++ = p.weight[c * taps + tap];
+  }
+}
+
 WinogradForm kept_winograd_form(const Out& out, Isa isa, const Convolution<float>& p,
                                 bool is_transformed) {
   const auto pack = [&](const void*, void* memory, const Out&) {

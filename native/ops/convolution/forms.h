@@ -20,6 +20,9 @@ bool has_finite_weights(const Out& out, const Convolution<T>& p);
 template <class T>
 void pack_panels(const Out& out, Isa isa, const Convolution<T>& p, bool transposed, T* panels);
 
+// Writes depthwise weights as (taps, channels).
+void pack_by_tap(const Convolution<float>& p, float* by_tap);
+
 // These two need a prepared weight.
 template <class T>
 const T* kept_panels(const Out& out, Isa isa, const Convolution<T>& p, bool transposed);

@@ -20,6 +20,7 @@ enum class ConvolutionMethod {
   kStencil,
   kPixelLanes,
   kEachTap,
+  kResident,
   kPacked,
   kSparse,
   kDirect,
@@ -27,11 +28,11 @@ enum class ConvolutionMethod {
   kPatches
 };
 
-constexpr Choices<16> choices(ConvolutionMethod) {
-  return {"no_channels",     "small",         "dense",    "tiled_depthwise",
-          "pixel_depthwise", "channel_lanes", "winograd", "group_lanes",
-          "stencil",         "pixel_lanes",   "each_tap", "packed",
-          "sparse",          "direct",        "rows",     "patches"};
+constexpr Choices<17> choices(ConvolutionMethod) {
+  return {"no_channels",   "small",    "dense",       "tiled_depthwise", "pixel_depthwise",
+          "channel_lanes", "winograd", "group_lanes", "stencil",         "pixel_lanes",
+          "each_tap",      "resident", "packed",      "sparse",          "direct",
+          "rows",          "patches"};
 }
 
 enum class DeconvolutionMethod {
@@ -41,15 +42,16 @@ enum class DeconvolutionMethod {
   kGroupLanes,
   kPixelLanes,
   kFlipped,
+  kResident,
   kPacked,
   kDirect,
   kJoinedTaps,
   kScatter
 };
 
-constexpr Choices<10> choices(DeconvolutionMethod) {
-  return {"no_channels", "small",  "pixel_depthwise", "group_lanes", "pixel_lanes",
-          "flipped",     "packed", "direct",          "joined_taps", "scatter"};
+constexpr Choices<11> choices(DeconvolutionMethod) {
+  return {"no_channels", "small",  "pixel_depthwise", "group_lanes", "pixel_lanes", "flipped",
+          "resident",    "packed", "direct",          "joined_taps", "scatter"};
 }
 
 template <class Method>

@@ -4,6 +4,7 @@
 #include "ops/convolution/forms.h"
 #include "ops/convolution/kernels/pixel_lanes.h"
 #include "ops/convolution/kernels/pointwise.h"
+#include "ops/convolution/kernels/resident.h"
 #include "ops/convolution/kernels/tiled_depthwise.h"
 #include "ops/convolution/methods.h"
 #include "ops/matrix/blocking.h"
@@ -65,16 +66,15 @@ bool winograd_pays(const Out& out, const Convolution<float>& p) {
 }
 
 void run_tiled_depthwise(const Out& out, const Convolution<float>& p, double cost) {
-  const Index taps = tap_count(p.window), count = p.groups * taps;
+  const Index count = p.groups * tap_count(p.window);
   const auto pack = [&](const void*, void* form, const Out&) {
-    for (Index i = 0; i < count; ++i) {
-      static_cast<float*>(form)[i % taps * p.groups + i / taps] = p.weight[i];
-    }
+    pack_by_tap(p, static_cast<float*>(form));
   };
+  const bool fetches = p.batch * image_size(p.window) * p.groups > 192 << 10;
   const void* const by_tap =
       p.prepared ? p.prepared->packed({"by_tap"}, count * sizeof(float), pack, nullptr, out)
                  : nullptr;
-  solve(out, TiledDepthwise{p, static_cast<const float*>(by_tap)},
+  solve(out, TiledDepthwise{p, static_cast<const float*>(by_tap), fetches},
         p.batch * p.window.d.windows * p.window.h.windows, cost);
 }
 
@@ -89,14 +89,39 @@ void run_winograd(const Out& out, const Convolution<float>& p, LayerPlan<Convolu
            p.groups * blocking.blocks * blocking.parts, cost);
 }
 
+// A plain weight is packed for the one call, and a prepared one keeps its panels.
+template <class T>
+class Panels {
+ public:
+  Panels(const Out& out, Isa isa, const Convolution<T>& p, bool transposed)
+      : own_(p.prepared ? 0 : panels_size(p) * sizeof(T), "to pack the weights"),
+        kept_(p.prepared ? kept_panels(out, isa, p, transposed) : nullptr) {
+    if (!kept_) pack_panels(out, isa, p, transposed, own_.data<T>());
+  }
+
+  const T* data() const { return kept_ ? kept_ : own_.data<T>(); }
+
+ private:
+  const Buffer own_;
+  const T* const kept_;
+};
+
+void run_resident(const Out& out, const Convolution<float>& p, bool transposed, Index most,
+                  double cost) {
+  const Isa isa = active_isa;
+  std::optional<Panels<float>> panels;
+  if (!transposed) panels.emplace(out, isa, p, false);
+  const Boxes boxes = plan_boxes(1, all_windows(p.batch, p.window), 48, most, cost);
+  solve_on(isa, out, ResidentConvolution{p, transposed, boxes, panels ? panels->data() : nullptr},
+           box_count(boxes), cost);
+}
+
 // `rest` are the members that the problem has between Direct's and the panels.
 template <class Problem, class T, class... Rest>
 void run_packed(const Out& out, const Convolution<T>& p, bool transposed, Index most,
                 Index least_filters, double cost, Rest... rest) {
   const Isa isa = active_isa;
-  const Buffer packed(p.prepared ? 0 : panels_size(p) * sizeof(T), "to pack the weights");
-  if (!p.prepared) pack_panels(out, isa, p, transposed, packed.data<T>());
-  const T* panels = p.prepared ? kept_panels(out, isa, p, transposed) : packed.data<T>();
+  const Panels<T> panels(out, isa, p, transposed);
   // Boxes read the weights again, and parts the data.
   const Box outputs = transposed ? all_pixels(p.batch, p.window) : all_windows(p.batch, p.window);
   const bool splits_filters =
@@ -104,7 +129,7 @@ void run_packed(const Out& out, const Convolution<T>& p, bool transposed, Index 
   const Boxes boxes = plan_boxes(p.groups, outputs, splits_filters ? most : 24, most, cost);
   const Index units = p.groups * box_count(boxes);
   const Index parts = filter_parts(units, p.filters, least_filters, cost);
-  solve_on(isa, out, Problem{{p, boxes, parts}, rest..., panels}, units * parts, cost);
+  solve_on(isa, out, Problem{{p, boxes, parts}, rest..., panels.data()}, units * parts, cost);
 }
 
 // The share of the data that is not zero, in a sample that the shapes alone fix.
@@ -126,7 +151,8 @@ double sampled_density(const Convolution<T>& p) {
 // Whether the method reads a prepared weight in a form of its own, rather than in C order.
 bool has_form(ConvolutionMethod method) {
   using Method = ConvolutionMethod;
-  return method == Method::kDense || method == Method::kPacked || method == Method::kSparse;
+  return method == Method::kDense || method == Method::kResident || method == Method::kPacked ||
+         method == Method::kSparse;
 }
 bool has_form(DeconvolutionMethod method) { return method == DeconvolutionMethod::kPacked; }
 
@@ -187,6 +213,9 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<ConvolutionMethod> pla
       if (!has_finite_weights(out, p))
         return run_plan(out, p, choose_convolution(p, Summation::kDirect, false));
       return run_direct<EachTap>(out, p, outputs, plan.block, cost, false, false);
+    case Method::kResident:
+      if constexpr (std::is_same_v<T, float>) run_resident(out, p, false, plan.block, cost);
+      return;
     case Method::kPacked:
       return run_packed<PackedConvolution<T>>(out, p, false, plan.block, kDirectFilters, cost,
                                               false, has_finite_weights(out, p));
@@ -226,6 +255,8 @@ void run_plan(const Out& out, Convolution<T> p, LayerPlan<DeconvolutionMethod> p
     if (!has_finite_weights(out, p)) return run_plan(out, p, choose_deconvolution(p, false));
     simplify(p.window);
     run_pixel_lanes(out, p, true, plan.block, cost);
+  } else if (plan.method == Method::kResident) {
+    if constexpr (std::is_same_v<T, float>) run_resident(out, p, true, plan.block, cost);
   } else if (plan.method == Method::kPacked) {
     if (!has_finite_weights(out, p)) return run_plan(out, p, choose_deconvolution(p, false));
     run_packed<PackedConvolution<T>>(out, p, true, plan.block, kDirectFilters, cost, true, true);

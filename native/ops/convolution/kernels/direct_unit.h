@@ -7,6 +7,27 @@
 namespace opsmith {
 inline namespace OPSMITH_ISA {
 
+// Copies some channels of `from` into an array that holds the box of `to`, with zeros around them.
+template <class T>
+void copy_padded(const T* source, const Grid& from, T* target, const Grid& to, Index channels,
+                 bool channels_last) {
+  fill<T>(target, volume(to.box) * channels, 0);
+  const Box real = overlap(from.box, to.box);
+  // A row is one run, or a run for each channel, or one for each pixel of a group.
+  const bool is_one_run = channels_last && from.w == channels;
+  const Index runs = is_one_run ? 1 : channels_last ? size(real.w) : channels;
+  const Index length = size(real.w) * channels / max(runs, 1);
+  const Index from_step = channels_last ? from.w : from.channel;
+  const Index to_step = channels_last ? to.w : to.channel;
+  for_each_row(real, [&](Index n, Point at) {
+    const T* run = source + offset(from, n, at);
+    T* place = target + offset(to, n, at);
+    for (Index i = 0; i < runs; ++i, run += from_step, place += to_step) {
+      copy(run, length, place);
+    }
+  });
+}
+
 template <class T>
 struct Unit {
   Index group;

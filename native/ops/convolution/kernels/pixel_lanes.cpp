@@ -355,19 +355,22 @@ class Block {
     }
     for (Index f = 0; f < filters; ++f, y += out_.channel) {
       for (const Run *run = writes_, *end = writes_end_; run != end; ++run) {
-        const T* const sums = sums_ + f * sum_step_ + run->inside;
+        T* const sums = sums_ + f * sum_step_ + run->inside;
         T* const target = y + run->outside;
         if (step == 1) {
           finish_run<Along::kPixels>(epilogue, f, sums, run->count, target);
           continue;
         }
-        const auto finish = [&](Epilogue<T> how) __attribute__((always_inline)) {
-          const Finisher<T> finisher(how, Along::kPixels, f);
-          for (Index i = 0; i < run->count; ++i) {
-            target[i * step] = finisher(splat(sums[i]), target + i * step, 1)[0];
-          }
-        };
-        is_fused(epilogue) ? finish(epilogue) : finish({epilogue.bias});
+        const Index count = run->count;
+        if (!epilogue.residual_offset) {
+          finish_run<Along::kPixels>(epilogue, f, sums, count, sums);
+          for (Index i = 0; i < count; ++i) target[i * step] = sums[i];
+          continue;
+        }
+        const Finisher<T> finisher(epilogue, Along::kPixels, f);
+        for (Index i = 0; i < count; ++i) {
+          target[i * step] = finisher(splat(sums[i]), target + i * step, 1)[0];
+        }
       }
     }
   }

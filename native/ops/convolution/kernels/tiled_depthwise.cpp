@@ -2,6 +2,7 @@
 // addresses, in which the padding is a pixel of zeros, so the image's edges are no special case.
 #include "ops/convolution/kernels/tiled_depthwise.h"
 
+#include "ops/common/kernels/prefetch.h"
 #include "ops/convolution/kernels/patch.h"
 
 namespace opsmith {
@@ -21,7 +22,16 @@ struct Layer {
   Index channels, y_stride;
   Index lead;  // The vectors start this many channels early, which aligns all but the outer two.
   Epilogue<float> epilogue;
+  // The next rows of the data and of the result, which tiles fetch, or null if those are cached.
+  mutable const float *next_x, *next_y;
 };
+
+template <int kVectors>
+OPSMITH_INLINE void fetch(const float*& next) {
+  OPSMITH_UNROLL
+  for (int i = 0; i < kVectors * kW; i += 16) prefetch_far(next + i);
+  next += kVectors * kW;
+}
 
 // Every channel of kRows by kColumns windows, whose first pixel's address is at `table`.
 template <int kKernel, int kStride, int kRows, int kColumns>
@@ -31,6 +41,10 @@ template <int kKernel, int kStride, int kRows, int kColumns>
   for (Index next = -layer.lead; next < layer.channels; next += kW) {
     const Index c = clamp(next, 0, layer.channels - kW);
     const float* weight = layer.weights + c;
+    if (layer.next_x) {
+      fetch<kRows * kColumns * kStride * kStride>(layer.next_x);
+      fetch<kRows * kColumns>(layer.next_y);
+    }
     V sums[kRows * kColumns] = {}, weights[kKernel][kKernel];
     OPSMITH_UNROLL
     for (int i = 0; i < kHeight; ++i) {
@@ -118,7 +132,7 @@ void tiled_depthwise(const TiledDepthwise& p, const Share& share) {
   // A vector that straddles two cache lines takes twice as long, which is worth one more in eight.
   const bool aligns = channels % kW == 0 && channels >= 8 * kW;
   const Index lead = aligns ? reinterpret_cast<Index>(p.x) / kBytes % kW : 0;
-  Layer layer{p.by_tap, channels, w.windows * channels, lead, p.epilogue};
+  Layer layer{p.by_tap, channels, w.windows * channels, lead, p.epilogue, nullptr, nullptr};
   if (!p.by_tap) {
     float* const weights = arena.take<float>(taps * channels + kW) + lead;
     transpose(p.weight, taps, channels, taps, weights, channels);
@@ -130,10 +144,14 @@ void tiled_depthwise(const TiledDepthwise& p, const Share& share) {
     count = min(min(h.windows - row, share.end - unit), kTallTile);
     const float* const image = p.x + unit / h.windows * h.image * x_stride;
     float* const y = p.y + unit * layer.y_stride;
+    if (p.fetches) {
+      layer.next_x = image + position(h, row + count - 1, h.kernel) * x_stride;
+      layer.next_y = y + count * layer.y_stride;
+    }
     const auto sum = count == 1 ? sum_band_for<1>(w) : sum_band_for<kTallTile>(w);
     for (Index piece = 0; piece < pieces; ++piece) {
       const Range columns = pieces == 1 ? Range{0, w.windows} : split(w.windows, pieces, piece);
-      locate_pixels(p, image, {row, row + count}, columns, zeros, table);
+      locate_pixels(p, image, {row, row + count}, columns, p.padding ? p.padding : zeros, table);
       sum(layer, table, size(columns), y + columns.begin * channels);
     }
   }

@@ -8,8 +8,11 @@ namespace opsmith {
 // A unit is a row of windows.
 struct TiledDepthwise : Convolution<float> {
   static constexpr Index kNarrowTile = 4;  // Windows in a row.
+  static constexpr Index kMostLanes = 16;  // Of any instruction set.
 
   const float* by_tap;  // The weights as (taps, channels), or null to transpose `weight` so.
+  bool fetches;         // Whether the data is too large to be in the cache.
+  const float* padding = nullptr;  // A pixel, or null for zeros.
 };
 
 static constexpr bool fits_tiled_depthwise(const ConvolutionShape& s, Index lanes) {
