@@ -28,6 +28,7 @@ from opsmith.onnx._nodes import (
     signals,
     sizes,
     softmax,
+    streams,
     strings,
     transformers,
 )
@@ -60,6 +61,7 @@ __all__ = [
     "signals",
     "sizes",
     "softmax",
+    "streams",
     "strings",
     "transformers",
 ]

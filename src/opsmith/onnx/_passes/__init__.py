@@ -23,6 +23,7 @@ from opsmith.onnx._passes.rotary import fuse_rotary
 from opsmith.onnx._passes.shape_steps import gather_shape_steps
 from opsmith.onnx._passes.siblings import join_siblings
 from opsmith.onnx._passes.simplify import simplify
+from opsmith.onnx._passes.streams import stream_convolutions
 
 
 def optimise(graph: Graph, level: int, weights: str | None) -> None:
@@ -60,6 +61,7 @@ def _fuse(graph: Graph, weights: str | None) -> None:
 
     # Layouts and weights.
     choose_layouts(graph)
+    stream_convolutions(graph)
 
     # What is left.
     gather_shape_steps(graph)

@@ -9,6 +9,9 @@ import numpy as np
 from opsmith.onnx._ir.graph import Node, Value
 from opsmith.onnx._nodes.normalization import EPSILON
 
+# A larger shift before a layer may cancel an offset of the data, whose digits its sums would lose.
+LARGEST_SHIFT = 16
+
 
 class Affine(NamedTuple):
     """`x * scale + shift`. Each is a number, or a vector in float64 with one for each channel."""

@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from opsmith.onnx._ir.graph import Graph, Node, Value, constant, fuse
-from opsmith.onnx._passes.channel_affines import Affine, affine_of
+from opsmith.onnx._passes.channel_affines import LARGEST_SHIFT, Affine, affine_of
 
-# A shift before a layer may cancel a large offset of the data, whose digits the sums would lose.
-_LARGEST_SHIFT = 16
 _PER_AXIS = ("dilations", "kernel_shape", "strides")
 
 
@@ -64,7 +62,7 @@ class _Layer:
     def take_earlier_affines(self) -> None:
         """A shift would change the padding too, so a padded layer takes only scales."""
         pads = self._pads()
-        largest_shift = _LARGEST_SHIFT if pads and not any(pads) else 0
+        largest_shift = LARGEST_SHIFT if pads and not any(pads) else 0
         while self._takes_affines and self._x and self._x.only_reader:
             node = self._x.producer
             found = affine_of(node, self._weight.ndim, self._channels)
