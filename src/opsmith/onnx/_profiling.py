@@ -15,9 +15,11 @@ import numpy as np
 from opsmith.ffi import get_function
 from opsmith.onnx._running.context import RunContext
 from opsmith.onnx._running.program import WATCHER, Program, Step
+from opsmith.onnx._running.registry import Function
 
 # Others choose first, and may then call on these for parts of their work.
 _INNER_CHOICES = ("prepared_product", "product", "softmax")
+_TRIALS, _IDLE_CALLS = 5, 100
 
 _list_methods = get_function("runtime.list_methods")
 _last_method = get_function("runtime.last_method")
@@ -60,6 +62,7 @@ class _Place:
 
     def __init__(self, step: Step | None = None) -> None:
         self.op, self.nodes = (step.op, step.origins) if step else ("", ())
+        self.has_several_results = step is not None and isinstance(step.target, slice)
         self.inner: list[_Place] = []
         self.watched: dict[Program, list[Step]] = {}
         self.method = self.layout = ""
@@ -97,25 +100,39 @@ class _Profiler:
     def __init__(self, context: RunContext) -> None:
         self._context = context
         self._current = _Place()
+        self._overhead_s = 0.0
 
     def profile(self, run: Callable[[], Any], runs: int) -> list[ProfileRow]:
+        self._overhead_s = min(self._measure_overhead() for _ in range(_TRIALS))
         WATCHER.set(self._watch)
-        whole = self._current
+        whole = self._current = _Place()
         for number in range(1 + runs):
             run()
             whole.end_run(counts=number > 0)
         return list(whole.inner_rows(""))
 
+    def _measure_overhead(self) -> float:
+        """What timing a step adds to the step around it. It would inflate a Loop of quick ones."""
+        place, outer = _Place(), _Place()
+        place.is_described = True
+        idle = self._timed(lambda *inputs: None, place, outer)
+        start = perf_counter()
+        for _ in range(_IDLE_CALLS):
+            idle(place, outer)
+        return (perf_counter() - start + outer.seconds) / _IDLE_CALLS
+
     def _watch(self, program: Program) -> list[Step]:
         outer = self._current
         if program not in outer.watched:
-            outer.watched[program] = [self._timed(step, outer) for step in program.steps]
+            places = list(map(_Place, program.steps))
+            outer.inner += places
+            outer.watched[program] = [
+                step._replace(function=self._timed(step.function, place, outer))
+                for step, place in zip(program.steps, places, strict=True)
+            ]
         return outer.watched[program]
 
-    def _timed(self, step: Step, outer: _Place) -> Step:
-        place, function = _Place(step), step.function
-        outer.inner.append(place)
-
+    def _timed(self, function: Function, place: _Place, outer: _Place) -> Function:
         def timed(*inputs: Any) -> Any:
             self._current = place
             start = perf_counter()
@@ -126,29 +143,29 @@ class _Profiler:
             place.seconds += perf_counter() - start
             place.calls += 1
             if not place.is_described:
-                self._describe(place, step, inputs, result)
-            outer.seconds -= perf_counter() - start
+                self._describe(place, function, inputs, result)
+            outer.seconds -= perf_counter() - start + self._overhead_s
             return result
 
-        return step._replace(function=timed)
+        return timed
 
-    def _describe(self, place: _Place, step: Step, inputs: Sequence[Any], result: Any) -> None:
+    def _describe(
+        self, place: _Place, function: Function, inputs: Sequence[Any], result: Any
+    ) -> None:
         place.is_described = True
-        first = result[0] if isinstance(step.target, slice) else result
+        first = result[0] if place.has_several_results else result
         if isinstance(first, np.ndarray | np.generic):
             place.shape, place.layout = first.shape, _layout(np.asarray(first))
         if not place.inner:
-            from concurrent.futures import (
-                ThreadPoolExecutor,
-            )  # Too slow for every session to import.
+            from concurrent.futures import ThreadPoolExecutor  # Here, to keep it out of start-up.
 
             # A thread remembers its last methods for good, so only a new one has no stale ones.
             with ThreadPoolExecutor(1) as thread:
-                place.method = thread.submit(self._context.run, _method, step, inputs).result()
+                place.method = thread.submit(self._context.run, _method, function, inputs).result()
 
 
-def _method(step: Step, inputs: Sequence[Any]) -> str:
-    step.function(*inputs)
+def _method(function: Function, inputs: Sequence[Any]) -> str:
+    function(*inputs)
     choices = [line.split()[0] for line in _list_methods().splitlines()]
     outer = [choice for choice in choices if choice not in _INNER_CHOICES]
     return next(filter(None, map(_last_method, [*outer, *_INNER_CHOICES])), "")
