@@ -31,12 +31,14 @@ PARALLEL := OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
 # Two pips must not write to one environment. Ninja still compiles in parallel.
 .NOTPARALLEL:
 
-test: .venv/.built .venv/.dev $(MXNETS)
+test: .venv/.built .venv/.dev .venv/.openvino $(MXNETS)
 	$(PARALLEL) $(BIN)/pytest $(ARGS)
 
 # Beside NumPy and ONNX Runtime. PyTorch is large, so it joins only once `make test` has fetched it.
-bench: .venv/.built .venv/.light-peers
+# Unless ARGS chooses something else, a real model follows, beside ONNX Runtime and OpenVINO.
+bench: .venv/.built .venv/.light-peers .venv/.openvino
 	$(BIN)/opsmith bench $(ARGS)
+	$(if $(ARGS),,$(BIN)/python benchmarks/real_model.py)
 
 # The two files of the manual that are generated. The tests fail while either is stale.
 docs: .venv/.built .venv/.dev
@@ -108,4 +110,8 @@ build/mxnet-%/.installed:
 
 # The benchmark also runs without them, where they have no wheel.
 .venv/.light-peers: .venv/.tools
-	-$(PIP_INSTALL) --only-binary=:all: onnx onnxruntime threadpoolctl && touch $@
+	-$(PIP_INSTALL) --only-binary=:all: huggingface-hub onnx onnxruntime threadpoolctl && touch $@
+
+# Of its dependencies it needs only NumPy. The other one sends telemetry.
+.venv/.openvino: .venv/.tools
+	-$(PIP_INSTALL) --only-binary=:all: --no-deps openvino && touch $@

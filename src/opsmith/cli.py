@@ -13,15 +13,17 @@ import typer
 from typer.core import TyperCommand
 
 import opsmith
-from opsmith.bench._commands import EXIT_USAGE, bench, compare, coverage, info, report
+from opsmith.bench._commands import EXIT_USAGE, bench, compare, coverage, info, profile, report
 from opsmith.bench._errors import UsageError
+from opsmith.bench._selection.model_inputs import is_model
 from opsmith.bench._selection.names import SPELLINGS, SUITE_NAMES
 from opsmith.bench._studies import STUDIES
+from opsmith.bench._terminal.results import printable
 
 __all__ = ["main"]
 
 _LIST_FLAGS = ("--backend", "--shape", "--axis", "--dtype")
-_TEXT_FLAGS = ("--info", "--out")
+_TEXT_FLAGS = ("--info", "--inputs", "--out")
 
 
 class _Command(TyperCommand):
@@ -48,6 +50,7 @@ _app = typer.Typer(
 )
 _app.command("info", cls=_Command)(info.command)
 _app.command("bench", cls=_Command)(bench.command)
+_app.command("profile", cls=_Command)(profile.command)
 _app.command("coverage", cls=_Command)(coverage.command)
 _app.command("report", cls=_Command)(report.command)
 _app.command("compare", cls=_Command)(compare.command)
@@ -77,7 +80,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         with _terminating_like_ctrl_c():
             _app(_repeat_list_flags(sys.argv[1:] if argv is None else argv), prog_name="opsmith")
     except UsageError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        lines = map(printable, str(error).split("\n"))  # It may quote a model's names.
+        print("Error:", "\n".join(lines), file=sys.stderr)
         sys.exit(EXIT_USAGE)
 
 
@@ -115,8 +119,10 @@ def _repeat_list_flags(words: Sequence[str]) -> list[str]:
 
 
 def _continues_list(flag: str, word: str) -> bool:
-    if word.lower().endswith(".toml"):
+    if word.lower().endswith(".toml") or is_model(word):
         return False
+    if flag == "--shape" and "=" in word:
+        return True
     if flag in ("--axis", "--shape"):
         return bool(re.match(r"-?\d|random:", word))
     return word not in (*SUITE_NAMES, *STUDIES) and word not in SPELLINGS

@@ -11,6 +11,7 @@ from typer.main import get_command
 from opsmith import bench, cli
 from opsmith.bench._catalogue.tables import elementwise, layers
 from opsmith.bench._selection import coverage_cases, select
+from opsmith.bench._selection.model_inputs import is_model
 from opsmith.xbench import _command as xbench_command
 
 
@@ -29,7 +30,7 @@ def test_a_command_line_parses_and_selects_cases(words, capsys):
     context = command.make_context(name, arguments)
     if name == "coverage":
         assert coverage_cases(context.params["names"] or ())
-    elif name == "bench":
+    elif name == "bench" and not any(map(is_model, context.params["names"] or ())):
         # The other libraries and the devices need not be on this machine.
         context.params |= {"list_only": True, "backend": None, "device": "cpu"}
         command.invoke(context)

@@ -6,6 +6,7 @@ from opsmith.bench import Results
 from opsmith.bench._cases import Case
 from opsmith.bench._records.measurements import CaseResult, Measurement, Round, Settings, Status
 from opsmith.bench._records.stages import FUSED, STAGES, SUITE
+from opsmith.bench._records.steps import Step
 
 MARKUP = '</script><!-- <b id="made">bold</b> &amp; "quoted"'
 
@@ -61,6 +62,17 @@ def stage_results():
             case = Case(SUITE, line.operator, ((inputs,), (outputs, inputs)), options)
             results.append(CaseResult(case, {n: _measurement(t) for n, t in times.items()}))
     return make_results(*results)
+
+
+def model_results():
+    """opsmith is twice as fast as OpenVINO, and spends three quarters of its time in one kind."""
+    times = {"opsmith": 1e-3, "onnxruntime": 3e-3, "openvino": 2e-3, "absent": Status.MISSING}
+    result = make_result(MARKUP, (1, 3), times, category="model")
+    result.measurements["opsmith"].steps = (
+        Step("1", MARKUP, (MARKUP,), "", "", None, 1, 2.5e-4, True),
+        Step("1.1", "Conv", ("Conv 'a'",), "winograd", "channels-last", (1, 8), 2, 7.5e-4, False),
+    )
+    return make_results(result)
 
 
 def save_coverage(folder):

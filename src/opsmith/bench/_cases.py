@@ -7,6 +7,8 @@ from typing import Any
 Shape = tuple[int, ...]
 Options = Mapping[str, Any]
 
+MODEL = "model"  # The suite and the category of a case that is a whole model.
+
 
 @dataclass(frozen=True)
 class Case:

@@ -8,6 +8,7 @@ from report_samples import (
     MARKUP,
     make_result,
     make_results,
+    model_results,
     save_coverage,
     stage_results,
     three_operators,
@@ -158,3 +159,25 @@ def test_the_stage_charts_follow_the_chosen_size(open_report):
     assert charts.first.evaluate(blas) == [3e-6, None]
     page.get_by_label("Number of inputs").select_option("32")
     assert charts.first.evaluate(blas) == [1e-6, 2e-6]
+
+
+def test_a_model_shows_where_its_time_goes_and_its_names_stay_text(open_report):
+    page = open_report(model=model_results())
+    assert "openvino: 2.00\N{MULTIPLICATION SIGN}" in page.text_content(".headline")
+    assert cells_of(page, "absent", "runtimes") == ["missing", "the reason for missing"]
+    assert page.locator("#kinds tbody th").all_text_contents() == ["Conv", MARKUP]
+    assert cells_of(page, "Conv", "kinds")[-1] == "75.0%"
+    assert cells_of(page, "Conv", "steps")[3:] == [
+        "2",
+        "winograd",
+        "channels-last",
+        "1x8",
+        "Conv 'a'",
+    ]
+    assert page.locator("#steps tbody th").all_text_contents() == ["1.1", "1"]
+    page.select_option("#model select", "all, in order")
+    assert page.locator("#steps tbody th").all_text_contents() == ["1", "1.1"]
+    assert cells_of(page, "fell back", "steps")[-1] == MARKUP
+    assert page.locator("#made").count() == 0
+    page.click("nav >> text=Timings")
+    assert "over openvino" in page.text_content("#heat")

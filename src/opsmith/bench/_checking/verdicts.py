@@ -19,6 +19,8 @@ from .oracle import evaluate
 class Verdict:
     fault: str | None = None
     flags: tuple[str, ...] = ()
+    relative_error: float | None = None  # A model's, and what it is measured against.
+    reference: str = ""
 
 
 class Reference:

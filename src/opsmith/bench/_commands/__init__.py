@@ -1,5 +1,6 @@
 """The subcommands of `opsmith`. Each module has a Typer function named `command`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +12,10 @@ EXIT_INTERRUPTED = 130
 
 Timeout = Annotated[
     float, typer.Option(metavar="SECONDS", help="How long to wait before calling it a hang.")
+]
+Inputs = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE.npz", help="A model's inputs by name. The rest are made up."),
 ]
 
 

@@ -10,6 +10,7 @@ from rich.console import Console
 from opsmith._core.runtime import MAX_THREADS
 
 from .. import _report
+from .._checking.models import HALF_TOLERANCE, TOLERANCE
 from .._errors import UsageError
 from .._records.folder import ResultsFolder
 from .._records.measurements import RunRecord, Settings
@@ -19,9 +20,11 @@ from .._running.devices import resolve_device
 from .._running.engine import catalogue_workload
 from .._running.runner import choose_settings, run_cases, runnable_cases
 from .._selection import DTYPES, SUITE_NAMES, select
+from .._selection.model_inputs import is_model
 from .._studies import STUDIES, Choice, Study, find_study
+from .._studies.model import ModelStudy
 from .._terminal.results import print_cases, print_results, printable
-from . import EXIT_FAILED, EXIT_INTERRUPTED, Timeout, plain_console
+from . import EXIT_FAILED, EXIT_INTERRUPTED, Inputs, Timeout, plain_console
 
 _MOST_SKIPS_SHOWN = 12
 _MAX_CALLS = 10**6
@@ -39,7 +42,7 @@ def command(
         typer.Argument(
             metavar="SUITE|OPERATOR|FILE",
             help=f"Suites ({', '.join(SUITE_NAMES)}), operators (add, linalg.svd, softmax; see "
-            "`all --list`) or TOML suite files; or, alone, a study "
+            "`all --list`) or TOML suite files; or, alone, a MODEL.onnx or a study "
             f"({', '.join(STUDIES)}); operators may follow cliffs. Default: a quick selection.",
         ),
     ] = None,
@@ -56,7 +59,7 @@ def command(
         typer.Option(
             metavar="SHAPE[,SHAPE]...",
             help="Shapes to use in place of the suites', as in 64x128 or 64x128,128x32; "
-            "or random[:COUNT[:SEED]].",
+            "or random[:COUNT[:SEED]]. For a model's input, NAME=1x3x224x224.",
         ),
     ] = None,
     axis: Annotated[
@@ -117,13 +120,22 @@ def command(
     list_only: Annotated[
         bool, typer.Option("--list", help="List the selected cases, and run nothing.")
     ] = False,
+    inputs: Inputs = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            metavar="ERROR",
+            help=f"The relative RMS error allowed in a model's outputs. Default: {TOLERANCE}, or "
+            f"{HALF_TOLERANCE} for float16. A quantised model may need 0.1 and more.",
+        ),
+    ] = None,
 ) -> None:
-    """Check and time operators across libraries."""
+    """Check and time operators, or an ONNX model, across libraries."""
     stdout, stderr = plain_console(), plain_console(stderr=True)
     if resume and out is None:
         raise UsageError("--resume needs --out DIR, the folder of the run to go on with")
     device = resolve_device(device)
-    study = find_study(names or ())
+    study = _find_model(names or [], inputs, tolerance, timeout) or find_study(names or ())
     varied: dict[str, Any] = {"shapes": shape or (), "axes": axis or (), "dtypes": dtype or ()}
     varied |= {"max_elements": max_elements, "device": device}
     if getattr(context.get_parameter_source("mode"), "name", "") != "DEFAULT":
@@ -175,6 +187,18 @@ def command(
         raise typer.Exit(EXIT_FAILED)
     if not results.complete:
         raise typer.Exit(EXIT_INTERRUPTED)
+
+
+def _find_model(
+    names: list[str], inputs: Path | None, tolerance: float | None, timeout_s: float
+) -> Study | None:
+    if not any(map(is_model, names)):
+        if inputs is not None or tolerance is not None:
+            raise UsageError("--inputs and --tolerance are for a model: opsmith bench MODEL.onnx")
+        return None
+    if len(names) > 1:
+        raise UsageError(f"a model runs alone, but {', '.join(map(repr, names))} were named")
+    return ModelStudy(Path(names[0]), inputs, tolerance, timeout_s)
 
 
 def _deliver(

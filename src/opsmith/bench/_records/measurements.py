@@ -5,8 +5,9 @@ from enum import StrEnum
 from statistics import median, quantiles
 from typing import Any
 
-from .._cases import Case
+from .._cases import MODEL, Case
 from .statistics import Interval, median_interval, ratio_interval
+from .steps import Step
 
 
 class Status(StrEnum):
@@ -62,6 +63,10 @@ class Measurement:
     rounds: list[Round] = field(default_factory=list)
     flags: tuple[str, ...] = ()
     peak_bytes: int | None = None
+    # Only a model has these, and only on opsmith has it steps.
+    relative_error: float | None = None
+    reference: str = ""
+    steps: tuple[Step, ...] = ()
 
     @property
     def samples_by_round(self) -> list[list[float]]:
@@ -113,8 +118,21 @@ class CaseResult:
 
     @property
     def baseline(self) -> str | None:
-        """NumPy, or where it has no time, the first backend that has one."""
+        """NumPy, or a model's fastest peer; or else the first backend that has a time."""
+        if self.case.category == MODEL and self.fastest_peer:
+            return self.fastest_peer
         return next(filter(self.median_s, ["numpy", *self.measurements]), None)
+
+    @property
+    def fastest_peer(self) -> str | None:
+        peers = [name for name in self.measurements if name.partition("#")[0] != "opsmith"]
+        times = {name: time for name in peers if (time := self.median_s(name))}
+        return min(times, key=times.__getitem__, default=None)
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """A model's, on the first backend that has any."""
+        return next((each.steps for each in self.measurements.values() if each.steps), ())
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .measurements import CaseResult, RunRecord
@@ -12,6 +12,10 @@ COLUMNS = (
     *("backend", "threads", "status", "median_s", "first_call_s", "speedup", "baseline", "detail"),
     *("median_low_s", "median_high_s", "speedup_low", "speedup_high"),
     *("samples", "peak_bytes", "flags", "category", "include_transfer"),
+)
+_STEP_COLUMNS = (
+    *("backend", "step", "op", "nodes", "method", "layout", "shape"),
+    *("calls", "seconds", "fell_back"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -55,10 +59,21 @@ def format_header() -> str:
     return ",".join(COLUMNS) + "\n"
 
 
-def format_rows(rows: Iterable[dict[str, Any]]) -> str:
+def format_steps(results: RunRecord) -> str:
+    """Return a model's `steps.csv`."""
+    rows = (
+        {**vars(step), "backend": name, "nodes": ", ".join(step.nodes), "shape": step.shape_text}
+        for result in results.cases
+        for name, measurement in result.measurements.items()
+        for step in measurement.steps
+    )
+    return ",".join(_STEP_COLUMNS) + "\n" + format_rows(rows, _STEP_COLUMNS)
+
+
+def format_rows(rows: Iterable[dict[str, Any]], columns: Sequence[str] = COLUMNS) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([_as_plain_text(row[column]) for column in COLUMNS] for row in rows)
+    writer.writerows([_as_plain_text(row[column]) for column in columns] for row in rows)
     return text.getvalue()
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from .._cases import Case
 from .._errors import UsageError
 from .measurements import CaseResult, Measurement, Round, RunRecord, Settings, Status
+from .steps import Step
 
 FORMAT = "opsmith-bench"
 FORMAT_VERSION = 1
@@ -50,6 +51,7 @@ def format_case(result: CaseResult) -> str:
             "speedup_interval": result.speedup_interval(name, baseline),
             **vars(measurement),
             "rounds": [vars(turn) for turn in measurement.rounds],
+            "steps": [vars(step) for step in measurement.steps],
         }
         for name, measurement in result.measurements.items()
     ]
@@ -216,10 +218,26 @@ def _read_measurement(node: _Node) -> Measurement:
         rounds=[_read_round(turn) for turn in node.child("rounds").items()],
         flags=tuple(flag.of(str) for flag in node.child("flags", []).items()),
         peak_bytes=node.child("peak_bytes", None).number(int, _NOTHING),
+        relative_error=node.child("relative_error", None).number(*_NUMBER, _NOTHING),
+        reference=node.child("reference", "").of(str),
+        steps=tuple(map(_read_step, node.child("steps", []).items())),
     )
     if measurement.status is Status.OK and not measurement.rounds:
         raise node.damage("is ok, but has no samples")
     return measurement
+
+
+def _read_step(node: _Node) -> Step:
+    shape = node.child("shape")
+    has_shape = shape.of(list, _NOTHING) is not None
+    return Step(
+        **{key: node.child(key).of(str) for key in ("step", "op", "method", "layout")},
+        nodes=tuple(name.of(str) for name in node.child("nodes").items()),
+        shape=tuple(size.number(int) for size in shape.items()) if has_shape else None,
+        calls=node.child("calls").number(int),
+        seconds=node.child("seconds").number(),
+        fell_back=node.child("fell_back").of(bool),
+    )
 
 
 def _read_round(node: _Node) -> Round:

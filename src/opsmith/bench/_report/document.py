@@ -6,8 +6,10 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from .._cases import MODEL
 from .._records.measurements import CaseResult, RunRecord
 from .._records.stages import BLAS, FUSED, LINES, STAGES, Grid, Size, find_grids, is_stage
+from .._records.steps import totals_by_kind
 from .rows import Row, case_label, overview_rows
 from .runs import Run
 from .sweeps import find_crossovers, find_sweeps, size_of
@@ -36,6 +38,7 @@ def _timings(results: RunRecord) -> Json:
         "backends": [_backend(name, facts) for name, facts in results.backends.items()],
         "rows": [_row(row, backends) for row in overview_rows(_without_stages(results))],
         "stages": [_stages(grid) for grid in find_grids(results.cases)],
+        "models": [_model(result) for result in results.cases if result.case.category == MODEL],
     }
 
 
@@ -71,6 +74,38 @@ def _stages(grid: Grid) -> Json:
         ],
         "speedups": [
             {"label": line.label, "ratios": by_size(partial(grid.speedup, line))} for line in FUSED
+        ],
+    }
+
+
+def _model(result: CaseResult) -> Json:
+    peer = result.fastest_peer
+    whole_s = sum(step.seconds for step in result.steps) or 1.0
+    return {
+        "name": result.case.operator,
+        "shapes": result.case.shape_text.replace(",", ", "),
+        "fastest_peer": peer,
+        "ratio": _short(result.speedup("opsmith", peer)),
+        "ratio_interval": _short_pair(result.speedup_interval("opsmith", peer)),
+        "runtimes": [
+            {
+                **(_measurement(result, name, peer) or {}),
+                "name": name,
+                "load": _short(each.setup_s),
+                "error": each.relative_error,
+                "reference": each.reference,
+            }
+            for name, each in result.measurements.items()
+        ],
+        "kinds": [total._asdict() for total in totals_by_kind(result.steps)],
+        "steps": [
+            {
+                **vars(step),
+                "method": step.method_text,
+                "shape": step.shape_text,
+                "share": _short(step.seconds / whole_s),
+            }
+            for step in result.steps
         ],
     }
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import geometric_mean
 
+from .._cases import MODEL
 from .._records.measurements import CaseResult, RunRecord, Status
 from .sweeps import size_of
 
@@ -34,6 +35,8 @@ class Row:
     @cached_property
     def baseline(self) -> str | None:
         """NumPy, or else the backend with most times. A mean needs the same one in every case."""
+        if self.cases[0].case.category == MODEL:
+            return self.cases[0].baseline
         timed = Counter(
             name for result in self.cases for name in result.measurements if result.median_s(name)
         )

@@ -15,7 +15,10 @@ from .runs import load_runs
 
 # The template starts with this, and no file that lacks it is replaced.
 _SIGNATURE = b'<!doctype html>\n<!-- Written by "opsmith report", which may replace this file. -->'
-_SCRIPTS = ("common.js", "charts.js", "panel.js", "overview.js", "facts.js", "stages.js", "main.js")
+_SCRIPTS = (
+    *("common.js", "charts.js", "panel.js", "overview.js"),
+    *("facts.js", "stages.js", "models.js", "main.js"),
+)
 
 
 def is_available() -> bool:

@@ -26,6 +26,7 @@ class Backend:
     # A study's column may have these of its own, in place of the run's.
     device: str | None = None
     include_transfer: bool | None = None
+    is_absent: bool = False  # It has no process, and is `missing` in every case.
 
     @property
     def overrides(self) -> dict[str, str | bool]:
@@ -81,6 +82,15 @@ def choose_backends(
     return backends
 
 
+def absent_backend(library: str) -> Backend:
+    return Backend(library, library, sys.executable, is_optional=True, is_absent=True)
+
+
+def install_command(library: str) -> str:
+    known = LIBRARIES[library]
+    return f"pip install {'--no-deps ' * known.without_dependencies}'{known.requirement}'"
+
+
 def _is_importable(module: str) -> bool:
     try:
         return find_spec(module) is not None
@@ -128,8 +138,9 @@ def _find_interpreter(library: str, python: str) -> str:
         return sys.executable
     if library not in LIBRARIES:
         raise unknown_name("backend or module", library, [*LIBRARIES, *find_plugins()])
-    requirement = LIBRARIES[library].requirement
-    remedy = f"Run pip install '{requirement}', or name" if requirement else "Name"
+    remedy = (
+        f"Run {install_command(library)}, or name" if LIBRARIES[library].requirement else "Name"
+    )
     raise UsageError(
         f"backend {library} is not installed. "
         f"{remedy} an environment that has it with --backend {library}=PYTHON."

@@ -12,6 +12,7 @@ from .._catalogue.calls import call_spec
 from .._checking.inputs import make_inputs
 from .._checking.verdicts import Reference, Verdict
 from .._records.measurements import CaseResult, Measurement, Round, Settings, Status
+from .._records.steps import Step
 from .._worker.timing import settle
 from .._worker.wire import Array
 from .process import BackendError, Worker
@@ -24,6 +25,7 @@ _DISCARDED_SERIAL = 1
 _DISCARDED_THREADED = 3
 _CALIBRATION_CALLS = 2  # Of a call that is long enough to be a sample by itself.
 _OVERSPEND = 2  # Times the budget, past which a slow call takes no more than the fewest rounds.
+_PROFILE_CALLS = 8
 _SLOWDOWN_ALLOWED = 10  # Over the first call or the reference, before calls count as a hang.
 _LONGEST_RETAKEN_S = 0.05
 _SHORTEST_S = 1e-12  # A coarse clock can read zero, and times are divided by.
@@ -44,6 +46,7 @@ class Workload:
     stand_ins: Mapping[str, "Workload | None"] = field(default_factory=dict)
     mode: str | None = None  # In place of the case's.
     is_yardstick: bool = False  # It recurs in many cases, so only its first answer is checked.
+    is_profiled: bool = False  # It is a model, whose steps a backend may be able to time.
 
 
 @dataclass
@@ -94,6 +97,8 @@ def measure(
     for trial, (workload, judge) in zip(trials, tasks.values(), strict=True):
         if not workload.is_yardstick:
             trial.finish(judge)
+        if workload.is_profiled:
+            trial.profile()
     return _result_of(case, trials)
 
 
@@ -285,6 +290,13 @@ class _Trial:
             reply = self._worker.ask("peak_memory", self._time_limit(3))
             self.measurement.peak_bytes = reply.fields["peak_bytes"]
 
+    def profile(self) -> None:
+        if self.measurement.status is not Status.OK:
+            return
+        with self._recording_failure():
+            rows = self._worker.ask("profile", self._time_limit(_PROFILE_CALLS)).fields["steps"]
+            self.measurement.steps = tuple(map(Step.from_fields, rows))
+
     def _check(self, judge: Judge, prefix: str = "", is_timed: bool = True) -> float:
         """Make one call, judge its answer, and return the seconds that it took."""
         fields, answers = self._worker.ask("evaluate", self._time_limit(1), is_timed=is_timed)
@@ -300,6 +312,8 @@ class _Trial:
             raise BackendError(Status.WRONG, prefix + verdict.fault)
         flags = {*self.measurement.flags, *fields["flags"], *verdict.flags}
         self.measurement.flags = tuple(sorted(flags))
+        self.measurement.relative_error = verdict.relative_error
+        self.measurement.reference = verdict.reference
         return float(fields["seconds"])
 
     def _checksums(self) -> Any:

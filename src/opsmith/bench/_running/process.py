@@ -13,7 +13,7 @@ from typing import Any
 
 from .._records.measurements import Status
 from .._worker.wire import Array, Message, receive, send
-from .backends import Backend
+from .backends import Backend, install_command
 from .watchdog import Watchdog
 
 _LAUNCHER = Path(__file__).parents[1] / "_worker" / "launch.py"
@@ -67,6 +67,9 @@ class Worker:
     def ask(
         self, request: str, timeout_s: float, arrays: Sequence[Array] = (), **fields: Any
     ) -> Message:
+        if self.backend.is_absent:
+            remedy = install_command(self.backend.library)
+            raise BackendError(Status.MISSING, f"it is not installed. Run {remedy}")
         return self.start().exchange(Message({"request": request, **fields}, arrays), timeout_s)
 
     def close(self) -> None:

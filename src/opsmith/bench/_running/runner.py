@@ -145,6 +145,9 @@ def runnable_cases(cases: Sequence[Case], backends: Sequence[Backend]) -> list[C
 def start_or_skip(worker: Worker, console: Console) -> bool:
     """Tell whether the worker started. If one that was asked for cannot, raise UsageError."""
     backend = worker.backend
+    if backend.is_absent:
+        worker.description = {"version": "not installed"}
+        return True
     try:
         worker.start()
     except BackendError as error:

@@ -19,6 +19,7 @@ class Call:
         self.kwargs = kwargs
         self.to_answer: Callable[[Any], Any] = lambda result: result
         self.flags: tuple[str, ...] = ()
+        self.profile: Callable[[], list[dict[str, Any]]] = list  # Times a model's steps.
 
     def __call__(self) -> Any:
         return self.function(*self.args, **self.kwargs)

@@ -97,6 +97,9 @@ class LoadedCase:
         # A pool can serve the result from memory that it already holds.
         return Message({"peak_bytes": None if peak is None else max(peak, self._result_bytes)})
 
+    def profile(self) -> Message:
+        return Message({"steps": self._call.profile()})
+
     def _run(self, inputs: Sequence[Any]) -> tuple[Any, Any]:
         """Make one call, and return its result as it came and after the wait."""
         pending = self._function(*inputs)

@@ -64,7 +64,8 @@ function showSummary(part) {
 function show() {
   const run = RUNS[Number(place.run)] ?? RUNS[0];
   const tabs = [
-    run.timings?.stages.length && "Stages", run.timings && "Timings", run.coverage && "Coverage", "Environment",
+    run.timings?.models.length && "Model", run.timings?.stages.length && "Stages",
+    run.timings && "Timings", run.coverage && "Coverage", "Environment",
   ].filter(Boolean);
   const tab = tabs.find((name) => name.toLowerCase() === place.tab) ?? tabs[0];
   byId("run").selectedIndex = RUNS.indexOf(run);
@@ -74,7 +75,8 @@ function show() {
 
   const view = byId("view");
   clearCharts(view);
-  byId("filters").hidden = tab === "Environment" || tab === "Stages";
+  byId("filters").hidden = tab !== "Timings" && tab !== "Coverage";
+  if (tab === "Model") return showModels(view, run.timings.models);
   if (tab === "Stages") return showStages(view, run.timings.stages);
   if (tab === "Environment") return showEnvironment(view, run);
   filterable = tab === "Coverage" ? run.coverage.operators : run.timings.rows;

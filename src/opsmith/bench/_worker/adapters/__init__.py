@@ -18,6 +18,7 @@ class Library(NamedTuple):
     requirement: str = "opsmith[peers]"  # What `pip install` takes, if it is absent.
     by_default: bool = True  # If not, it has few operators, and runs when named or in a study.
     joins_for: str = ""  # A category of operators for which it runs by default even so.
+    without_dependencies: bool = False  # Whether to advise `--no-deps`, as for telemetry.
 
 
 LIBRARIES = {
@@ -32,6 +33,13 @@ LIBRARIES = {
     "cupy": Library("for_cupy:CupyAdapter", ("cupy",), ("cuda",), "cupy-cuda12x"),
     "dask": Library("for_dask:DaskAdapter", ("dask",), requirement="opsmith[dask]"),
     "onnxruntime": Library("for_onnxruntime:OnnxAdapter", ("onnxruntime", "onnx")),
+    "openvino": Library(
+        "for_openvino:OpenvinoAdapter",
+        ("openvino",),
+        requirement="openvino",
+        by_default=False,
+        without_dependencies=True,
+    ),
     "mxnet": Library("for_mxnet:MxnetAdapter", ("mxnet",), ("cpu", "cuda"), ""),
     "tvm": Library("for_tvm:TvmAdapter", ("tvm",), requirement="opsmith[tvm]", by_default=False),
     "faiss": Library("for_faiss:FaissAdapter", ("faiss",), by_default=False),

@@ -60,6 +60,9 @@ class Adapter:
     ) -> tuple[Call, list[Any]]:
         """Return the library's call for a case, and the arrays among its arguments."""
         self._runs_users = is_users = "function_payload" in call
+        if "model" in call:
+            feed = {name: inputs[index] for index, name in enumerate(call["names"])}
+            return self.bind_model(call, feed), list(inputs)
         binder = self._users_binder(call) if is_users else self._binder(call)
         if self.refusal:
             raise NotImplementedError(self.refusal)
@@ -108,6 +111,10 @@ class Adapter:
     def find_formula(self, formula: Formula) -> Binder:
         """Return the binder of a formula of the `kernels` suite."""
         raise MissingOperatorError("compiler for formulas")
+
+    def bind_model(self, call: Mapping[str, Any], feed: dict[str, Array]) -> Call:
+        """Load the ONNX file at `call["model"]`, and return the call that runs it."""
+        raise MissingOperatorError("runtime for ONNX models")
 
     def function(self, name: str) -> Function:
         function: Function = look_up(self.namespace, name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from onnx import ModelProto, defs, helper, numpy_helper
 from ...call import Binder, Call
 from ...wire import Array
 from ..base import Adapter, find_in
+from ..models import as_answer
 from . import boxes, nodes, recurrent, resizing
 from .nodes import Node
 
@@ -44,6 +45,11 @@ class OnnxAdapter(Adapter):
         except defs.SchemaError:
             return super().find_elementwise(operator)
         return self._binder_of(nodes.plain(op_type))
+
+    def bind_model(self, call: Mapping[str, Any], feed: dict[str, Array]) -> Call:
+        providers = ["CPUExecutionProvider"]
+        session = onnxruntime.InferenceSession(call["model"], self._options, providers=providers)
+        return Call(session.run, None, feed).then(as_answer)
 
     def is_unsupported(self, error: Exception) -> bool:
         lacks_dtype = any(sign in str(error) for sign in ("NOT_IMPLEMENTED", "Type Error"))

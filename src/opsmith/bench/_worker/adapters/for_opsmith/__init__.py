@@ -17,6 +17,7 @@ from ...formulas import Formula
 from ...templates import look_up
 from ...wire import Array
 from ..base import Adapter, MissingOperatorError
+from ..models import as_answer
 from . import binary, routes
 
 _ON_DEVICES = ("sort", "argsort", "topk")
@@ -91,6 +92,17 @@ class OpsmithAdapter(Adapter):
         if formula.is_summed:
             return partial(Call, kernels.ReductionKernel(inputs, "T z", code, "a + b", "z = a", 0))
         return partial(Call, kernels.ElementwiseKernel(inputs, "T z", f"z = {code}"))
+
+    def bind_model(self, call: Mapping[str, Any], feed: dict[str, Array]) -> Call:
+        import opsmith.onnx as runtime
+
+        options = runtime.SessionOptions()
+        if call.get("plain"):
+            options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = runtime.InferenceSession(call["model"], options)
+        bound = Call(session.run, None, feed).then(as_answer)
+        bound.profile = lambda: [row._asdict() for row in session.profile(feed)]
+        return bound
 
     def binary_binders(self) -> dict[str, Binder]:
         refused = binary.CPU_ONLY if self.has_own_arrays else ()
