@@ -1,6 +1,6 @@
 """Checks what is inferred of a model's values against what they are in a real run."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 import numpy as np
 
@@ -22,14 +22,16 @@ def check_facts(content, feed, *, unknown_sizes=False, constants=()):
     """
     graph, _ = load(Source(content, None))
     mark_fallbacks(graph)
-    actual, known, symbols = {}, {}, defaultdict(Symbol)
+    actual, known = {}, {}
     for value in graph.inputs:
         actual[value] = feed[value.name]
         if value.name in constants:
             replace(value, constant(feed[value.name].copy()))
-        elif value.shape is not None:
-            sizes = [object() if unknown_sizes else size for size in value.shape]
-            value.shape = tuple(n if isinstance(n, int) else symbols[n] for n in sizes)
+        elif value.dtype is not None:
+            sizes = value.shape or np.shape(actual[value])
+            value.shape = tuple(
+                size if isinstance(size, int) and not unknown_sizes else Symbol() for size in sizes
+            )
             _check(value, actual[value], known)
     if not constants:
         fold(graph.nodes())

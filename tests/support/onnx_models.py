@@ -4,6 +4,7 @@ import numpy as np
 import onnx.parser
 import onnxruntime
 from onnx import numpy_helper
+from onnx_facts import check_facts
 
 import opsmith.onnx
 
@@ -45,11 +46,13 @@ def on_onnxruntime(content, feed):
 def assert_matches_onnxruntime(content, *feeds, tolerance=1e-5):
     """With the passes and without, and with no fallback. Returns the session that has the passes.
 
-    Floats may differ by `tolerance` times their largest magnitude.
+    Floats may differ by `tolerance` times their largest magnitude. Inferred facts are checked too.
     """
     sessions = [session(content, Level.ORT_DISABLE_ALL), session(content)]
     for feed in feeds:
         wanted = on_onnxruntime(content, feed)
+        check_facts(content, feed)
+        check_facts(content, feed, unknown_sizes=True)
         for each in sessions:
             assert not each.fallbacks
             for got, want in zip(each.run(None, feed), wanted, strict=True):

@@ -165,6 +165,10 @@ def reshape(g, x):
     sizes = [size_of(g, x if g.maybe(0.9) else g.pick(*g.floats), n) for n in range(x.rank)]
     place = g.random.randrange(len(sizes))
     if g.maybe(0.3):
+        # A size that turns out to be 0 stands for the data's own.
+        like = g.input([[g.pick(0, array.shape[place])] for array in x.arrays])
+        sizes[place] = g.Shape(like)
+    if g.maybe(0.3):
         sizes[place : place + 2] = [g.Mul(sizes[place], sizes[place + 1])]
     elif g.maybe(0.3):
         sizes[place : place + 1] = [g.Div(sizes[place], 2), [2]]

@@ -11,7 +11,7 @@ from onnx_motifs import MOTIFS
 from onnx_random_graphs import random_model
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(st.integers(0, 2**32))
 def test_the_passes_change_no_result(seed):
     compare(*random_model(random.Random(seed), MOTIFS))

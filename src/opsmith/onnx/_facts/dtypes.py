@@ -18,6 +18,7 @@ _BOOL, _UINT8, _INT32, _INT64, _FLOAT32 = map(np.dtype, ("?", "u1", "i4", "i8", 
 @dtype_rule("AveragePool", "LpPool", "Conv", "ConvTranspose", "Resize", "Upsample", "GridSample")
 @dtype_rule("Compress", "GatherElements", "GatherND", "Pad", "Pow", "Range", "Attention")
 @dtype_rule("DepthToSpace", "SpaceToDepth", "com.microsoft.MatMulNBits", *families.ATTENTIONS)
+@dtype_rule(*families.FUSED_PRODUCTS, *families.QUANTISED_ARITHMETIC)
 def of_input(node: Node, position: int = 0) -> Any:
     value = node.input(position)
     return value and value.dtype
@@ -44,14 +45,14 @@ def of_fill(node: Node) -> Any:
     return getattr(node.attributes.get("value"), "dtype", _FLOAT32)
 
 
-@dtype_rule("QuantizeLinear")
+@dtype_rule(*families.QUANTISERS)
 def quantised(node: Node) -> Any:
     if node.input(2):
         return of_input(node, 2)
     return dtype_of(node.attributes.get("output_dtype") or 2)
 
 
-@dtype_rule("DequantizeLinear")
+@dtype_rule(*families.DEQUANTISERS)
 def dequantised(node: Node) -> Any:
     code = node.attributes.get("output_dtype")
     return dtype_of(code) if code else of_input(node, 1)
@@ -63,6 +64,9 @@ dtype_rule("ConvInteger", "MatMulInteger")(lambda node: _INT32)
 dtype_rule("Cast")(lambda node: dtype_of(node.attributes["to"]))
 dtype_rule("CastLike")(lambda node: of_input(node, 1))
 dtype_rule("OneHot", "com.microsoft.EmbedLayerNormalization")(lambda node: of_input(node, 2))
+dtype_rule("com.microsoft.GatherBlockQuantized", *families.FLOAT_PRODUCTS)(
+    lambda node: of_input(node, 2)
+)
 dtype_rule("QLinearConv", "QLinearMatMul")(lambda node: of_input(node, 7))
 dtype_rule("Where")(lambda node: common(node, 1))
 dtype_rule("MaxPool", "TopK")(lambda node: [of_input(node), _INT64])

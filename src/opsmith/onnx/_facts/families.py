@@ -17,6 +17,7 @@ LIKE_INPUT = (
     *_named("LRN LpNormalization MeanVarianceNormalization RotaryEmbedding Dropout"),
     *_named("CumProd CumSum ReverseSequence Scatter ScatterElements ScatterND TensorScatter Trilu"),
     *_named("BiasGelu FastGelu Gelu QuickGelu RotaryEmbedding", "com.microsoft."),
+    *_named("LeakyRelu Sigmoid Softmax", "com.microsoft.QLinear"),
     "opsmith.Activation",
 )
 ARITHMETIC = (
@@ -31,6 +32,11 @@ RESHAPES = _named("Flatten Reshape Squeeze Unsqueeze")
 MOVES = (*RESHAPES, *_named("Expand Gather Identity Slice Tile Transpose"))
 POOLS = _named("AveragePool LpPool MaxPool")
 GLOBAL_POOLS = _named("AveragePool LpPool MaxPool", "Global")
+FLOAT_PRODUCTS = _named("DynamicQuantizeMatMul MatMulIntegerToFloat", "com.microsoft.")
+FUSED_PRODUCTS = _named("FusedMatMul TransposeMatMul", "com.microsoft.")
+QUANTISED_ARITHMETIC = _named("Add Mul", "com.microsoft.QLinear")
+QUANTISERS = ("QuantizeLinear", "com.microsoft.QuantizeLinear")
+DEQUANTISERS = ("DequantizeLinear", "com.microsoft.DequantizeLinear")
 RECURRENT = _named("GRU LSTM RNN")
 RMS_NORMS = _named("RMSNormalization SimplifiedLayerNormalization")
 SKIP_NORMS = _named("LayerNormalization SimplifiedLayerNormalization", "com.microsoft.Skip")

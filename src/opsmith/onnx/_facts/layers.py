@@ -14,9 +14,24 @@ def _weight_shape(node: Node) -> Shape:
     return shape_of(node, 3 if node.op.startswith("QLinear") else 1)
 
 
-@shape_rule("MatMul", "MatMulInteger", "QLinearMatMul")
+@shape_rule("MatMul", "MatMulInteger", "QLinearMatMul", *families.FLOAT_PRODUCTS)
 def matmul(node: Node) -> Shape:
-    a, b = shape_of(node), _weight_shape(node)
+    return _product(shape_of(node), _weight_shape(node))
+
+
+@shape_rule(*families.FUSED_PRODUCTS)
+def fused_matmul(node: Node) -> Shape:
+    given, a, b = node.attributes.get, shape_of(node), shape_of(node, 1)
+    if given("transBatchA") or given("transBatchB") or min(len(a), len(b)) < 2:
+        raise UnknownError
+    return _product(_turned(a) if given("transA") else a, _turned(b) if given("transB") else b)
+
+
+def _turned(shape: Shape) -> Shape:
+    return (*shape[:-2], shape[-1], shape[-2])
+
+
+def _product(a: Shape, b: Shape) -> Shape:
     columns = b[-1:] if len(b) > 1 else ()
     return (*broadcast(a[:-2], b[:-2]), *a[-2:-1], *columns)
 

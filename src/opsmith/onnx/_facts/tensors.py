@@ -34,8 +34,11 @@ shape_rule(*families.LIKE_INPUT, *families.RMS_NORMS, "Cast", "CastLike", "IsInf
     shape_of
 )
 shape_rule("Bernoulli", "EyeLike", "RandomNormalLike", "RandomUniformLike")(shape_of)
-shape_rule("QuantizeLinear", "DequantizeLinear")(shape_of)
+shape_rule(*families.QUANTISERS, *families.DEQUANTISERS)(shape_of)
 shape_rule("DynamicQuantizeLinear")(lambda node: [shape_of(node), (), ()])
+shape_rule(*families.QUANTISED_ARITHMETIC)(
+    lambda node: broadcast(shape_of(node), shape_of(node, 3))
+)
 shape_rule("GatherElements")(lambda node: shape_of(node, 1))
 shape_rule("Size")(lambda node: ())
 shape_rule("NonZero")(lambda node: (len(shape_of(node)) or None, None))
@@ -207,6 +210,16 @@ def gather(node: Node) -> Shape:
     shape = shape_of(node)
     axis = axis_of(node, len(shape))
     return (*shape[:axis], *shape_of(node, 1), *shape[axis + 1 :])
+
+
+@shape_rule("com.microsoft.GatherBlockQuantized")
+def gather_blocks(node: Node) -> Shape:
+    """Only of a table's rows. Bytes hold several levels each."""
+    (_, width), table = shape_of(node), node.inputs[0]
+    if node.attributes.get("gather_axis") or not table or table.dtype is None:
+        raise UnknownError
+    per_element = 8 // node.attributes.get("bits", 4) if table.dtype == "uint8" else 1
+    return (*shape_of(node, 1), width * per_element)
 
 
 @shape_rule("GatherND")

@@ -147,7 +147,7 @@ def _extra_work(node: Node, inputs: list[Any]) -> int:
     sizes = sorted([_result_bytes(node), *[each.size for each in inputs if each is not None]])
     if node.op in _PRODUCTS:
         return isqrt(prod(sizes[-3:])) // _PRODUCTS_PER_BYTE
-    if node.op.endswith("DequantizeLinear"):
+    if node.op in families.DEQUANTISERS:
         return 0
     work: int = prod(sizes) if node.op == "Einsum" else sizes[-1] ** 2
     return work // _PRODUCTS_PER_BYTE

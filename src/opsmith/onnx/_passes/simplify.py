@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opsmith.onnx._facts import infer, infer_content
+from opsmith.onnx._facts.families import DEQUANTISERS
 from opsmith.onnx._ir.graph import Graph, Node, constant
 from opsmith.onnx._ir.sizes import Symbol
 from opsmith.onnx._passes import subgraphs
@@ -57,7 +58,7 @@ class _Sweep:
             _read_only_dtype(node)
         infer(node)
         # Quantised layers want their weights as integers, and fold the rest themselves.
-        if not node.op.endswith("DequantizeLinear") and self._folder.fold(node):
+        if node.op not in DEQUANTISERS and self._folder.fold(node):
             return False
         infer_content(node)
         if make_constant(node.output):

@@ -61,6 +61,8 @@ def _join_reshapes(first: Node, second: Node) -> bool:
     before = source.shape
     if before == after:
         _become(second, "Identity", [source])
+    elif any(reader.op == "Gemm" for reader in second.output.readers):
+        return False  # A dense layer will do without this one, and read the first.
     elif before is not None and (axes := _added_axes(before, after)):
         _become(second, "Unsqueeze", [source, _integers(axes)])
     elif before is not None and (axes := _added_axes(after, before)):

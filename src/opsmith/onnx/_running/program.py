@@ -47,9 +47,18 @@ class Program:
         }
         self.steps = [_step(node, slots, last_use) for node in nodes]
 
+    @property
+    def steps(self) -> list[Step]:
+        return list(map(Step._make, self._steps))
+
+    @steps.setter
+    def steps(self, steps: list[Step]) -> None:
+        # Python unpacks a plain tuple several times as fast as a named one.
+        self._steps: list[Any] = list(map(tuple, steps))
+
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         slots, watcher = [*inputs, *self._rest], WATCHER.get()
-        steps = watcher(self) if watcher else self.steps
+        steps = watcher(self) if watcher else self._steps
         try:
             for function, fetch, target, spent, op, origins in steps:  # noqa: B007
                 slots[target] = function(*fetch(slots))
