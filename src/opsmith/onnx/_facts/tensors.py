@@ -65,7 +65,7 @@ def count_of_axes(node: Node) -> Shape:
 @shape_rule("Reshape")
 def reshape(node: Node) -> Shape:
     target, value = entries(node, 1), node.inputs[0]
-    shape = value.shape if value else None
+    shape: Shape | None = value.shape if value else None
     sizes = [size if is_at_least(size, 0) else None for size in target]
     if not node.attributes.get("allowzero"):
         sizes = [_after_copying(sizes, axis, shape) for axis in range(len(sizes))]
@@ -90,9 +90,10 @@ def _after_copying(sizes: list[Any], axis: int, shape: Shape | None) -> Any:
     if axis >= len(shape):
         return size
     others = sizes[:axis] + sizes[axis + 1 :]
-    if size != 0 and all(is_at_least(each, 1) for each in others):
-        must_be_empty = is_zero_with(prod(shape), size)
-        return size if must_be_empty else unless_zero(size, shape[axis])
+    # If a 0 means that the data is empty, and no other axis can be, then it is copied from a 0.
+    is_only_zero = size != 0 and all(is_at_least(each, 1) for each in others)
+    if is_only_zero and is_zero_with(prod(shape), size):
+        return size
     return unless_zero(size, shape[axis])
 
 

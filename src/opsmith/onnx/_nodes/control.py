@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from opsmith.onnx._ir.graph import Graph, Node
 from opsmith.onnx._nodes.arguments import as_many_as_named, checked_axis
 from opsmith.onnx._running.program import deferred
 from opsmith.onnx._running.registry import Function, builds
+
+_Ways: TypeAlias = tuple[Sequence[int], Sequence[int]]  # Sequences' axes, and their directions.
 
 
 @builds("If")
@@ -43,7 +45,8 @@ def loop(node: Node, *, body: Graph) -> Function:
     turn_shape, flag_shape = [(1,) * bool(shape) for _, shape in body.declared_inputs[:2]]
 
     def looped(trips: Any, condition: Any, *others: Any) -> tuple[Any, ...]:
-        carried, captured = others[:count], others[count:]
+        carried: Sequence[Any] = others[:count]
+        captured = others[count:]
         most = sys.maxsize if trips is None else _single(trips, "its trip count")
         goes_on = condition is None or _single(condition, "its condition")
         step, going, rows = program(), np.full(flag_shape, True), []
@@ -109,20 +112,20 @@ def _lengthened(x: Array, length: int) -> Array:
 
 
 def _scanner(
-    node: Node, body: Graph, given: int, scanned: int, inward: Any, outward: Any
+    node: Node, body: Graph, given: int, scanned: int, inward: _Ways, outward: _Ways
 ) -> Function:
-    """`inward` and `outward` hold the axes and the directions of the sequences."""
     count = given - scanned
     if not 0 <= count < given or count > len(node.outputs):
         raise ValueError(f"num_scan_inputs is {scanned}, which its inputs and outputs do not suit")
     _check_counts("body", body, node, given, len(node.outputs))
     program = deferred(body)
-    sources = _axes_and_directions(*inward, scanned)
-    targets = _axes_and_directions(*outward, len(node.outputs) - count)
+    sources = _axes_and_directions(inward, scanned)
+    targets = _axes_and_directions(outward, len(node.outputs) - count)
     stackers = [_Stacker(body, count + place, axis) for place, (axis, _) in enumerate(targets)]
 
     def scanning(*inputs: Any) -> tuple[Any, ...]:
-        states, captured = inputs[:count], inputs[given:]
+        states: Sequence[Any] = inputs[:count]
+        captured = inputs[given:]
         sequences = [
             np.moveaxis(x, checked_axis(axis, x.ndim), 0)[::direction]
             for x, (axis, direction) in zip(inputs[count:given], sources, strict=True)
@@ -141,10 +144,8 @@ def _scanner(
     return scanning
 
 
-def _axes_and_directions(
-    axes: Sequence[int], reversals: Sequence[int], count: int
-) -> list[tuple[int, int]]:
-    axes, reversals = axes or [0] * count, reversals or [0] * count
+def _axes_and_directions(given: _Ways, count: int) -> list[tuple[int, int]]:
+    axes, reversals = (each or [0] * count for each in given)
     if not len(axes) == len(reversals) == count or not {0, 1}.issuperset(reversals):
         raise ValueError(f"it needs {count} axes and directions, got {axes} and {reversals}")
     return [(axis, -1 if reverses else 1) for axis, reverses in zip(axes, reversals, strict=True)]

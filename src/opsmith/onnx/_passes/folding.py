@@ -17,7 +17,7 @@ from opsmith.onnx._running.registry import function_for, is_repeatable
 # A node beyond these limits is left for each run to compute.
 _LARGEST_RESULT, _MOST_GROWTH = 32 << 20, 8  # In bytes, or times its inputs, whichever is more.
 _BASIC_BUDGET, _BUDGET_PER_BYTE = 256 << 20, 64  # Bytes read and written, by all nodes together.
-_LARGEST_CONSTANT = 2 << 30  # A model that computes a larger one is refused.
+_LARGEST_CONSTANT = 2 << 30  # A small model that computes a larger one is refused.
 _PRODUCTS_PER_BYTE = 16  # Multiplications that take as long as moving a byte.
 
 _PRODUCTS = ("Gemm", "MatMul", "MatMulInteger", "QLinearMatMul")
@@ -40,7 +40,7 @@ def fold(nodes: Iterable[Node]) -> None:
     release_idle_memory()
 
 
-def reads_only_constants(node: Node) -> bool:
+def _reads_only_constants(node: Node) -> bool:
     return all(value is None or isinstance(value.constant, np.ndarray) for value in node.inputs)
 
 
@@ -48,16 +48,16 @@ class Folder:
     """Its budget grows with the constants that these nodes read, so a tiny file gets little."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
-        self._budget = _BASIC_BUDGET + _BUDGET_PER_BYTE * constant_bytes(nodes)
+        stored = constant_bytes(nodes)
+        self._budget = _BASIC_BUDGET + _BUDGET_PER_BYTE * stored
+        self._largest_allowed = max(_LARGEST_CONSTANT, _MOST_GROWTH * stored)
         self._too_large: dict[Node, int] = {}
 
     def fold(self, node: Node) -> bool:
         """Return whether the node is gone. One that fails stays, and fails if it ever runs."""
-        if not reads_only_constants(node) or not is_repeatable(node):
+        if not _reads_only_constants(node) or not is_repeatable(node) or _has_hidden_size(node):
             return False
-        inputs = [value and value.constant for value in node.inputs]
-        if _has_hidden_size(node):
-            return False
+        inputs: list[Any] = [value and value.constant for value in node.inputs]
         read = sum(array.nbytes for array in inputs if array is not None)
         limit = max(_LARGEST_RESULT, _MOST_GROWTH * read)
         expected = _result_bytes(node)
@@ -95,10 +95,10 @@ class Folder:
                 continue
             fixed.add(node)
             size = self._too_large.get(node) or _result_bytes(node)
-            if size > _LARGEST_CONSTANT:
+            if size > self._largest_allowed:
                 raise MemoryError(
                     f"node {node}: it asks for a constant of {size:,} bytes, "
-                    f"but the most that a model may compute is {_LARGEST_CONSTANT:,}"
+                    f"but the most that it may compute is {self._largest_allowed:,}"
                 )
 
 

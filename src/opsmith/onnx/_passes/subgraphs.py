@@ -131,6 +131,10 @@ def leave(node: Node) -> None:
         for output, (initial, parameter) in zip(node.outputs, carried, strict=False):
             if initial:
                 _describe_either(output, initial, parameter)
+        # The shape of what is stacked depends on whether there is any turn.
+        stacked = zip(node.outputs[end - first :][::-1], graphs[0].outputs[::-1], strict=False)
+        for output, part in stacked:
+            output.dtype = part.dtype
 
 
 def _without(items: list[Any], positions: list[int]) -> list[Any]:
