@@ -40,7 +40,7 @@ def fold(nodes: Iterable[Node]) -> None:
     release_idle_memory()
 
 
-def _reads_only_constants(node: Node) -> bool:
+def reads_only_constants(node: Node) -> bool:
     return all(value is None or isinstance(value.constant, np.ndarray) for value in node.inputs)
 
 
@@ -55,7 +55,7 @@ class Folder:
 
     def fold(self, node: Node) -> bool:
         """Return whether the node is gone. One that fails stays, and fails if it ever runs."""
-        if not _reads_only_constants(node) or not is_repeatable(node) or _has_hidden_size(node):
+        if not reads_only_constants(node) or not is_repeatable(node) or _has_hidden_size(node):
             return False
         inputs: list[Any] = [value and value.constant for value in node.inputs]
         read = sum(array.nbytes for array in inputs if array is not None)
