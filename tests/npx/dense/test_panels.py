@@ -25,7 +25,7 @@ def test_a_row_is_the_same_in_every_batch(stored, depth):
     x, bias = normal(250, depth), normal(201, seed=2)
     weight = opsmith.prepare(normal(201, depth, seed=1), stored)
     whole = check_product(x, weight, bias)
-    for rows in [*range(1, 15), 19, 100]:
+    for rows in [*range(1, 15), 19, 24, 25, 100]:
         assert_same(npx.fully_connected(x[-rows:], weight, bias), whole[-rows:])
 
 

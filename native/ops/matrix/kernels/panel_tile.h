@@ -51,6 +51,9 @@ struct PanelBlock {
   Epilogue<float> epilogue;  // Empty unless this block completes the sums.
   float* widened;            // Room for the block as floats.
   Fetch fetch{};
+  // For a block that is taken in pieces: the tiles' sums so far, and where they wait for the next.
+  const Vec<float>* resumed = nullptr;
+  Vec<float>* suspended = nullptr;
 };
 
 // Some outputs' values at the first (0) or second (1) of the two steps that start at `pair`.
@@ -147,16 +150,23 @@ template <class S, int kRows, int kVectors = kNV, bool kKeeps = false>
 [[gnu::noinline, gnu::flatten]] void multiply_tiles(PanelBlock& block, Index row, Index end) {
   using V = Vec<float>;
   constexpr Index kW = kLanes<float>;
+  constexpr bool kCanPause = kIsSingle<S> && kVectors == kNV;
   constexpr std::integral_constant<int, 0> kFirst{};
   constexpr std::integral_constant<int, 1> kSecond{};
   for (; row < end; row += kRows) {
     const float* a[kRows];
     V sums[kRows][kVectors];
+    const V* const resumed = kCanPause && block.resumed ? block.resumed + row * kNV : nullptr;
+    V* const suspended = kCanPause && block.suspended ? block.suspended + row * kNV : nullptr;
     OPSMITH_UNROLL
     for (int i = 0; i < kRows; ++i) {
       a[i] = block.a + (row + i) * block.a_stride;
       OPSMITH_UNROLL
       for (int j = 0; j < kVectors; ++j) sums[i][j] = V{};
+    }
+    if (resumed) {
+      OPSMITH_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i) sums[i % kRows][i / kRows] = resumed[i];
     }
     const S* b = static_cast<const S*>(block.b);
     const Index panel_stride = block.panel_bytes / sizeof(S);
@@ -175,7 +185,7 @@ template <class S, int kRows, int kVectors = kNV, bool kKeeps = false>
     const Index paired = block.depth & -2;
     for (Index k = 0, turn = 0; k < paired; ++turn) {
       Index steps = paired - k;
-      if (kVectors == kNV && turn < kRows) {
+      if (kVectors == kNV && turn < kRows && !suspended) {
         fetch_result(c + turn * block.c_stride, block.epilogue.residual_offset);
         steps = min(steps, kStepsPerRow);
       }
@@ -196,13 +206,14 @@ template <class S, int kRows, int kVectors = kNV, bool kKeeps = false>
     }
     if (paired < block.depth) step(kFirst, paired);
 
-    V tile[kVectors * kRows];
+    V finished[kVectors * kRows];
+    V* const tile = suspended ? suspended : finished;
     OPSMITH_UNROLL
     for (int i = 0; i < kRows; ++i) {
       OPSMITH_UNROLL
       for (int j = 0; j < kVectors; ++j) tile[j * kRows + i] = sums[i][j];
     }
-    store_tile<kRows>(block, tile, c);
+    if (!suspended) store_tile<kRows>(block, tile, c);
   }
 }
 

@@ -141,6 +141,30 @@ Fetch paced(Bytes next, const PanelBlock& block, Index rows) {
   return {next.begin, next.begin + apart, apart, max(steps / max(turns, 1) & -2, 2)};
 }
 
+// From one tile up to so many rows, reading floats from memory takes as long as multiplying them.
+constexpr Index kMostRowsInPieces = 4 * kMR;
+
+// Those take a block in pieces that stay in the L1 cache, and fetch only two pieces ahead, so that
+// memory is never idle. The sums run on from piece to piece, and have the whole block's bits.
+void multiply_in_pieces(const PanelProduct& p, PanelBlock piece, Index rows) {
+  constexpr Index kPieceBytes = 12 << 10, kStepBytes = kNV * kVectorBytes;
+  constexpr Index kSteps = kPieceBytes / kStepBytes;
+  Vec<float> sums[kMostRowsInPieces * kNV];
+  const char* const end = p.panels + p.layout.outputs * output_bytes(p.layout);
+  for (Index left = piece.depth; left > 0; left -= kSteps) {
+    const char* const b = static_cast<const char*>(piece.b);
+    piece.depth = min(kSteps, left);
+    const Index bytes = piece.depth * kStepBytes;
+    const auto ahead = [&](Index at) { return b + min(2 * kPieceBytes + at, end - b); };
+    piece.fetch = paced({ahead(0), ahead(bytes)}, piece, rows);
+    piece.suspended = left > kSteps ? sums : nullptr;
+    multiply_whole<float>(piece, 0, rows);
+    piece.a += piece.depth;
+    piece.b = b + bytes;
+    piece.resumed = sums;
+  }
+}
+
 void multiply_slab(const TiledPanels& problem, Range rows, Range outputs, Range steps,
                    Arena arena) {
   const PanelProduct& p = problem.product;
@@ -161,10 +185,16 @@ void multiply_slab(const TiledPanels& problem, Range rows, Range outputs, Range 
     return rows.end < p.a.count ? locate(p, 0, 0) : Bytes{};
   };
   const bool fetches_b = !(problem.is_weight_cached && rows.begin > 0);
+  const bool takes_pieces = p.layout.dtype == DType::kFloat32 && !problem.is_weight_cached &&
+                            size(rows) >= kMR && size(rows) <= kMostRowsInPieces;
   for (Index output = outputs.begin; output < outputs.end; output += kPanelWidth) {
     for (Index k = steps.begin; k < steps.end; k += p.depth_block) {
       PanelBlock block =
           block_at(p, {a.first + (k - steps.begin), a.stride}, rows.begin, output, k, widened);
+      if (takes_pieces && block.width == kPanelWidth) {
+        multiply_in_pieces(p, block, size(rows));
+        continue;
+      }
       if (fetches_b) block.fetch = paced(block_after(output, k), block, size(rows));
       with_panel_type(p.layout.dtype,
                       [&](auto value) { multiply_panel<decltype(value)>(block, size(rows)); });
