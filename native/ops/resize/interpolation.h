@@ -16,6 +16,14 @@ struct ResizeFilter {
   bool align_corners, antialias;
 };
 
+template <class T, int kTaps>
+struct OutputTaps {
+  static constexpr int kCount = kTaps;
+
+  Index sources[kTaps];
+  T weights[kTaps];
+};
+
 // How one axis is resized.
 class Interpolation {
  public:
@@ -29,6 +37,9 @@ class Interpolation {
         step_(rounded(filter.align_corners ? (inputs - 1.0) / max(outputs - 1, 1) * (outputs > 1)
                       : scale              ? 1 / scale
                                            : 1.0 * inputs / outputs)) {}
+
+  Index inputs() const { return inputs_; }
+  Index outputs() const { return outputs_; }
 
   // A scale that is too near 1 to change the size still moves the positions, in these two modes.
   bool changes_nothing() const {
@@ -50,10 +61,27 @@ class Interpolation {
       for (Index i = 0; i < outputs_; table.poll(i++, host)) add_widened(i, table);
     } else {
       table.fill_evenly(outputs_, taps, host, [*this](Index i, Index* sources, T* weights) {
-        find_neighbours(i, sources, weights);
+        find_neighbours(i, filter_.mode == ResizeMode::kLinear, sources, weights);
       });
     }
     return table;
+  }
+
+  // Without antialiasing, every output has as many taps. `body` gets their number as a type.
+  template <class Body>
+  void with_tap_count(Body body) const {
+    if (filter_.mode == ResizeMode::kNearest) return body(std::integral_constant<int, 1>{});
+    if (filter_.mode == ResizeMode::kLinear) return body(std::integral_constant<int, 2>{});
+    body(std::integral_constant<int, 4>{});
+  }
+
+  template <class T, int kCount>
+  [[gnu::always_inline]] void find_taps(Index i, OutputTaps<T, kCount>& taps) const {
+    if constexpr (kCount == 1) {
+      taps = {{nearest(i)}, {1}};
+    } else {
+      find_neighbours(i, kCount == 2, taps.sources, taps.weights);
+    }
   }
 
  private:
@@ -76,9 +104,10 @@ class Interpolation {
 
   // Taps past an edge repeat it.
   template <class T>
-  [[gnu::always_inline]] void find_neighbours(Index i, Index* sources, T* weights) const {
+  [[gnu::always_inline]] void find_neighbours(Index i, bool is_linear, Index* sources,
+                                              T* weights) const {
     const double position = rounded(filter_.align_corners ? step_ * i : step_ * (i + 0.5) - 0.5);
-    if (filter_.mode == ResizeMode::kLinear) {
+    if (is_linear) {
       const Index below = static_cast<Index>(position);
       const double fraction = std::max(position, 0.0) - below;
       sources[0] = min(below, inputs_ - 1);

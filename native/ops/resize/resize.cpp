@@ -1,6 +1,7 @@
 // Resizing the spatial axes. The gradient is another resampling, by the transposed tables.
 #include "ops/resize/interpolation.h"
 #include "ops/resize/resample.h"
+#include "ops/resize/signals.h"
 #include "ops/spatial/checks.h"
 
 namespace opsmith {
@@ -55,6 +56,17 @@ class Resize {
     return tables;
   }
 
+  // For float32 or float64 data that is best resized without a table.
+  std::optional<Signals> as_signals(DType dtype) const {
+    const bool is_native = dtype == DType::kFloat32 || dtype == DType::kFloat64;
+    if (spatial_.rank != 1 || filter_.antialias || !is_native) return std::nullopt;
+    const Index inputs = spatial_.sizes(data_)[0], channels = spatial_.channels_last ? data_[2] : 1;
+    const Interpolation axis(filter_, inputs, sizes_[0], scales_[0], dtype == DType::kFloat32);
+    const Signals signals{axis, data_.product() / (inputs * channels), channels};
+    if (axis.changes_nothing() || !signals.are_few_and_long()) return std::nullopt;
+    return signals;
+  }
+
  private:
   void read_size(const Option& size) {
     sizes_ = spatial_.read(size, "size", 1, 1);
@@ -93,6 +105,12 @@ void resize(const Contiguous& data, const Option& size, Number scale, ResizeMode
   const bool picks = mode == ResizeMode::kNearest;
   void* const y = out.allocate(resize.result(), picks ? data.dtype : dtype_of_sums(data.dtype));
   if (data.size() == 0) return;
+  if (const auto signals = resize.as_signals(data.dtype)) {
+    return with_float_type(data.dtype, [&](auto zero) {
+      using T = decltype(zero);
+      signals->resample(data.data<T>(), static_cast<T*>(y), out.host);
+    });
+  }
   if (picks) return resample_by_picks(data, resize.tables<float>(data.dtype, out.host), y, out);
   with_sum_type(data.dtype, [&](auto zero) {
     resample_by_sums(data, resize.tables<decltype(zero)>(data.dtype, out.host), y, out);
@@ -112,6 +130,9 @@ void resize_gradient(const Floats& grad, const Strided& data, const Option& size
     using T = decltype(zero);
     T* const dx = allocate<T>(out, data.shape);
     if (data.size() == 0) return;
+    if (const auto signals = resize.as_signals(grad.dtype)) {
+      return signals->spread(grad.data<T>(), dx, out.host);
+    }
     Tables<T> tables = resize.tables<T>(grad.dtype, out.host);
     for (Table<T>& table : tables) table = table.transposed();
     resample_by_sums(grad, tables, dx, out);

@@ -167,6 +167,25 @@ def test_long_rows_are_cut_into_runs():
     assert_same(npx.resize(x, scale=4, layout="NWC"), x.repeat(4, 1))
 
 
+@pytest.mark.parametrize("options", [*FILTERS[:3], *FILTERS[5:7]], ids=str)
+@pytest.mark.parametrize("target", [{"scale": 2}, {"scale": 0.83}, {"size": 7001}], ids=str)
+def test_a_few_long_signals_equal_the_same_among_many(options, target, dtype):
+    many = planted(normal(5, 3, 5000, dtype=dtype), (0, 1, [0, 2500, 4999]), np.nan)
+    want, pullback = vjp(npx.resize, many, **options, **target)
+    grad = normal(*want.shape, dtype=dtype)
+    (want_dx,) = pullback(grad)
+    allowed = 64 * np.finfo(dtype).eps
+    for layout, arrange in [("NCW", np.asarray), ("NWC", channels_last)]:
+        y, pullback = vjp(npx.resize, arrange(many[:2]), layout=layout, **options, **target)
+        assert_close(y, arrange(want[:2]), atol=allowed)
+        assert_close(pullback(arrange(grad[:2]))[0], arrange(want_dx[:2]), atol=allowed)
+
+
+def test_nearest_keeps_every_bit_of_a_long_signal():
+    x = np.frombuffer(np.random.default_rng(0).bytes(40_000), "float32").reshape(1, 1, -1)
+    assert npx.resize(x, scale=4).tobytes() == x.repeat(4, 2).tobytes()
+
+
 def test_long_sums_do_not_drift():
     x = np.full((1, 1, 1_000_003), 0.1, "float32")
     assert_close(npx.resize(x, 1, mode="linear", antialias=True), [[[0.1]]], rtol=1e-5)
