@@ -73,6 +73,7 @@ def test_a_result_does_not_depend_on_its_neighbours(op, dtype):
 @every_target
 def test_erfinv_into_its_tails(dtype):
     check(npx.erfinv, around([-1, -0.5, 0, 0.5, 0.9, 1], dtype))
+    check(npx.erfinv, np.sqrt(-np.expm1(-np.linspace(0, 10, 5001))).astype(dtype))
 
 
 @every_target

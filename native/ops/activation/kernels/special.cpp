@@ -37,32 +37,43 @@ struct DigammaCurve {
 
 constexpr double kHalfRootPi = 0.886226925452758;
 
-// Taylor's series of erfinv(x) / x, in powers of x^2. It follows from y'' = 2 y y'^2.
-template <int kCount>
-constexpr Polynomial<kCount> erfinv_series() {
-  Polynomial<kCount> series{};
-  double c[kCount] = {1}, power = kHalfRootPi;
-  for (int k = 0; k < kCount; ++k, power *= kPi / 4) {
-    for (int m = 0; m < k; ++m) c[k] += c[m] * c[k - 1 - m] / ((m + 1) * (2 * m + 1));
-    series.coefficients[k] = c[k] * power / (2 * k + 1);
-  }
-  return series;
-}
-
 template <class T, class V = Vec<T>>
 struct ErfInverseCurve {
   using Working = T;
+
+  // erfinv(x) / x is smooth in u = -log(1 - x^2) / 4 - 1. These interpolate it at Chebyshev's
+  // nodes for |u| <= 1, which is |x| < 0.9998, with errors of 3.4e-8 and 5e-17.
+  OPSMITH_INLINE static V ratio_of_most(V u) {
+    if constexpr (kIsSingle<T>) {
+      constexpr Polynomial<12> kFit{{1.85877912, 0.913418718, -0.115537207, -0.0130525068,
+                                     0.0304348672, -0.015907333, 0.00199043269, 0.00298816759,
+                                     -0.00221278272, 0.000324894208, 0.000378370646,
+                                     -0.000166104378}};
+      return kFit(u);
+    } else {
+      constexpr Polynomial<27> kFit{
+          {1.8587791124269735,     0.9134187413507605,     -0.11553695922940534,
+           -0.013054209120128842,  0.030432714016693074,   -0.01588750457010772,
+           0.0019928778434596633,  0.0029039612188692583,  -0.0021912918135418773,
+           0.0004849797180143967,  0.0003051307579241805,  -0.0003009965419209512,
+           8.794024806503562e-05,  3.1262900262222185e-05, -4.1276000707478254e-05,
+           1.4806543076693386e-05, 2.8333286958656487e-06, -5.660451711095853e-06,
+           2.465476110135882e-06,  1.9750887436602887e-07, -8.453304379965982e-07,
+           3.885962377168951e-07,  6.293154931111899e-08,  -1.2292289534345906e-07,
+           2.389126540665946e-08,  1.383484596007461e-08,  -5.02970832484079e-09}};
+      return kFit(u);
+    }
+  }
 
   // erfc(y) * exp(y^2)
   OPSMITH_INLINE static V scaled_tail(V y) {
     return 2 * NormalTail<V>(y * T{1.4142135623730951}).ratio;
   }
 
-  // For 0.5 <= x < 1. Winitzki's estimate is good to 0.2%. Halley's method then solves
+  // `log` is that of 1 - x^2. Winitzki's estimate is good to 0.2%. Halley's method then solves
   // log(erfc(y)) = log(1 - x), which is nearly a parabola.
-  OPSMITH_INLINE static V of_large(V x) {
+  OPSMITH_INLINE static V of_large(V x, V log) {
     constexpr double kShape = 0.147;
-    const V log = logarithm<T>((1 - x) * (1 + x));
     const V middle = fma(log, splat<T>(0.5), splat<T>(2 / (kPi * kShape)));
     V y = square_root(square_root(middle * middle - log * T{1 / kShape}) - middle);
     for (int step = 0; step < (kIsSingle<T> ? 1 : 2); ++step) {
@@ -74,10 +85,11 @@ struct ErfInverseCurve {
   }
 
   [[gnu::noinline]] static V value(V x) {
-    constexpr auto kSeries = erfinv_series<kIsSingle<T> ? 11 : 25>();
-    const V size = magnitude(x);
-    const V far = size == 1 ? splat(kInfinity<T>) : of_large(larger(splat<T>(0.5), size));
-    const V within = size < T{0.5} ? size * kSeries(size * size) : far;
+    const V size = magnitude(x), log = logarithm<T>((1 - size) * (1 + size));
+    V within = size * ratio_of_most(fma(log, splat<T>(-0.25), splat<T>(-1)));
+    if (const auto is_large = log < -8; any(is_large)) {
+      within = size == 1 ? splat(kInfinity<T>) : is_large ? of_large(size, log) : within;
+    }
     return size > 1 ? splat<T>(__builtin_nan("")) : with_sign_of(x, within);
   }
 
