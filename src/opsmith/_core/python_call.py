@@ -174,8 +174,11 @@ class PythonCall:
         dtype = self._check_result(shape, dtype, out)
         if self.is_described:
             return _described(shape, dtype)
-        with np.errstate(all="ignore"):
-            result = np.asarray(compute()).astype(dtype, copy=False)
+        try:
+            with np.errstate(all="ignore"):
+                result = np.asarray(compute()).astype(dtype, copy=False)
+        except MemoryError as error:
+            self._lack_memory(shape, error)
         return _delivered(result, out)
 
     def fill(self, shape: Shape, dtype: Any, out: Any, write: Callable[[Array], object]) -> Array:
@@ -190,8 +193,11 @@ class PythonCall:
         if out is not None and self._can_write_to(out):
             write(out)
             return cast("Array", out)
-        result = np.empty(shape, dtype)
-        write(result)
+        try:
+            result = np.empty(shape, dtype)
+            write(result)
+        except MemoryError as error:
+            self._lack_memory(shape, error)
         return _delivered(result, out)
 
     def view(self, array: Any, shape: Shape, out: Any) -> Array:
@@ -199,7 +205,10 @@ class PythonCall:
         self._check_result(shape, array.dtype, out)
         if self.is_described:
             return _described(shape, array.dtype)
-        result = array.reshape(shape)
+        try:
+            result = array.reshape(shape)
+        except MemoryError as error:
+            self._lack_memory(shape, error)
         result.setflags(write=False)
         return _delivered(result, out)
 
@@ -214,6 +223,9 @@ class PythonCall:
     def _can_write_to(self, out: Array) -> bool:
         is_plain = type(out) is np.ndarray and out.flags.carray and out.dtype.isnative
         return is_plain and not any(np.may_share_memory(out, each) for each in self._operands)
+
+    def _lack_memory(self, shape: Shape, error: MemoryError) -> NoReturn:
+        self.refuse(f"no memory to compute a result of shape {shape} ({error})", MemoryError)
 
     def _reject(
         self, value: Any, name: str, wanted: str, error: type[Exception] = TypeError

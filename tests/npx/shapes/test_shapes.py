@@ -176,3 +176,10 @@ def test_autograd_follows_every_piece_and_no_lent_shape():
     want = np.zeros_like(X)
     want[:, 0], want[:, 2] = X[:, 0] + np.arange(8, dtype="float32").reshape(2, 4), 2
     assert_same(autograd.grad(total)(X), want)
+
+
+def test_a_result_that_no_memory_holds_names_its_operator():
+    vast = np.broadcast_to(np.ones(2, "float32"), (2**56, 2))
+    for op, arguments in [(npx.reshape, [-1]), (npx.cast, ["int8"]), (npx.sequence_mask, [])]:
+        with pytest.raises(MemoryError, match=f"^{op.__name__}: no memory"):
+            op(vast, *arguments)

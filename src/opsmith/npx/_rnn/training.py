@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,15 +43,6 @@ class Trace(NamedTuple):
     old_states: Array
 
 
-@contextmanager
-def _naming_memory_errors() -> Iterator[None]:
-    """They would name a cast, or dropout."""
-    try:
-        yield
-    except MemoryError as error:
-        raise MemoryError(f"rnn: no memory for a layer's values ({error})") from error
-
-
 class Stack:
     """A call of `rnn`. Directions are numbered as the states' first axis numbers them."""
 
@@ -63,8 +53,7 @@ class Stack:
             for name in FLOAT_OPERANDS
             if name != "state_cell" or arguments[name] is not None
         }
-        with _naming_memory_errors():
-            self._arrays = dict(zip(given, call.floats(**given), strict=True))
+        self._arrays = dict(zip(given, call.floats(**given), strict=True))
         if (lengths := arguments["sequence_length"]) is not None:
             self._arrays["sequence_length"] = lengths = call.array(lengths, "sequence_length")
         described = {name: Described(a.shape, a.dtype) for name, a in self._arrays.items()}
@@ -96,7 +85,6 @@ class Stack:
             return y, *(Described(each.shape, call.dtype) for each in others)
         return y, *(as_floats(each, call.dtype) for each in states)
 
-    @_naming_memory_errors()
     def _run(self, keep: bool, states: list[Array]) -> Array:
         x: Array = self._arrays["data"]
         first_states = self._arrays["state"], self._arrays.get("state_cell")
