@@ -25,6 +25,9 @@ ByteDot best_byte_dot([[maybe_unused]] Isa isa) {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx);
   if (isa == Isa::kAvx512) return ecx & kAvx512Vnni ? ByteDot::kQuads : ByteDot::kPairs;
+#if !__has_include(<avxvnniintrin.h>)
+  return ByteDot::kPairs;  // This compiler lacks the instruction.
+#endif
   const bool has_more = eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx);
   return has_more && (eax & kAvxVnni) ? ByteDot::kQuads : ByteDot::kPairs;
 #elif defined(__aarch64__) && defined(__linux__)

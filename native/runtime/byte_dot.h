@@ -1,4 +1,5 @@
-// How the kernels multiply bytes. Every way gives the same integers.
+// How the kernels multiply bytes. Every way sums exactly, but kPairs needs the data to be
+// rounded more coarsely.
 #pragma once
 
 #include "runtime/isa.h"

@@ -34,7 +34,7 @@ void fully_connected(const Matrix& x, const OrWeight<Matrix>& weight, const Bias
     if (rows == 0 || outputs == 0) return;
     const MatrixOperand a(x, 0, batch.count, rows, depth, out);
     const Epilogue<T> epilogue = epilogue_of(bias, fused, y);
-    if (weight.prepared && integer_bits(weight.prepared->format())) {
+    if (weight.prepared && integer_format(weight.prepared->format())) {
       return run_integer_product(out, a.factor(), *weight.prepared, epilogue, y);
     }
     if (weight.prepared) {

@@ -59,13 +59,19 @@ Index rows_at_once(Index rows, Index spans) {
 
 void run_integer_product(const Out& out, const Factor& x, const Weight& weight,
                          const Epilogue<float>& epilogue, float* y) {
-  const IntegerRows w(*integer_bits(weight.format()), weight.array().shape);
+  const IntegerRows w(*integer_format(weight.format()), weight.array().shape);
   const Word* const panels = panels_of(weight, w, out);
-  const Index spans = ceil_div(w.depth, kSpan), at_once = rows_at_once(x.count, spans);
-  const Index steps = ceil_div(w.rows, IntegerProduct::kStreams * kPanelRows);
+  const Index spans = ceil_div(w.depth, kSpan) * w.format.terms;
+  const Index at_once = rows_at_once(x.count, spans);
+  const Isa isa = active_isa;
+  const ByteDot dot = byte_dot_for(isa);
+  // Only these sums take so few registers that four vectors of them fit in each row.
+  const bool is_wide = w.format.bits == 8 && isa == Isa::kAvx512 && dot == ByteDot::kQuads;
+  const Index streams = is_wide ? 4 : 2, steps = ceil_div(w.rows, streams * kPanelRows);
   const bool is_ready = w.depth == 0 || (x.dtype == DType::kFloat32 && runs_along_depth(x));
   const Buffer floats(is_ready ? 0 : at_once * w.depth * sizeof(float), "for a contiguous copy");
-  const Buffer rounded(at_once * (spans * sizeof(RoundedSpan) + sizeof(float)), "for rounded data");
+  const Buffer rounded(at_once * (spans * sizeof(RoundedSpan) + 2 * sizeof(float)),
+                       "for rounded data");
   RoundedSpan* const memory = rounded.data<RoundedSpan>();
   float* const factors = reinterpret_cast<float*>(memory + at_once * spans);
 
@@ -73,7 +79,7 @@ void run_integer_product(const Out& out, const Factor& x, const Weight& weight,
     if (first > 0) check_interrupt(out.host);
     const Index rows = min(at_once, x.count - first),
                 tiles = ceil_div(rows, RoundedRows::kTileRows);
-    const RoundedRows data{w.bits, rows, tiles, spans, memory, factors};
+    const RoundedRows data{w.format, dot, rows, tiles, spans, memory, factors, factors + at_once};
     const char* const source = x.memory + first * x.step * x.item_bytes;
     RoundData rounding{floats.data<float>(), w.depth, w.depth, data};
     if (is_ready) {
@@ -90,10 +96,10 @@ void run_integer_product(const Out& out, const Factor& x, const Weight& weight,
     // Reading a weight from memory takes as long as multiplying several rows by it.
     const double cost = (rows + 8.0) * w.rows * (1.4 * spans + 0.5);
     const auto flush = FlushToZero::for_product<float>(cost);
-    solve(
-        out,
-        IntegerProduct{data, panels, kPanelRows * w.words(), w.rows, epilogue, y + first * w.rows},
-        steps * tiles, cost);
+    solve(out,
+          IntegerProduct{data, panels, kPanelRows * w.words(), w.rows, streams, epilogue,
+                         y + first * w.rows},
+          steps * tiles, cost);
   }
 }
 

@@ -13,21 +13,27 @@ float as_float(Word word) {
   return value;
 }
 
-void decode_span(int bits, const Word* span, Index step, float row_scale, float* values) {
+// One of a word's two bfloat16 numbers.
+float half_of(Word word, int half) { return as_float(half == 0 ? word << 16 : word & 0xffff'0000); }
+
+void decode_span(IntegerFormat f, const Word* row, const Word* span, Index step, float* values) {
   std::uint8_t bytes[kSpan];
-  const Index first = bits == 8 ? 0 : 1;
-  for (Index i = first; i < span_words(bits); ++i) {
-    std::memcpy(bytes + (i - first) * sizeof(Word), span + i * step, sizeof(Word));
+  for (Index i = 0; i < 2 * f.bits; ++i) {
+    std::memcpy(bytes + i * sizeof(Word), span + (scale_words(f) + i) * step, sizeof(Word));
   }
-  if (bits == 8) {
-    for (int i = 0; i < kSpan; ++i) values[i] = (bytes[i] - middle_level(8)) * row_scale;
+  if (f.bits == 8) {
+    const float scale = as_float(*row), zero = f.has_zero_points ? as_float(row[step]) : 128;
+    for (int i = 0; i < kSpan; ++i) values[i] = (bytes[i] - zero) * scale;
     return;
   }
   for (int block = 0; block < 2; ++block, values += kNibbleBlock) {
-    const float scale = as_float(block == 0 ? *span << 16 : *span & 0xffff'0000);
+    const float scale = f.is_linear ? as_float(span[block * step]) : half_of(*span, block);
+    const float zero = f.has_zero_points ? half_of(span[2 * step], block) : 8;
     float levels[16];
-    // Adding zero leaves no -0.0 where the scale is negative.
-    for (int i = 0; i < 16; ++i) levels[i] = (kNibbleLevels[i] - middle_level(4)) * scale + 0.0f;
+    for (int i = 0; i < 16; ++i) {
+      // Adding zero leaves no -0.0 where the scale is negative.
+      levels[i] = (f.is_linear ? i - zero : kNibbleLevels[i] - middle_level(4)) * scale + 0.0f;
+    }
     for (int i = 0; i < 16; ++i) {
       values[i] = levels[bytes[16 * block + i] & 15];
       values[i + 16] = levels[bytes[16 * block + i] >> 4];
@@ -47,6 +53,7 @@ Index IntegerRows::bytes() const {
 
 void IntegerRows::encode(const Tensor& values, Word* stored, const Out& out) const {
   constexpr Index kValuesAtOnce = 1 << 17;
+  const int bits = format.bits;
   const bool is_ready = values.dtype == DType::kFloat32 && !values.byte_strides;
   const Index at_once = is_ready ? rows : min(rows, max(kValuesAtOnce / max(depth, 1), 1));
   const Buffer floats(is_ready ? 0 : at_once * depth * sizeof(float), "for a weight's rows");
@@ -91,10 +98,9 @@ void IntegerRows::decode(const Word* stored, const Tensor& values, const Out& ou
 
 template <class T>
 void IntegerRows::decode_row(const Word* row, Index step, T* values) const {
-  const float row_scale = bits == 8 ? as_float(*row) : 1;
   for (Index at = 0; at < depth; at += kSpan) {
     float span[kSpan];
-    decode_span(bits, row + row_words(bits, at) * step, step, row_scale, span);
+    decode_span(format, row, row + row_words(format, at) * step, step, span);
     std::copy_n(span, min(kSpan, depth - at), values + at);
   }
 }

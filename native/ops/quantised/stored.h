@@ -8,15 +8,15 @@ namespace opsmith {
 
 // A weight as a matrix. A row is all that one index of the first of several axes selects.
 struct IntegerRows {
-  int bits;
+  IntegerFormat format;
   Index rows, depth;
 
-  IntegerRows(int bits, Dims shape)
-      : bits(bits),
+  IntegerRows(IntegerFormat format, Dims shape)
+      : format(format),
         rows(shape.count < 2 ? 1 : shape[0]),
         depth(shape.slice(shape.count < 2 ? 0 : 1, shape.count).product()) {}
 
-  Index words() const { return row_words(bits, depth); }  // Of each row.
+  Index words() const { return row_words(format, depth); }  // Of each row.
   Index bytes() const;
 
   // `values` may have any dtype and strides.

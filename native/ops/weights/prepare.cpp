@@ -54,17 +54,25 @@ DType computed_in(WeightFormat format) {
   return format == WeightFormat::kFloat64 ? DType::kFloat64 : DType::kFloat32;
 }
 
-OwnedHandle prepare(const Source<Strided>& weight, std::optional<WeightFormat> dtype) {
+// The first of the WeightFormats.
+enum class EncodedFormat {};
+
+constexpr Choices<6> choices(EncodedFormat) {
+  return {"float64", "float32", "float16", "bfloat16", "int8", "int4"};
+}
+
+OwnedHandle prepare(const Source<Strided>& weight, std::optional<EncodedFormat> dtype) {
   check_shape(weight.shape);
-  const WeightFormat format = dtype.value_or(own_format(weight.dtype));
+  const WeightFormat format = dtype ? static_cast<WeightFormat>(*dtype) : own_format(weight.dtype);
   return make_weight(weight.shape, dtype ? computed_in(format) : *float_dtype(format), format,
                      [&](void* stored) { encode(weight, format, stored, weight.out); });
 }
 
 // For a weight that is known to be a dense layer's, which can skip the stored values.
-OwnedHandle prepare_dense(const Source<Strided>& weight, std::optional<WeightFormat> dtype) {
+OwnedHandle prepare_dense(const Source<Strided>& weight, std::optional<EncodedFormat> dtype) {
   constexpr WeightFormat kFormat = WeightFormat::kFloat32;
-  if (dtype.value_or(kFormat) != kFormat || !packs_directly(weight)) return prepare(weight, dtype);
+  if ((dtype && static_cast<WeightFormat>(*dtype) != kFormat) || !packs_directly(weight))
+    return prepare(weight, dtype);
   OwnedHandle handle = make_weight(weight.shape, weight.dtype, kFormat, nullptr);
   pack_directly(weight, *static_cast<const Weight*>(handle->object), weight.out);
   return handle;

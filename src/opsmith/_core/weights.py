@@ -143,6 +143,14 @@ def _made_by(function: str, array: Array, name: str | None) -> Weight:
     return _wrap(handle, array.shape, own, own.name)
 
 
+def restore(stored: Array, shape: tuple[int, ...], name: str, dtype: str = "float32") -> Weight:
+    """Return the weight that has these bytes, in the format `name`."""
+    handle = _native.functions["npx.prepare.restore"](
+        stored, np.array(shape, np.int64), name, dtype
+    )
+    return _wrap(handle, shape, np.dtype(dtype), name)
+
+
 def _name_of(dtype: Any) -> str:
     """Return a name for the native code to check. NumPy alone knows no bfloat16 or int4."""
     if type(dtype) is Weight:  # NumPy would take its dtype, which is not how it is stored.
@@ -180,12 +188,10 @@ def _unpickle(version: object = None, *state: Any) -> Weight:
             raise ValueError(f"its shape is {shape}")
         if dtype == "bfloat16":
             _teach_numpy_bfloat16()
-        arrays = np.frombuffer(stored, np.uint8), np.array(shape, np.int64)
-        handle = _native.functions["npx.prepare.restore"](*arrays, name, dtype)
+        return restore(np.frombuffer(stored, np.uint8), shape, name, dtype)
     except (OverflowError, TypeError, ValueError) as error:
         reason = str(error).removeprefix("prepare: ")
         raise ValueError(f"Weight: this pickle is truncated or damaged: {reason}") from None
-    return _wrap(handle, shape, np.dtype(dtype), name)
 
 
 def _teach_numpy_bfloat16() -> None:

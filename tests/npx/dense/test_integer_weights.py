@@ -26,9 +26,10 @@ def normal(rng, *shape):
 
 
 def dense(x, weight, *rest, **keywords):
-    """Return the layer's result, which every way to multiply bytes must give bit for bit.
+    """Return the layer's result from each way to multiply bytes, along a first axis.
 
     'plain' is the code of VNNI with that one instruction emulated, and 'quads' is the real one.
+    They agree bit for bit. So does 'pairs', except that it rounds the data for 'int8' its own way.
     """
     results = {}
     try:
@@ -37,9 +38,15 @@ def dense(x, weight, *rest, **keywords):
                 results[in_use] = npx.fully_connected(x, weight, *rest, **keywords)
     finally:
         limit_byte_dot("quads")
-    for result in results.values():
-        assert_array_equal(result, results["plain"], strict=True)
-    return results["plain"]
+    for way, result in results.items():
+        if way != "pairs" or weight.format == "int4":
+            assert_array_equal(result, results["plain"], strict=True)
+    return np.stack(list(results.values()))
+
+
+def assert_each_equal(results, want):
+    for result in results:
+        assert_array_equal(result, want, strict=True)
 
 
 def by_block(array, size):
@@ -56,8 +63,9 @@ def check_product(x, weight, kind):
     assert np.all(abs(y - x @ values.T) <= 0.501 * steps @ abs(values).T)
 
 
-def relative_error(got, want):
-    return np.linalg.norm(got.astype(float) - want) / np.linalg.norm(want.astype(float))
+def relative_error(results, want):
+    worst = max(np.linalg.norm(result.astype(float) - want) for result in results)
+    return worst / np.linalg.norm(want.astype(float))
 
 
 def test_values_are_the_nearest_on_their_grid(kind, rng, every_target):
@@ -148,7 +156,7 @@ def test_whole_numbers_are_exact(kind, rng, every_target):
     weight[:, ::32] = levels[0]
     x = rng.integers(-15, 16, (800, 192)).astype("float32")  # More than one batch of rows.
     x[:, ::32], x[:, 1::16], x[:, 32::64] = 127, 0, 127 if kind == "int4" else 0
-    assert_array_equal(dense(x, opsmith.prepare(weight, kind)), x @ weight.T)
+    assert_each_equal(dense(x, opsmith.prepare(weight, kind)), x @ weight.T)
 
 
 def test_no_sum_saturates_or_wraps(kind, rng, every_isa):
@@ -175,15 +183,25 @@ def test_a_huge_channel_coarsens_only_its_block(kind, rng):
     assert relative_error(dense(x, weight), x @ np.asarray(weight).T) < 0.012
 
 
+def test_blocks_share_a_scale_only_if_they_are_alike(kind, rng, every_isa):
+    sizes = rng.choice([1, 1, 1.5, 3, 1000], (40, 21))
+    x = normal(rng, 40, 21 * 64) * sizes.repeat(64, 1).astype("float32")
+    y = dense(x, opsmith.prepare(np.eye(21 * 64)[::7], kind))[0]
+    assert np.all(abs(y - x[:, ::7]) <= 0.501 * by_block(x, 64)[:, ::7] / 63)
+
+
 def test_a_row_depends_on_no_other(kind, rng, every_target):
     x = normal(rng, 29, 300) * np.exp(10 * normal(rng, 29, 1))
+    x[10:] *= np.exp(normal(rng, 19, 5) / 2).repeat(64, 1)[
+        :, :300
+    ]  # Their runs end at other spans.
     x[3, 299], x[7, 0], x[8, 64], x[9] = np.nan, np.inf, -np.inf, 0
     weight = opsmith.prepare(normal(rng, 500, 300), kind)
     y = dense(x, weight)
-    assert_array_equal(np.isfinite(y), np.isfinite(x).all(1, keepdims=True).repeat(500, 1))
-    assert not y[9].any()
+    assert_each_equal(np.isfinite(y), np.isfinite(x).all(1, keepdims=True).repeat(500, 1))
+    assert not y[:, 9].any()
     opsmith.set_num_threads(1)
-    assert_array_equal(y, np.concatenate([npx.fully_connected(row[None], weight) for row in x]))
+    assert_array_equal(y, np.concatenate([dense(row[None], weight) for row in x], 1))
 
 
 @pytest.mark.parametrize(
@@ -204,7 +222,7 @@ def test_the_epilogue(kind, rng, every_target):
         y = dense(x, weight, bias, activation=name, residual=residual)
         assert_allclose(y, npx.activation(sums, act_type=name), rtol=1e-6)
     npx.fully_connected(x, weight, bias, residual=residual, out=residual)
-    assert_array_equal(residual, sums)
+    assert_array_equal(residual, sums[-1])
 
 
 def test_data_of_any_dtype_and_layout(kind, rng):
@@ -215,14 +233,14 @@ def test_data_of_any_dtype_and_layout(kind, rng):
     for other in [*others, np.hstack([x, x])[:, :70], x.repeat(2, 1)[:, ::2]]:
         assert_array_equal(dense(other, weight), want, strict=True)
     wide = x.astype(float)
-    assert_allclose(dense(wide, weight), wide @ np.asarray(weight, float).T, atol=1e-10)
+    assert_allclose(dense(wide, weight)[0], wide @ np.asarray(weight, float).T, atol=1e-10)
 
 
 @pytest.mark.parametrize(("rows", "depth", "outputs"), [(0, 5, 3), (2, 0, 3), (2, 5, 0)])
 def test_empty(kind, rows, depth, outputs):
     weight = opsmith.prepare(np.ones((outputs, depth)), kind)
     y = dense(np.ones((rows, depth), "float32"), weight, np.ones(outputs, "float32"))
-    assert_array_equal(y, np.ones((rows, outputs), "float32"), strict=True)
+    assert_each_equal(y, np.ones((rows, outputs), "float32"))
     assert np.asarray(weight).shape == (outputs, depth)
 
 

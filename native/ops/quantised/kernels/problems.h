@@ -3,6 +3,7 @@
 #include "ops/common/kernels/problem.h"
 #include "ops/matrix/kernels/epilogue.h"
 #include "ops/quantised/kernels/layout.h"
+#include "runtime/byte_dot.h"
 
 namespace opsmith {
 
@@ -19,11 +20,13 @@ struct RoundWeights {
 struct RoundedRows {
   static constexpr Index kTileRows = 6;
 
-  int bits;  // Of the weights.
-  Index rows, tiles, spans;
+  IntegerFormat format;      // Of the weights.
+  ByteDot dot;               // What will multiply them.
+  Index rows, tiles, spans;  // Each term of a span counts as one.
   RoundedSpan* memory;
   // What each row's results must be multiplied by: 1, a power of two if it is tiny or huge, or NaN.
   float* factors;
+  float* sums;  // Of each row's rounded values, if whole rows of weights have zero points.
 };
 
 // A unit is a tile.
@@ -33,14 +36,13 @@ struct RoundData {
   RoundedRows rounded;
 };
 
-// y = epilogue(data weights^T). A unit is a tile of data and a panel from each of kStreams equal
-// runs of panels, because memory gives more to several streams than to one. Tiles vary fastest.
+// y = epilogue(data weights^T). A unit is a tile of data and `streams` panels. Tiles vary fastest.
 struct IntegerProduct {
-  static constexpr Index kStreams = 2;
+  static constexpr Index kMostStreams = 4;
 
   RoundedRows data;
   const Word* panels;
-  Index panel_words, outputs;
+  Index panel_words, outputs, streams;
   Epilogue<float> epilogue;
   float* y;
 };

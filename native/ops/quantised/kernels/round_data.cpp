@@ -67,12 +67,30 @@ OPSMITH_INLINE Singles reach_for_short_sums(const float* block) {
   return reach;
 }
 
+struct EveryFourth {
+  static constexpr int source(int i, int lanes) { return 4 * i % lanes; }
+};
+
 // Of a block in each lane.
 struct Scales {
   Singles scale, inverse;
 };
 
-template <int kBits>
+// Each block takes the largest magnitude of its 2 or 4 neighbours, if none of theirs then grows
+// more than twofold. Scaling the sums after every span would take a tenth of a product's time.
+OPSMITH_INLINE Singles shared_by_runs(Singles own) {
+  Singles shared = own, most = own, least = own;
+  const auto widen_run = [&](auto swap) __attribute__((always_inline)) {
+    most = larger(most, shuffle<decltype(swap)>(most, most));
+    least = smaller(least, shuffle<decltype(swap)>(least, least));
+    shared = most <= 2 * least ? most : shared;
+  };
+  widen_run(Swap<1>{});
+  widen_run(Swap<2>{});
+  return shared;
+}
+
+template <int kBits, bool kHasRuns>
 OPSMITH_INLINE Scales choose_scales(const float* x, Index blocks) {
   Singles magnitudes[kW], reaches[kW];
   OPSMITH_UNROLL
@@ -81,23 +99,42 @@ OPSMITH_INLINE Scales choose_scales(const float* x, Index blocks) {
     Singles most = magnitude(load(x));
     OPSMITH_UNROLL
     for (int at = kW; at < kBlock<kBits>; at += kW) most = larger(most, magnitude(load(x + at)));
-    reaches[i] = reach_for_short_sums<kBits>(x);
+    if constexpr (!kHasRuns) reaches[i] = reach_for_short_sums<kBits>(x);
     magnitudes[i] = most;
   }
   const auto larger_one = [](Singles a, Singles b) { return larger(a, b); };
   // The floor keeps a scale and its inverse normal numbers.
   const Singles largest = larger(fold_each(magnitudes, larger_one), splat(0x1p-118f));
+  if constexpr (kHasRuns) {
+    const Singles shared = shared_by_runs(largest);
+    return {shared / 127, 127 / shared};
+  }
   // The largest value gets a whole level, and so no error.
   const Singles most = largest / larger(largest, fold_each(reaches, larger_one)) * 127;
   const Singles top = __builtin_convertvector(__builtin_convertvector(most, Ints), Singles);
   return {largest / top, top / largest};
 }
 
-// Up to as many blocks as there are lanes, into spans that lie `step` apart.
-template <int kBits>
-OPSMITH_INLINE void round_blocks(const float* x, Index blocks, RoundedSpan* spans, Index step) {
+OPSMITH_INLINE void join_runs(RoundedSpan* spans, Index count, Index step) {
+  constexpr Index kLongest = 4;  // So that runs do not depend on the number of lanes.
+  std::int32_t carried = 0;
+  for (Index i = count - 1; i >= 0; --i) {
+    RoundedSpan& span = spans[i * step];
+    const bool joins = i % kLongest != 0 && spans[(i - 1) * step].scales[0] == span.scales[0];
+    const std::int32_t offset = span.offsets[0] + carried;
+    carried = offset * joins;
+    span.offsets[0] = offset - carried;
+    if (i > 0) spans[(i - 1) * step].run_goes_on = joins;
+  }
+}
+
+// Up to as many blocks as there are lanes, into spans that lie `step` apart. Meanwhile it fetches
+// as many values from `next` on. Given `rest`, which may be `x`, it stores there what is left over.
+template <int kBits, bool kHasRuns>
+OPSMITH_INLINE void round_blocks(const float* x, Index blocks, RoundedSpan* spans, Index step,
+                                 const float* next, float* rest) {
   constexpr std::size_t kPerSpan = kSpan / kBlock<kBits>;
-  const Scales scales = choose_scales<kBits>(x, blocks);
+  const Scales scales = choose_scales<kBits, kHasRuns>(x, blocks);
   Ints sums[kW];
   OPSMITH_UNROLL
   for (Ints& sum : sums) sum = Ints{};
@@ -107,21 +144,29 @@ OPSMITH_INLINE void round_blocks(const float* x, Index blocks, RoundedSpan* span
     Ints parts[kParts] = {}, whole{};
     OPSMITH_UNROLL
     for (int at = 0; at < kBlock<kBits>; at += kW) {
-      const Ints levels = nearest(load(x + at) * inverse);
+      if (at % 16 == 0) prefetch(next + i * kBlock<kBits> + at);
+      const Singles values = load(x + at);
+      const Ints levels = nearest(values * inverse);
+      if (kBits == 4 && rest) {
+        const Singles rounded = __builtin_convertvector(levels, Singles) * scales.scale[i];
+        store(rest + i * kBlock<kBits> + at, values - rounded);
+      }
       store_as_bytes(span.levels + i % kPerSpan * kBlock<kBits> + at, levels);
       parts[at / kW % kParts] += levels;
     }
     OPSMITH_UNROLL
     for (const Ints part : parts) whole += part;
     sums[i] = whole;
+    span.run_goes_on = false;
+    if constexpr (kHasRuns) continue;
     gather_short_sums<kBits>(parts);
     OPSMITH_UNROLL
     for (int part = 0; part < kShortParts<kBits>; ++part) {
-      using Offsets = VectorOf<std::uint16_t, kVectorBytes / 4>::Type;
       constexpr std::uint16_t kMiddle = middle_level(kBits);
-      const Offsets offsets = -(__builtin_convertvector((Words)parts[part], Offsets) * kMiddle);
+      const auto halves = (UnsignedShorts)parts[part];
+      const UnsignedShorts offsets = -(shuffle<EveryFourth>(halves, halves) * kMiddle);
       __builtin_memcpy(span.short_offsets + i % kPerSpan * 2 + part * kW / 2, &offsets,
-                       kBits == 8 ? sizeof offsets : sizeof(Word));
+                       kBits == 8 ? sizeof offsets / 4 : sizeof(Word));
     }
   }
   const Ints offsets = fold_each(sums, [](Ints a, Ints b) { return a + b; }) * -middle_level(kBits);
@@ -129,14 +174,18 @@ OPSMITH_INLINE void round_blocks(const float* x, Index blocks, RoundedSpan* span
     spans[i / kPerSpan * step].scales[i % kPerSpan] = scales.scale[i];
     spans[i / kPerSpan * step].offsets[i % kPerSpan] = offsets[i];
   }
+  if constexpr (kHasRuns) join_runs(spans, blocks, step);
 }
 
 // Its spans lie `step` apart. Returns the row's factor.
-template <int kBits>
-float round_row(const float* x, Index depth, RoundedSpan* spans, Index step) {
+template <int kBits, bool kHasRuns>
+float round_row(const RoundData& p, Index row, RoundedSpan* spans, Index step) {
+  const Index depth = p.depth, terms = kBits == 4 ? p.rounded.format.terms : 1;
+  const float* const x = p.x + row * p.row_step;
+  const float* const next = x + min(2, p.rounded.rows - 1 - row) * p.row_step;
   const float largest = largest_magnitude(x, depth);
   if (!(largest < kInfinity<float>)) {
-    for (Index i = 0; i < ceil_div(depth, kSpan); ++i) spans[i * step] = {};
+    for (Index i = 0; i < p.rounded.spans; ++i) spans[i * step] = {};
     return __builtin_nanf("");
   }
   // Keeps the scales, and sums that the weights' scale has yet to multiply, far from the limits.
@@ -152,20 +201,33 @@ float round_row(const float* x, Index depth, RoundedSpan* spans, Index step) {
       }
       values = copy;
     }
-    round_blocks<kBits>(values, padded / kBlock<kBits>, spans + first / kSpan * step, step);
+    for (Index term = 0; term < terms; ++term, values = copy) {
+      round_blocks<kBits, kHasRuns>(values, padded / kBlock<kBits>,
+                                    spans + (first / kSpan * terms + term) * step, terms * step,
+                                    next + first, term + 1 < terms ? copy : nullptr);
+    }
   }
   return 1 / gain;
 }
 
+float sum_of_row(const RoundedSpan* spans, Index count, Index step) {
+  float sum = 0;
+  for (Index i = 0; i < count; ++i) sum += spans[i * step].offsets[0] * spans[i * step].scales[0];
+  return sum / -middle_level(8);
+}
+
 void round_data(const RoundData& p, const Share& share) {
   const RoundedRows& to = p.rounded;
-  const auto round = to.bits == 8 ? round_row<8> : round_row<4>;
+  const auto round = to.format.bits == 4         ? round_row<4, false>
+                     : to.dot == ByteDot::kPairs ? round_row<8, false>
+                                                 : round_row<8, true>;
   for (Index tile = share.begin; tile < share.end; ++tile) {
     const Range rows = split(to.rows, to.tiles, tile);
     RoundedSpan* const first = to.memory + rows.begin * to.spans;
     for (Index row = rows.begin; row < rows.end; ++row) {
-      to.factors[row] =
-          round(p.x + row * p.row_step, p.depth, first + row - rows.begin, size(rows));
+      RoundedSpan* const spans = first + row - rows.begin;
+      to.factors[row] = round(p, row, spans, size(rows));
+      if (header_words(to.format) > 1) to.sums[row] = sum_of_row(spans, to.spans, size(rows));
     }
   }
 }

@@ -17,7 +17,7 @@ bool round_to_bytes(const float* values, Index depth, Word* row) {
   if (scale * 127 == kInfinity<float>) scale *= 1 - 0x1p-23f;
   __builtin_memcpy(row, &scale, sizeof scale);
   const float divisor = scale == 0 ? 1 : scale;
-  auto* const levels = reinterpret_cast<std::int8_t*>(row + header_words(8));
+  auto* const levels = reinterpret_cast<std::int8_t*>(row + header_words({8}));
   for (Index i = 0; i < round_up(depth, kSpan); i += kW) {
     const Singles ratio = i < depth ? load_up_to(values + i, depth - i) / divisor : Singles{};
     // As a byte, this is the level plus 128.
@@ -109,7 +109,7 @@ bool round_to_nibbles(const RoundWeights& p, Index first, Index count) {
     words[i % 4] |= nearest_levels(block + 4 * i, 1, kIndices) << i / 4 * 4;
   }
   for (Index i = 0; i < count; ++i) {
-    Word* const span = p.stored + (first + i) * span_words(4);
+    Word* const span = p.stored + (first + i) * span_words({4});
     span[0] = ((Naturals)scale)[2 * i] >> 16 | ((Naturals)scale)[2 * i + 1];
     for (int j = 0; j < 8; ++j) span[1 + j] = words[j % 4][2 * i + j / 4];
   }
@@ -119,7 +119,7 @@ bool round_to_nibbles(const RoundWeights& p, Index first, Index count) {
 void round_weights(const RoundWeights& p, const Share& share) {
   for (Index unit = share.begin; unit < share.end; unit += p.bits == 8 ? 1 : kW / 2) {
     const bool is_finite = p.bits == 8 ? round_to_bytes(p.values + unit * p.depth, p.depth,
-                                                        p.stored + unit * row_words(8, p.depth))
+                                                        p.stored + unit * row_words({8}, p.depth))
                                        : round_to_nibbles(p, unit, min(kW / 2, share.end - unit));
     if (!is_finite) return __atomic_store_n(p.is_finite, false, __ATOMIC_RELAXED);
   }
