@@ -19,6 +19,9 @@ from opsmith.onnx._passes.half_precision import widen_halves
 from opsmith.onnx._passes.layer_norms import fuse_layer_norms
 from opsmith.onnx._passes.layouts import choose_layouts
 from opsmith.onnx._passes.prepared_weights import prepare_weights
+from opsmith.onnx._passes.quantised_layers import fuse_quantised_layers
+from opsmith.onnx._passes.quantised_operators import spell_quantised_operators
+from opsmith.onnx._passes.quantised_values import dissolve_quantised_values
 from opsmith.onnx._passes.rotary import fuse_rotary
 from opsmith.onnx._passes.shape_steps import gather_shape_steps
 from opsmith.onnx._passes.siblings import join_siblings
@@ -30,6 +33,7 @@ def optimise(graph: Graph, level: int, weights: str | None) -> None:
     """Rewrite a graph and its subgraphs in place. `weights` is the dense layers' format."""
     if level >= Level.ORT_ENABLE_EXTENDED:
         for each in graph.with_subgraphs():
+            spell_quantised_operators(each)
             split_compound_layers(each)
     if level >= Level.ORT_ENABLE_BASIC:
         simplify(graph)
@@ -43,6 +47,8 @@ def _fuse(graph: Graph, weights: str | None) -> None:
     widen_halves(graph)
 
     # Quantised layers, while their weights are still integers.
+    fuse_quantised_layers(graph, weights)
+    dissolve_quantised_values(graph)
 
     # Layers that exporters spell out.
     fuse_layer_norms(graph)

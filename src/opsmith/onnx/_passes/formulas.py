@@ -91,6 +91,12 @@ def _gated(curve: Callable[..., Term | None], a: Leaf, b: Leaf, **attributes: An
     return gate and _multiply(gate, b)
 
 
+def _rounded(x: Leaf, *, scale: float, low: float, high: float, step: float) -> Term:
+    shift = 1.5 * 2**23  # From here on, float32 has no fractions.
+    shifted = _add(Term("clip", _divide(x, scale), low, high), shift)
+    return _multiply(Term("subtract", shifted, shift), step)
+
+
 def _plain(operation: str, count: int) -> Callable[..., Term | None]:
     return lambda *parts: Term(operation, *parts) if len(parts) == count else None
 
@@ -152,6 +158,7 @@ FORMULAS: dict[str, Callable[..., Term | None]] = {
     ),
     "com.microsoft.QuickGelu": lambda x, *, alpha=QUICK_GELU_ALPHA: _swish(x, alpha=alpha),
     "opsmith.Activation": lambda x, *, kind: Term(kind, x),
+    "opsmith.Rounded": _rounded,
 }
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from opsmith._core.weight_levels import stacked
 from opsmith.onnx._ir.graph import Graph, Node, constant, replace
 
 _LARGEST_WEIGHT = 1 << 20  # In values. A larger product would not repay the copy of its weight.
@@ -21,7 +22,8 @@ def join_siblings(graph: Graph) -> None:
     for node in graph.each("opsmith.Dense"):
         if _can_join(node, graph):
             weight = node.constant(1)
-            kind = weight.shape[1], weight.dtype, node.attributes.get("activation")
+            held_as = weight.dtype.name if isinstance(weight, np.ndarray) else weight.format
+            kind = weight.shape[1], held_as, node.attributes.get("activation")
             families[node.inputs[0], kind].append(node)
     for family in families.values():
         for first in range(0, len(family) - 1, _MOST_TOGETHER):
@@ -31,16 +33,18 @@ def join_siblings(graph: Graph) -> None:
 def _can_join(dense: Node, graph: Graph) -> bool:
     """A weight that is shared would be held twice, and a graph's output would need a copy."""
     weight, bias = dense.inputs[1], dense.input(2)
-    if not (weight and isinstance(weight.constant, np.ndarray) and weight.only_reader):
+    if not (weight and weight.only_reader):
         return False
     if dense.input(3) or (bias and bias.constant is None) or graph.sink in dense.output.readers:
         return False
-    return weight.constant.size <= _LARGEST_WEIGHT
+    return bool(weight.constant.size <= _LARGEST_WEIGHT)
 
 
 def _join(layers: list[Node]) -> None:
-    sizes = [len(layer.constant(1)) for layer in layers]
-    weight = constant(np.concatenate([layer.constant(1) for layer in layers]))
+    sizes = [layer.constant(1).shape[0] for layer in layers]
+    weights = [layer.constant(1) for layer in layers]
+    is_quantised = not isinstance(weights[0], np.ndarray)
+    weight = constant(stacked(weights) if is_quantised else np.concatenate(weights))
     biases, bias = [layer.constant(2) for layer in layers], None
     if given := [each for each in biases if each is not None]:
         parts = [

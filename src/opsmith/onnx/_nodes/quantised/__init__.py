@@ -1,5 +1,5 @@
 """Quantised nodes, exactly as they are defined. The passes put faster ones in place of most."""
 
-from opsmith.onnx._nodes.quantised import blocks, levels, products, wrapped
+from opsmith.onnx._nodes.quantised import blocks, compound, levels, products, wrapped
 
-__all__ = ["blocks", "levels", "products", "wrapped"]
+__all__ = ["blocks", "compound", "levels", "products", "wrapped"]

@@ -117,7 +117,7 @@ def quantise_dynamically(x: Array) -> tuple[Array, Array, Array]:
     return quantise(x, scale, zero_point), scale, zero_point
 
 
-@computes("opsmith.Steps")
-def count_steps(x: Array, *, scale: float, low: float, high: float) -> Any:
-    """The level that QuantizeLinear would give, less its zero point, as a float."""
-    return np.clip(np.rint(x / np.float32(scale)), np.float32(low), np.float32(high))
+@computes("opsmith.Rounded")
+def rounded(x: Array, *, scale: float, low: float, high: float, step: float) -> Any:
+    """QuantizeLinear and then DequantizeLinear, whose scale is `step`, with no integers between."""
+    return np.clip(np.rint(x.astype(np.float32, copy=False) / scale), low, high) * step
