@@ -115,7 +115,10 @@ def dense(g, x):
     weight, rows = g.weight(outputs, depth, scale=depth**-0.5), g.Reshape(x, [-1, depth])
     y = g.Gemm(rows, weight, g.weight(outputs), transB=1, alpha=g.pick(1.0, 0.5))
     sizes = [size_of(g, x, axis) for axis in range(x.rank - 1)]
-    return epilogue(g, g.Reshape(y, g.Concat(*sizes, [outputs], axis=0)))
+    y = g.Reshape(y, g.Concat(*sizes, [outputs], axis=0))
+    if any(a.shape[:-1] != b.shape[:-1] for a, b in zip(x.arrays, y.arrays, strict=True)):
+        raise ValueError  # With two empty axes, Reshape copies a size. The fused layer does not.
+    return epilogue(g, y)
 
 
 def norm(g, x):

@@ -1,6 +1,7 @@
 """Folding, no-ops, duplicates and shape arithmetic: each fires, and its near misses do not."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -197,6 +198,16 @@ def test_a_shape_that_depends_on_data_has_a_step_of_its_own():
     same_count = [{"x": np.eye(m, 4, dtype="f")[None]} for m in (4, 5, 4)]
     loaded = assert_matches_onnxruntime(content, *feeds(*[(1, 3, 4)] * 3), *same_count)
     assert steps(loaded).count("opsmith.FromShapes") == 2
+
+
+def test_threads_share_what_is_remembered():
+    loaded = session(of_x(f"{POSITIONS} y = Add(x, p)"))
+    given = feeds(*[(1, m % 13, 4) for m in range(400)])
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda feed: loaded.run(None, feed)[0], given))
+    for feed, got in zip(given, results, strict=True):
+        positions = np.sin(np.arange(feed["x"].shape[1], dtype="f"))[:, None]
+        np.testing.assert_allclose(got, feed["x"] + positions, atol=1e-6)
 
 
 def test_what_is_remembered_is_bounded():
