@@ -252,7 +252,9 @@ class Chooser : ConvolutionShape {
   // weights ahead.
   bool suits_resident() const {
     const bool is_shallow = channels < (taps_ > 1 ? 16 : 64) || filters < 4 * lanes_;
-    return is_shallow && 2 * filters >= lanes_ && positions_ >= (prepared ? 192 : 1024) &&
+    // However few the windows, `packed` would spend longer on such taps than on their sums.
+    const Index fewest = !prepared ? 1024 : channels < 8 && taps_ > 1 ? 1 : 192;
+    return is_shallow && 2 * filters >= lanes_ && positions_ >= fewest &&
            can_compute(Method::kResident);
   }
 

@@ -27,6 +27,11 @@ void move_panel(const FilterPacking<T>& p, Index group, Range filters) {
   const Index filter_step = p.transposed ? steps.channel : steps.image;
   const Index panel = (group * round_up(p.filters, kLanes<T>) + filters.begin) * depth;
   const Index first = group * p.filters * depth + filters.begin * filter_step;
+  if (p.channels_last && !p.transposed) {
+    // A filter is then in the order of a panel's rows.
+    return p.unpacks ? transpose(p.from + panel, stride, depth, width, p.to + first, depth)
+                     : transpose(p.from + first, depth, width, depth, p.to + panel, stride, true);
+  }
   for (Index block = 0; block < p.channels; block += kChannels) {
     for (Index t = 0; t < taps; ++t) {
       const Index place = place_of(p, nth_tap(p.window, t)) * p.channels;

@@ -7,7 +7,7 @@ namespace opsmith {
 
 // A unit is a box of windows. A convolution reads packed `panels`, and a deconvolution `weight`.
 struct ResidentConvolution : Convolution<float> {
-  static constexpr Index kMostBox = 1536, kMostDepth = 1024, kMostWeights = 1 << 16;
+  static constexpr Index kMostBox = 1536, kMostDepth = 1024, kMostWeights = 1 << 17;
 
   bool transposed;
   Boxes boxes;
