@@ -19,6 +19,8 @@ struct Line {
   const T* x;
   T* y;
   Index x_apart, y_apart, count;
+  // So many such lines, and how far apart those are.
+  Index repeats = 1, x_step = 0, y_step = 0;
 };
 
 template <class Fold, int kCount, class T>
@@ -56,10 +58,13 @@ template <class Fold, bool kWhole, class T>
                                                const Line<T>& whole_line, Index used) {
   // Copies, which no store can change.
   const Taps<T> taps = shared_taps;
-  Line<T> line = whole_line;
+  Line<T> next = whole_line;
   const Index lanes = kWhole ? kLanes<T> : min(used, kLanes<T> - 1);
-  while (line.count >= 4) fold_vectors<Fold, 4>(taps, line, lanes);
-  while (line.count > 0) fold_vectors<Fold, 1>(taps, line, lanes);
+  for (; next.repeats > 0; --next.repeats, next.x += next.x_step, next.y += next.y_step) {
+    Line<T> line = next;
+    while (line.count >= 4) fold_vectors<Fold, 4>(taps, line, lanes);
+    while (line.count > 0) fold_vectors<Fold, 1>(taps, line, lanes);
+  }
 }
 
 // Whether to fold each column of taps once, for all the windows of a row that share it. Smaller
@@ -108,9 +113,7 @@ template <class T>
       fold_run({{1, 1, taps.count.w}, apart, taps.divisor}, columns, y, count * channels);
       continue;
     }
-    for (Index i = 0; in_own_lines && i < count; ++i) {
-      fold(taps, {corner + i * step, y + i * channels, kW, kW, channels / kW}, kW);
-    }
+    if (in_own_lines) fold(taps, {corner, y, kW, kW, channels / kW, count, step, channels}, kW);
     for (Index next = in_own_lines; next < channels; next += kW) {
       // A last vector that overlaps the one before it is quicker than a partial one.
       const Index c = max(min(next, channels - kW), 0);
