@@ -109,3 +109,20 @@ def test_a_stretch_stays_channels_last():
     content = model(f"(float[1, 8, 7, 7] x) => (y) {{ {nodes} }}", scales=scales, **WEIGHTS)
     (y,) = session(content)._program(normal(1, 8, 7, 7))
     assert y.transpose(0, 2, 3, 1).flags.c_contiguous
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "is_last"),
+    [
+        ("Conv", (3, 2, 5), False),
+        ("Conv", (3, 20, 5), True),
+        ("Conv", (3, 20, 70), False),
+        ("Conv", (20, 3, 70), True),
+        ("ConvTranspose", (20, 3, 70), False),
+    ],
+)
+def test_the_choice_of_layout(op, shape, is_last):
+    x = normal(1, shape[op == "Conv"], 90)
+    content = model(f"(float[1, ?, 90] x) => (y) {{ y = {op}(x, w) }}", w=normal(*shape))
+    (y,) = assert_matches_onnxruntime(content, {"x": x})._program(x)
+    assert y.mT.flags.c_contiguous == is_last

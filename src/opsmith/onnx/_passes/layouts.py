@@ -15,6 +15,8 @@ from opsmith.onnx._nodes.windows import CHANNELS_LAST
 _LAYERS = ("opsmith.Conv", "opsmith.ConvTranspose")
 # With fewer channels and filters than this, only a plane's pixels can fill a vector.
 _FEWEST_CHANNELS = 8
+# Few filters of this length, as in an inverse Fourier transform, are quicker along planes too.
+_LONG_KERNEL = 64
 
 
 def choose_layouts(graph: Graph) -> None:
@@ -26,8 +28,12 @@ def choose_layouts(graph: Graph) -> None:
 
 
 def _suits_channels_last(node: Node) -> bool:
-    whole, in_group = node.constant(1).shape[:2]
-    return bool(max(whole, in_group * node.attributes.get("group", 1)) >= _FEWEST_CHANNELS)
+    whole, in_group, *kernel = node.constant(1).shape
+    counts = whole, in_group * node.attributes.get("group", 1)
+    filters, channels = counts if node.op == "opsmith.Conv" else counts[::-1]
+    if max(kernel) >= _LONG_KERNEL:
+        return bool(filters >= 2 * _FEWEST_CHANNELS)
+    return bool(max(filters, channels) >= _FEWEST_CHANNELS)
 
 
 def _prepare(stored: Value, channels_last: bool) -> None:
