@@ -1,5 +1,6 @@
 // Foresees how many outputs Winograd's checks would send to the plain sum. The shapes alone fix
 // the sample, so the threads have no say in the method.
+#include "ops/common/kernels/prefetch.h"
 #include "ops/convolution/kernels/winograd_guard.h"
 #include "ops/convolution/kernels/winograd_transforms.h"
 
@@ -119,13 +120,18 @@ bool needs_repair(const WinogradSample& p, Index n, float* patch) {
               position = nth_spread(n, 0.6180339887498949, p.batch * plane);
   const Index image = position / plane, group = nth_spread(n, 0.7320508075688772, p.groups);
   const Point window = nth_window(p.window, position % plane);
+  const Index depth = p.channels * tap_count(p.window);
+  const auto filter_at = [&](Index i) {
+    return group * p.filters + nth_spread(n * kFilters + i, 0.4142135623730951, p.filters);
+  };
+  // Little else reads a prepared weight's plain values, so they come from memory.
+  for (Index i = 0; i < kFilters; ++i) prefetch_rows(p.weight + filter_at(i) * depth, 0, 1, depth);
   const Extremes pixels =
       pixel_peaks(p, image, group, {window.d, window.h / kTile * kTile, window.w / kTile * kTile});
   if (pixels.most > kPixelRange * pixels.least || pixels.most == kInfinity<float>) return true;
   gather_window(p, image, group, window, patch);
-  for (Index i = n * kFilters; i < (n + 1) * kFilters; ++i) {
-    const Index filter = group * p.filters + nth_spread(i, 0.4142135623730951, p.filters);
-    if (is_suspect(p, filter, patch, pixels.most)) return true;
+  for (Index i = 0; i < kFilters; ++i) {
+    if (is_suspect(p, filter_at(i), patch, pixels.most)) return true;
   }
   return false;
 }
