@@ -31,6 +31,8 @@ conv, deconv = npx.convolution, npx.deconvolution
         (conv, (8, 64, 7, 7), 100, 7, {}, "dense"),
         (conv, (1, 32, 56, 56), 1, 5, {"pad": 2}, "pixel_lanes"),
         (conv, (8, 96, 7, 7), 32, 5, {"pad": 8, "dilate": 4, "layout": "NHWC"}, "each_tap"),
+        (conv, (1, 3, 96, 96), 64, 7, {"stride": 2, "layout": "NHWC"}, "resident"),
+        (deconv, (1, 24, 16, 16), 6, 2, {"stride": 2, "layout": "NHWC"}, "resident"),
         (deconv, (1, 64, 64, 64), 3, 4, {"stride": 2}, "scatter"),
         (deconv, (1, 4, 64, 64), 6, 7, {"stride": 2}, "pixel_lanes"),
         (deconv, (1, 8, 32, 32), 64, 3, {"pad": 1, "layout": "NHWC"}, "flipped"),

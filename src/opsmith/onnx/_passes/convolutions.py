@@ -98,13 +98,12 @@ class _Layer:
     def take_spare_axis(self) -> None:
         """Some exporters have only 2-D layers, and put a 1-D one between Unsqueeze and Squeeze."""
         first, last = self._x and self._x.producer, self.parts[-1].output.only_reader
-        pads = self._pads()
         if not first or not last or (first.op, last.op) != ("Unsqueeze", "Squeeze"):
             return
         axis = _spatial_axis(first)
         if self._weight.ndim != 4 or axis is None or axis != _spatial_axis(last):
             return
-        if self._weight.shape[2 + axis] != 1 or (pads and any(pads[axis::2])):
+        if self._weight.shape[2 + axis] != 1 or any(self._attributes.get("pads", ())[axis::2]):
             return
         for name in self._attributes.keys() & {*_PER_AXIS, "pads"}:
             self._attributes[name] = self._attributes[name][1 - axis :: 2]
