@@ -72,7 +72,7 @@ def resize(
                 weights.append(taps[1])
         return _Plan(places, tuple(indices), tuple(weights) or None, outside)
 
-    def run(x: Array, roi: Any = None, scales: Any = None, sizes: Any = None) -> Array:
+    def run(x: Array, roi: Any = None, scales: Any = None, sizes: Any = None) -> Any:
         order, inverse = memory_order(x.shape, x.strides)
         steering = _numbers(roi) if crops else (), _numbers(scales), _numbers(sizes)
         plan = plan_for(x.shape, order, *steering)

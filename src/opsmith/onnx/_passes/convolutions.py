@@ -43,8 +43,9 @@ class _Layer:
         self._x, self._bias = node.input(0), node.input(2)
         self._stored, self._weight = node.input(1), node.constant(1)
         self._groups = node.attributes.get("group", 1)
-        counts = len(self._weight), self._weight.shape[1] * self._groups
-        self._filters, self._channels = counts[::-1] if self.is_transposed else counts
+        counts = len(self._weight), int(self._weight.shape[1] * self._groups)
+        self._filters: int = counts[self.is_transposed]
+        self._channels: int = counts[not self.is_transposed]
         self._earlier: Affine | None = None
         self._later: Affine | None = None
         has_fixed_bias = not self._bias or np.shape(self._bias.constant) == (self._filters,)
@@ -77,7 +78,7 @@ class _Layer:
     def _keeps_shape(self, node: Node, operand: Value) -> bool:
         """Whether the node's constants surely give its operand no more axes or channels."""
         if operand.shape and operand.shape[1:2] == (self._channels,):
-            return operand.rank == self._weight.ndim
+            return bool(operand.rank == self._weight.ndim)
         constants = [value.constant for value in node.inputs if value and value is not operand]
         is_scalar = all(each.size == 1 for each in constants)
         has_rank = operand.rank == self._weight.ndim or all(each.ndim < 3 for each in constants)
