@@ -39,6 +39,13 @@ def test_matmul_of_every_rank(left, right, dtype):
     assert_matches_onnxruntime(*of_inputs("y = MatMul(a, b)", a=a, b=b), tolerance=tolerance)
 
 
+@pytest.mark.parametrize("group", [-1, 2])
+def test_a_group_that_does_not_exist_is_refused(group):
+    groups = np.array([[0], [group]], "int32")
+    with pytest.raises(IndexError, match=r"group_indices must be in \[0, 2\)"):
+        run("y = GroupedMatMul(x, w, g)", 29, x=normal(2, 3), w=normal(2, 3, 4), g=groups)
+
+
 def test_bad_shapes_are_refused():
     with pytest.raises(ValueError, match=r"MatMul.*as many rows"):
         run("y = MatMul(a, b)", a=normal(2, 3), b=normal(4, 2))

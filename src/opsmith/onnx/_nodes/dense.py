@@ -13,6 +13,7 @@ from opsmith._core.aliases import Array
 from opsmith.ffi import get_function
 from opsmith.onnx._ir.graph import Node
 from opsmith.onnx._nodes.activations import activation as activate
+from opsmith.onnx._nodes.indexing import check_indices
 from opsmith.onnx._nodes.memory import widened
 from opsmith.onnx._running.registry import Function, builds, computes
 
@@ -79,6 +80,26 @@ def _turned(x: Array, is_transposed: int, has_rows_first: int) -> Array:
     if has_rows_first:
         x = np.moveaxis(x, 0, -2)
     return x.swapaxes(-1, -2) if is_transposed else x
+
+
+@computes("GroupedMatMul")
+def grouped_matmul(
+    x: Array, weights: Array, groups: Array, bias: Array | None = None, *, transB: int = 0
+) -> Array:
+    """One product for each group, over the rows that chose it."""
+    if (x.ndim, weights.ndim, groups.ndim) != (2, 3, 2) or len(groups) != len(x):
+        got = f"{x.shape}, {weights.shape} and {groups.shape}"
+        raise ValueError(f"its inputs must have shapes (M, K), (G, K, N) and (M, S), got {got}")
+    weights = weights if transB else weights.swapaxes(1, 2)
+    if bias is not None and bias.shape != weights.shape[:2]:
+        raise ValueError(f"bias must have shape {weights.shape[:2]}, got {bias.shape}")
+    check_indices(groups, 0, len(weights), "group_indices")
+    result = np.empty((*groups.shape, weights.shape[1]), x.dtype)
+    for group in np.unique(groups).tolist():
+        rows, choices = np.nonzero(groups == group)
+        own_bias = None if bias is None else bias[group]
+        result[rows, choices] = dense_alone(x[rows], weights[group], own_bias)
+    return result
 
 
 @builds("opsmith.Dense")

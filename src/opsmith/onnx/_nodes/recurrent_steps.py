@@ -42,7 +42,8 @@ _CURVES: dict[str, Function] = {
 
 def curves_of(names: list[str], alphas: Sequence[float], betas: Sequence[float]) -> list[Function]:
     """Each activation that has an alpha or a beta takes the next one, while they last."""
-    left, curves = {"alpha": list(alphas), "beta": list(betas)}, []
+    left = {"alpha": list(alphas), "beta": list(betas)}
+    curves: list[Function] = []
     for name in names:
         curve = chosen("an activation", name, _CURVES)
         keys = getattr(curve, "__kwdefaults__", ())

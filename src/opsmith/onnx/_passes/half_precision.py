@@ -37,7 +37,7 @@ def widen_halves(graph: Graph) -> None:
 
 
 def _is_half(value: Value | None) -> bool:
-    dtype = value and value.dtype
+    dtype = value.dtype if value else None
     return dtype is not None and dtype.itemsize == 2 and dtype.name in _CODES
 
 
