@@ -7,6 +7,7 @@ PYTHON ?= python3
 PYTHONS ?= python3.11 python3.12 python3.13
 TORCH ?= torch==2.13.0
 MXNETS := build/mxnet-1.9.1/.installed build/mxnet-2.0.0b1/.installed
+CLIENTS := build/onnx-clients/.installed
 
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet
@@ -31,7 +32,7 @@ PARALLEL := OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
 # Two pips must not write to one environment. Ninja still compiles in parallel.
 .NOTPARALLEL:
 
-test: .venv/.built .venv/.dev .venv/.openvino $(MXNETS)
+test: .venv/.built .venv/.dev .venv/.openvino $(MXNETS) $(CLIENTS)
 	$(PARALLEL) $(BIN)/pytest $(ARGS)
 
 # Beside NumPy and ONNX Runtime. PyTorch is large, so it joins only once `make test` has fetched it.
@@ -107,6 +108,13 @@ $(BIN)/python:
 build/mxnet-%/.installed:
 	$(PYTHON) -m venv $(@D)
 	-$(@D)/bin/python -m pip install --quiet --only-binary=:all: mxnet==$* numpy==1.23.5 && touch $@
+
+# Programs written for ONNX Runtime, without it. Where they cannot be installed, their tests skip.
+# rapidocr declares no Python after 3.12, but has no compiled code.
+$(CLIENTS): tests/onnx/clients/requirements.txt | $(BIN)/python
+	rm -rf $(@D)
+	-$(PIP_INSTALL) --only-binary=:all: --no-deps --ignore-requires-python \
+		--target $(@D) --requirement $< && touch $@
 
 # The benchmark also runs without them, where they have no wheel.
 .venv/.light-peers: .venv/.tools

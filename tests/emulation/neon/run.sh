@@ -21,6 +21,6 @@ build_package "$out" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 
 # Left out: what measures the process, which here is QEMU; what needs a compiler or other libraries;
 # and most repeats at two threads.
 left_out=(tests/{bad_input,bench,compatibility,dask,devices,examples,kernels,tooling,xbench}
-  tests/core/memory tests/ffi/c_interface)
+  tests/core/memory tests/ffi/c_interface tests/onnx/clients)
 "$here/python" -m pytest tests "${left_out[@]/#/--ignore=}" \
   -k "not 2t and (not test_threads or test_every_operator)" "$@"
