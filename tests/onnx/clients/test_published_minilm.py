@@ -7,29 +7,55 @@ import pytest
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
-from onnx_models import session, steps  # noqa: E402
+from onnx_models import Level, session, steps  # noqa: E402
 
+pytestmark = pytest.mark.model
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
 LAYERS = 6
+MASK = np.array([[1, 1, 1, 1], [1, 1, 1, 0]])
+FEEDS = [
+    {"input_ids": ids * MASK, "attention_mask": MASK, "token_type_ids": ids * 0}
+    for ids in np.random.default_rng(0).integers(1000, 20_000, (15, *MASK.shape))
+]
 
 
-# An activation that rounds to the next level changes the scales of all later layers. That happens
-# to a few inputs, which then differ about as much as the quantised model does from the other.
-@pytest.mark.model
-@pytest.mark.parametrize(("name", "worst"), [("model", 1e-5), ("model_quantized", 0.3)])
-def test_minilm_is_fused_and_right(download, name, worst):
-    path = download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx")
-    ours, theirs = session(path), onnxruntime.InferenceSession(path)
+def fused(path):
+    ours = session(path)
     assert not ours.fallbacks
     kinds = Counter(steps(ours))
     assert kinds["opsmith.Attention"] == LAYERS
     assert kinds["opsmith.LayerNorm"] == 2 * LAYERS + 1
-    assert not kinds.keys() & {"Softmax", "ReduceMean"}
+    assert not kinds.keys() & {"Softmax", "ReduceMean", "MatMul", "MatMulInteger"}
+    return ours
 
-    mask, errors = np.array([[1, 1, 1, 1], [1, 1, 1, 0]]), []
-    for ids in np.random.default_rng(0).integers(1000, 20_000, (15, *mask.shape)):
-        feed = {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": ids * 0}
-        (got,), (wanted,) = ours.run(None, feed), theirs.run(None, feed)
-        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
-        errors.append(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
-    assert np.median(errors) < 1e-5
-    assert max(errors) < worst
+
+def results(runner):
+    return np.array([runner.run(None, feed)[0] for feed in FEEDS])
+
+
+def errors(got, wanted):
+    """Return the relative error of each feed's result."""
+    assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+    sizes = [
+        np.linalg.norm(each.reshape(len(FEEDS), -1), axis=1) for each in (got - wanted, wanted)
+    ]
+    return sizes[0] / sizes[1]
+
+
+def test_floats(download):
+    path = download(MODEL, "onnx/model.onnx")
+    assert errors(results(fused(path)), results(onnxruntime.InferenceSession(path))).max() < 1e-5
+
+
+def test_eight_bits(download):
+    path = download(MODEL, "onnx/model_quantized.onnx")
+    theirs = results(onnxruntime.InferenceSession(path))
+    # In a few feeds an activation lands on the next level, and changes all the later scales.
+    assert np.median(errors(results(session(path, Level.ORT_DISABLE_ALL)), theirs)) < 1e-5
+
+    # The fused layers round their data in their own way, which must lose no more than the file's.
+    ours = results(fused(path))
+    floats = results(onnxruntime.InferenceSession(download(MODEL, "onnx/model.onnx")))
+    assert errors(ours, floats).mean() < errors(theirs, floats).mean()
+    assert errors(ours, theirs).mean() < errors(theirs, floats).mean()
