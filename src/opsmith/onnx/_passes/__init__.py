@@ -18,6 +18,7 @@ from opsmith.onnx._passes.epilogues import fuse_epilogues
 from opsmith.onnx._passes.half_precision import widen_halves
 from opsmith.onnx._passes.layer_norms import fuse_layer_norms
 from opsmith.onnx._passes.layouts import choose_layouts
+from opsmith.onnx._passes.one_hots import look_up_one_hots
 from opsmith.onnx._passes.prepared_weights import prepare_weights
 from opsmith.onnx._passes.quantised_layers import fuse_quantised_layers
 from opsmith.onnx._passes.quantised_operators import spell_quantised_operators
@@ -51,6 +52,7 @@ def _fuse(graph: Graph, weights: str | None) -> None:
     dissolve_quantised_values(graph)
 
     # Layers that exporters spell out.
+    look_up_one_hots(graph)
     fuse_layer_norms(graph)
     fuse_rotary(graph)
     fuse_attention(graph)
