@@ -126,7 +126,12 @@ def bit_shift(node: Node, *, direction: str) -> Function:
 
 @computes("IsInf")
 def is_infinite(x: Array, *, detect_negative: int = 1, detect_positive: int = 1) -> Any:
-    return np.isinf(x) & np.where(np.signbit(x), bool(detect_negative), bool(detect_positive))
+    found = np.isinf(x)
+    if not detect_negative:
+        found &= ~np.signbit(x)
+    if not detect_positive:
+        found &= np.signbit(x)
+    return found
 
 
 @computes("Clip", since=11)

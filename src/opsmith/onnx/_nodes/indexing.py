@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,11 @@ from opsmith.onnx._nodes.arguments import along, as_many_as_named, checked_axis,
 from opsmith.onnx._nodes.memory import NATIVE_DTYPES, copied
 from opsmith.onnx._running.registry import Function, builds, computes
 
+_MANY = 1024  # NumPy's general indexing is the quicker for fewer elements than this.
+_SPARSE = 16  # A scatter is sparse if its data has this many elements for each update.
+
 _embedding = get_function("npx.embedding")
+_pick = get_function("npx.pick")
 
 
 @builds("Gather")
@@ -54,6 +60,15 @@ def check_indices(indices: Array, lowest: int, end: int, name: str = "indices") 
 
 @computes("GatherElements")
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Any:
+    place = checked_axis(axis, x.ndim)
+    before, after = x.shape[:place], x.shape[place + 1 :]
+    is_whole = indices.ndim == x.ndim and indices.shape == (*before, indices.shape[place], *after)
+    if is_whole and indices.size >= _MANY and x.dtype in NATIVE_DTYPES:
+        # Each index gets a view of its own row. Negative and bad ones are left to NumPy.
+        shape = (*before, indices.shape[place], *x.shape[place:])
+        rows = np.broadcast_to(np.expand_dims(x, place), shape)
+        with suppress(IndexError):
+            return _pick(rows, indices, place + 1, "raise", False, None)
     return x[_element_index(x, indices, axis)]
 
 
@@ -84,6 +99,14 @@ def _assign(target: Array, index: Any, updates: Array) -> None:
     target[index] = updates
 
 
+def _combine(function: np.ufunc, target: Array, index: Any, updates: Array) -> None:
+    """`target` is in C order. NumPy has a quick loop only for vectors."""
+    if updates.size >= max(_MANY, target.size // _SPARSE):
+        places = np.arange(target.size).reshape(target.shape)[index]
+        target, index, updates = target.reshape(-1), places.ravel(), updates.ravel()
+    function.at(target, index, updates)
+
+
 def _average(target: Array, index: Any, updates: Array) -> None:
     """The old value counts as one term. The sums are wide enough not to overflow."""
     is_whole = target.dtype.kind in "iu"
@@ -96,10 +119,10 @@ def _average(target: Array, index: Any, updates: Array) -> None:
 
 _REDUCTIONS: dict[str, Any] = {
     "none": _assign,
-    "add": np.add.at,
-    "mul": np.multiply.at,
-    "max": np.maximum.at,
-    "min": np.minimum.at,
+    "add": partial(_combine, np.add),
+    "mul": partial(_combine, np.multiply),
+    "max": partial(_combine, np.maximum),
+    "min": partial(_combine, np.minimum),
     "mean": _average,
 }
 

@@ -12,7 +12,6 @@ import numpy as np
 from opsmith._core.aliases import Array
 from opsmith.ffi import get_function
 from opsmith.onnx._ir.graph import Node
-from opsmith.onnx._nodes.arguments import integers
 from opsmith.onnx._nodes.memory import widened
 from opsmith.onnx._nodes.windows import CHANNELS_LAST, has_channels_last, padding, per_axis
 from opsmith.onnx._running.registry import Function, builds, computes
@@ -111,32 +110,3 @@ def global_maximum(x: Array) -> Any:
 @computes("GlobalLpPool")
 def global_norm(x: Array, *, p: float = 2) -> Any:
     return _norm(_globally, p, x)
-
-
-@computes("MaxUnpool")
-def unpool(
-    x: Array,
-    indices: Array,
-    output_shape: Array | None = None,
-    *,
-    kernel_shape: Sequence[int],
-    pads: Sequence[int] | None = None,
-    strides: Sequence[int] | None = None,
-) -> Array:
-    """The indices count in the shape that the windows imply. `output_shape` extends it."""
-    if indices.shape != x.shape:
-        raise ValueError(f"I must have the shape of X, {x.shape}, but has {indices.shape}")
-    rank = len(kernel_shape)
-    ends = padding("NOTSET", pads) or [(0, 0)] * rank
-    axes = zip(x.shape[2:], kernel_shape, strides or [1] * rank, ends, strict=True)
-    sizes = [(size - 1) * stride + taps - sum(pair) for size, taps, stride, pair in axes]
-    result = np.zeros((*x.shape[:2], *sizes), x.dtype)
-    if indices.size and not 0 <= indices.min() <= indices.max() < result.size:
-        raise IndexError(f"I must lie within a result of shape {result.shape}")
-    result.put(indices, x)
-    if output_shape is None:
-        return result
-    margins = np.subtract(integers(output_shape), result.shape)
-    if margins.min() < 0:
-        raise ValueError(f"output_shape must be at least {result.shape}, got {output_shape}")
-    return np.pad(result, [(0, margin) for margin in margins])

@@ -34,6 +34,7 @@ Axes: TypeAlias = tuple[int, ...]  # Distinct, and counted from the front.
 
 _MANY = 64  # NumPy reduces fewer elements than this sooner than our kernels can set out to.
 _SHORT_AXIS, _MANY_ROWS = 64, 1024
+_WIDE_SLICE = 256  # In elements: enough to repay a call for each slice.
 
 _pooling = get_function("npx.pooling")
 _norm = get_function("npx.norm")
@@ -109,6 +110,8 @@ def _max(x: Array, axes: Axes) -> Any:
 
 
 def _min(x: Array, axes: Axes) -> Any:
+    if _suits_kernels(x):
+        return -_max(-x, axes)
     return np.minimum.reduce(x, axes, keepdims=True, initial=None if x.size else _limits(x)[1])
 
 
@@ -248,10 +251,22 @@ def cumulative(node: Node, *, exclusive: int = 0, reverse: int = 0) -> Function:
         if exclusive:
             target[along(place, slice(1))] = combine.identity
             terms, target = terms[along(place, slice(-1))], target[along(place, slice(1, None))]
-        combine.accumulate(terms, place, terms.dtype, target)
+        _accumulate(combine, terms, place, target)
         return np.asarray(result, x.dtype)
 
     return accumulated
+
+
+def _accumulate(combine: np.ufunc, terms: Array, axis: int, target: Array) -> None:
+    count = terms.shape[axis]
+    if not count or terms.size < count * _WIDE_SLICE or abs(terms.strides[axis]) == terms.itemsize:
+        combine.accumulate(terms, axis, terms.dtype, target)
+        return
+    # NumPy would walk down one column at a time.
+    slices, totals = np.moveaxis(terms, axis, 0), np.moveaxis(target, axis, 0)
+    totals[0] = slices[0]
+    for step in range(1, count):
+        combine(totals[step - 1], slices[step], totals[step])
 
 
 @computes("LogCumSumExp")
