@@ -275,7 +275,8 @@ double Estimates::winograd() const {
   const Index tiles = tile_count(batch, window),
               blocks = ceil_div(tiles, WinogradConvolution::kMaxTilesInBlock);
   const double slices = 1.0 * groups * channels * window.d.kernel * ceil_div(filters, lanes_);
-  if (prepared && channels_last) return 27 * slices * tiles + 70 * traffic_;
+  if (prepared && channels_last && min(channels, filters) > lanes_)
+    return 27 * slices * tiles + 70 * traffic_;
   return slices * (27.0 * tiles + 960.0 * blocks) + 170 * traffic_;
 }
 

@@ -301,7 +301,7 @@ class Block {
         if (p_.channels_last) {
           const Finisher<float> finisher(p_.epilogue, Along::kFilters, filter, lanes);
           for (Index i = 0; i < columns; ++i, y += out_.pixel) {
-            finisher.store(y, pixels[i], lanes);
+            store_up_to(y, finisher.before_curve(pixels[i], y, lanes), lanes);
             prefetch_far(y + kW + kLine - 1);
           }
         } else {
@@ -310,6 +310,14 @@ class Block {
                                             lanes, y, out_.channel);
         }
       }
+    }
+    const ActivationType activation = p_.epilogue.activation;
+    for (Index row = top; p_.channels_last && is_curved(activation) && row < top + rows; ++row) {
+      const Index first = group_ * p_.filters + filters.begin;
+      float* const y = p_.y + out_.at(strip.image, first, row * w_.windows + strip.left);
+      size(filters) == out_.pixel
+          ? activate_rows(activation, y, 0, 1, columns * out_.pixel)
+          : activate_rows(activation, y, out_.pixel, columns, size(filters));
     }
   }
 
