@@ -62,23 +62,31 @@ template <int kRows, int kVectors>
     const char* upcoming = reinterpret_cast<const char*>(windows.upcoming + row * windows.apart);
     const Index pace = kRows * windows.pace;
     const Index *run = windows.runs, *const last_run = run + windows.run_count;
+    const auto step = [&](Index k) {
+      V right[kVectors];
+      OPSMITH_UNROLL
+      for (int j = 0; j < kVectors; ++j) right[j] = in_register(load(b + j * kW));
+      OPSMITH_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        const V left = splat(a[i][k]);
+        OPSMITH_UNROLL
+        for (int j = 0; j < kVectors; ++j) sums[j][i] = fma(left, right[j], sums[j][i]);
+      }
+      b += kVectors * kW;
+    };
     do {
       Index k = *run;
-      const Index end = k + windows.run_length;
-      do {
+      const Index last = k + windows.run_length - 1;
+      for (; k < last; k += 2) {
         asm("" : "+r"(k));  // One index for all rows, not a pointer to advance for each.
+        prefetch(upcoming += 2 * pace);
+        step(k);
+        step(k + 1);
+      }
+      if (k == last) {
         prefetch(upcoming += pace);
-        V right[kVectors];
-        OPSMITH_UNROLL
-        for (int j = 0; j < kVectors; ++j) right[j] = in_register(load(b + j * kW));
-        OPSMITH_UNROLL
-        for (int i = 0; i < kRows; ++i) {
-          const V left = splat(a[i][k]);
-          OPSMITH_UNROLL
-          for (int j = 0; j < kVectors; ++j) sums[j][i] = fma(left, right[j], sums[j][i]);
-        }
-        b += kVectors * kW;
-      } while (++k < end);
+        step(k);
+      }
     } while (++run != last_run);
 
     asm volatile("" ::: "memory");  // Or the outputs' addresses would take registers meanwhile.
@@ -126,14 +134,15 @@ class Layer {
   void run(const Box& box) const {
     const Windows windows = locate(box);
     const Index count = volume(box);
+    const ActivationType activation = p_.epilogue.activation;
+    const bool is_curved = !Finisher<float>::is_inlined(activation);
     for (Index first = 0; first < count; first += kTogether) {
       const Range range{first, min(first + kTogether, count)};
       for (Index i = 0; i < panel_count_; ++i) multiply_panel(windows, panels_[i], range);
+      if (!is_curved || p_.transposed) continue;
+      activate_rows(activation, p_.y + outputs_[first], 0, 1, size(range) * p_.filters);
     }
-    const ActivationType activation = p_.epilogue.activation;
-    if (Finisher<float>::is_inlined(activation)) return;
-    if (!p_.transposed)
-      return activate_rows(activation, p_.y + outputs_[0], 0, 1, count * p_.filters);
+    if (!is_curved || !p_.transposed) return;
     const Box pixels = pixels_under(g_, box);
     for_each_row(pixels, [&](Index n, Point at) {
       activate_rows(activation, p_.y + offset(out_, n, at), 0, 1, size(pixels.w) * p_.filters);
