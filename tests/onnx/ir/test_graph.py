@@ -29,7 +29,7 @@ def test_what_nothing_reads_lets_go_of_its_inputs():
     y = apply("Neg", apply("Mul", x, weight))
     graph = Graph([x], [y, y])
     replace(y, apply("Abs", x))
-    assert (ops(graph), weight.readers, len(x.readers)) == (["Abs"], [], 1)
+    assert (ops(graph), weight.readers, len(x.readers)) == (["Abs"], {}, 1)
 
 
 def test_a_long_chain_needs_no_recursion():
@@ -39,7 +39,7 @@ def test_a_long_chain_needs_no_recursion():
     graph = Graph([x], [y])
     assert Program(graph)(np.float32(0)) == [5000]
     replace(y, x)
-    assert (ops(graph), x.readers) == ([], [graph.sink])
+    assert (ops(graph), list(x.readers)) == ([], [graph.sink])
 
 
 def test_only_commutative_operands_swap():

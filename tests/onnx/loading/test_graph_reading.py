@@ -44,7 +44,7 @@ def test_dead_nodes_and_unnamed_outputs_go():
     proto.graph.node[-1].output[1] = ""
     graph, _ = load(Source(proto.SerializeToString()))
     assert [(node.op, len(node.outputs)) for node in graph.nodes()] == [("Dropout", 1)]
-    assert graph.inputs[0].readers == graph.nodes()
+    assert list(graph.inputs[0].readers) == graph.nodes()
 
 
 def test_each_open_size_has_a_token_of_its_own():

@@ -14,6 +14,12 @@ Size: TypeAlias = int | object
 NEWEST = 1_000_000  # The opset of a node that a pass makes.
 
 
+class _Edits:
+    """Most passes find nothing to change, and the next then need not sort the nodes again."""
+
+    latest = object()  # A new one after each edit. A count could lose a step between threads.
+
+
 class Value:
     """A tensor, a sequence or an optional. It is a constant, a graph's input or a node's result."""
 
@@ -23,7 +29,7 @@ class Value:
         self.name = name
         self.constant: Any = None  # A read-only array or a `Weight`.
         self.producer: Node | None = None
-        self.readers: list[Node] = []  # A node is here once for each time that it reads the value.
+        self.readers: dict[Node, set[int]] = {}  # With where the value is among each one's inputs.
         # What holds in every run, or None where that is not known.
         self.dtype: np.dtype[Any] | None = None
         self.shape: tuple[Size, ...] | None = None
@@ -36,7 +42,11 @@ class Value:
 
     @property
     def only_reader(self) -> Node | None:
-        return self.readers[0] if len(self.readers) == 1 else None
+        """None too for a node that reads the value twice."""
+        if len(self.readers) != 1:
+            return None
+        [(reader, positions)] = self.readers.items()
+        return reader if len(positions) == 1 else None
 
     def __repr__(self) -> str:
         return f"Value({self.name!r}, {self.dtype}, {self.shape})"
@@ -59,6 +69,7 @@ class Node:
     """
 
     __slots__ = (
+        "_reads",
         "attributes",
         "captures",
         "inputs",
@@ -77,6 +88,7 @@ class Node:
         self.attributes = attributes  # Numbers, str, arrays, graphs, and lists of those.
         self.inputs: list[Value | None] = []  # None is an optional input that was left out.
         self.outputs = [Value() for _ in range(outputs)]
+        self._reads = 0  # Of its outputs, of which a Split may have thousands.
         # How many of its last inputs its subgraphs read from outside. They are the last inputs of
         # each subgraph too.
         self.captures = 0
@@ -104,35 +116,63 @@ class Node:
 
     def set_inputs(self, inputs: Iterable[Value | None]) -> None:
         """Nodes that nothing reads any longer go, so `readers` is exact and weights are freed."""
-        before, self.inputs = self.inputs, list(inputs)
-        dropped: list[Value | None] = []
-        for old, new in zip_longest(before, self.inputs):
-            # Finding a reader among a shared constant's thousands is slow, so the rest stay put.
+        given, before = list(inputs), self.inputs
+        self.inputs = [*before, *[None] * (len(given) - len(before))]
+        for position, (old, new) in enumerate(zip_longest(before, given)):
             if old is not new:
-                dropped.append(old)
-                if new:
-                    new.readers.append(self)
-        released = [(self, dropped)]
-        while released:
-            reader, values = released.pop()
-            for value in filter(None, values):
-                value.readers.remove(reader)
-                if (node := value.producer) and not node.is_read():
-                    released.append((node, node.inputs))
-                    node.inputs = []
+                self._connect(position, new)
+        self.inputs = given
+        _release(before)
 
     def set_input(self, position: int, value: Value | None) -> None:
-        inputs = self.inputs + [None] * (position + 1 - len(self.inputs))
-        inputs[position] = value
-        self.set_inputs(inputs)
+        self.inputs += [None] * (position + 1 - len(self.inputs))
+        old = self.inputs[position]
+        self._connect(position, value)
+        _release([old])
+
+    def _connect(self, position: int, new: Value | None) -> None:
+        """Its cost depends neither on the node's other inputs, nor on the values' other readers."""
+        if old := self.inputs[position]:
+            old.readers[self].remove(position)
+            if not old.readers[self]:
+                del old.readers[self]
+            if old.producer:
+                old.producer._reads -= 1
+        if new:
+            new.readers.setdefault(self, set()).add(position)
+            if new.producer:
+                new.producer._reads += 1
+        self.inputs[position] = new
+        _Edits.latest = object()
 
     def is_read(self) -> bool:
-        if len(self.outputs) == 1:  # Every pass asks this of every node.
-            return bool(self.outputs[0].readers)
-        return any(output.readers for output in self.outputs)
+        return self._reads > 0
 
     def __repr__(self) -> str:
         return ", ".join(self.origins) or self.op
+
+
+def _release(values: Sequence[Value | None]) -> None:
+    """Remove the producers of these that nothing reads any longer, and so on backwards."""
+    waiting = list(values)
+    while waiting:
+        value = waiting.pop()
+        if value and (node := value.producer) and not node.is_read():
+            waiting += node.inputs
+            node.inputs = node.inputs.copy()  # A pass may still be going through that list.
+            for position in range(len(node.inputs)):
+                node._connect(position, None)
+            node.inputs = []
+
+
+def redirect(old: Value, new: Value) -> None:
+    """Let all that read `old` read `new`, but for the node that computes `new`."""
+    readers = [reader for reader in old.readers if reader is not new.producer]
+    for reader in readers:
+        for position in list(old.readers[reader]):
+            reader._connect(position, new)
+    if readers:
+        _release([old])
 
 
 def replace(old: Value, new: Value) -> None:
@@ -140,8 +180,7 @@ def replace(old: Value, new: Value) -> None:
     new.name = new.name or old.name
     new.dtype = old.dtype if new.dtype is None else new.dtype
     new.shape = old.shape if new.shape is None else new.shape
-    for reader in dict.fromkeys(old.readers):
-        reader.set_inputs(new if value is old else value for value in reader.inputs)
+    redirect(old, new)
 
 
 def fuse(parts: Sequence[Node], whole: Node) -> None:
@@ -160,6 +199,7 @@ class Graph:
         self.inputs = list(inputs)
         self.sink = Node("opsmith.Outputs", outputs, 0)  # So an output has a reader, like the rest.
         self._order = list(nodes)
+        self._sorted_after: object = None
         # The type number, or 0, and the shape, or None, that a file gives each input and output of
         # a subgraph. Nothing checks them, so they serve only where no run could tell.
         self.declared_inputs: list[tuple[int, Any]] = []
@@ -171,17 +211,10 @@ class Graph:
 
     def nodes(self) -> list[Node]:
         """Return the nodes in an order in which they can run: the file's, as far as it allows."""
-        ordered: dict[Node, None] = {}
-        for root in [*filter(Node.is_read, self._order), self.sink]:
-            path = [root]
-            while path:
-                for value in path[-1].inputs:
-                    if value and value.producer and value.producer not in ordered:
-                        path.append(value.producer)
-                        break
-                else:
-                    ordered[path.pop()] = None
-        self._order = list(ordered)[:-1]
+        if self._sorted_after is not _Edits.latest:
+            latest = _Edits.latest
+            self._order = _sorted([*filter(Node.is_read, self._order), self.sink])[:-1]
+            self._sorted_after = latest
         return self._order.copy()
 
     def with_subgraphs(self) -> list[Graph]:
@@ -189,9 +222,28 @@ class Graph:
         inner = (graph for node in self.nodes() for graph in node.subgraphs)
         return [*(each for graph in inner for each in graph.with_subgraphs()), self]
 
+    def has(self, *ops: str) -> bool:
+        """A pass asks this before it builds a large pattern."""
+        return any(node.op in ops for node in self.nodes())
+
     def each(self, *ops: str) -> Iterator[Node]:
         """Yield the nodes, or those of some kinds, but none that an edit has removed meanwhile."""
         return (node for node in self.nodes() if (not ops or node.op in ops) and node.is_read())
+
+
+def _sorted(roots: list[Node]) -> list[Node]:
+    """Return the roots in their order, each after the nodes that it depends on."""
+    ordered: dict[Node, None] = {}
+    for root in roots:
+        path = [(root, iter(root.inputs))]
+        while path:
+            for value in path[-1][1]:
+                if value and (node := value.producer) and node not in ordered:
+                    path.append((node, iter(node.inputs)))
+                    break
+            else:
+                ordered[path.pop()[0]] = None
+    return list(ordered)
 
 
 def copy_nodes(nodes: Iterable[Node], copies: dict[Value, Value]) -> None:

@@ -23,6 +23,7 @@ _MOST_NODES = 14
 # How far a constant may be from the true one, by its size in bytes. Some sources give six digits.
 _TOLERANCES = {2: 1e-3, 4: 4e-6, 8: 1e-14}
 _FORMS = {kind: activation(X) for kind, activation in ACTIVATIONS.items()}
+_ARITHMETIC = frozenset({"Add", "Div", "Mul", "Sub"})  # No activation is made of these alone.
 _WITH_BIAS = {"com.microsoft.BiasGelu": "gelu", "com.microsoft.FastGelu": "gelu_tanh"}
 
 
@@ -71,6 +72,8 @@ def _functions_of_one_value(
 
 
 def _kind(x: Value, parts: list[Node], formulas: dict[Node, Term]) -> str | None:
+    if all(node.op in _ARITHMETIC for node in parts):
+        return None
     forms = {x: X}
     try:
         for node in parts:

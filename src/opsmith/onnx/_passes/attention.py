@@ -17,6 +17,8 @@ _SCALED = ("query", "key", "scores")
 
 
 def fuse_attention(graph: Graph) -> None:
+    if not graph.has("Softmax"):
+        return
     masks: dict[Value, Value] = {}  # Layers that share a bias share its mask.
     rewrite(graph, _attention(repeats_heads=True) | _attention(False), partial(_fused, masks))
 

@@ -65,9 +65,11 @@ def _grow(
         if node not in formulas:
             continue
         value = node.output
-        outside = [reader for reader in value.readers if reader not in members]
+        # It may have thousands of readers, so neither test lists them.
+        is_result = any(reader not in members for reader in value.readers)
+        outside = (reader for reader in value.readers if reader not in members)
         # A reader that no output depends on has no place.
-        if outside and not (
+        if is_result and not (
             len(results) < MAX_RESULTS
             and value.dtype == _FLOAT32
             and value.shape is not None
@@ -78,7 +80,7 @@ def _grow(
         joined = [*members, node]
         if _fits([formulas[each] for each in joined], {each.output for each in joined}):
             members = joined
-            results += [value] if outside else []
+            results += [value] if is_result else []
             waiting |= {each.producer for each in node.inputs if each and each.producer}
     return members[::-1], results[::-1]
 

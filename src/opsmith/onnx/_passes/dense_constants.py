@@ -26,7 +26,7 @@ def _can_scale(dense: Node) -> bool:
     weight = dense.inputs[1]
     if not (weight and isinstance(weight.constant, np.ndarray)):
         return False
-    return weight.constant.itemsize >= 4 and len(weight.readers) == 1
+    return weight.constant.itemsize >= 4 and weight.only_reader is not None
 
 
 def _fold(dense: Node, can_scale: bool) -> None:

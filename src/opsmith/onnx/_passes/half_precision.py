@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opsmith.onnx._ir.graph import Graph, Node, Value, constant, replace
+from opsmith.onnx._ir.graph import Graph, Node, Value, constant, redirect, replace
 from opsmith.onnx._nodes.casts import cast
 
 _SINGLE = np.dtype(np.float32)
@@ -65,11 +65,9 @@ def _widened(value: Value) -> Value:
 
 
 def _narrow_for_readers(value: Value) -> Value:
-    readers = dict.fromkeys(value.readers)
     narrow = _cast_of(value, value.dtype)
     narrow.name, value.dtype = value.name, _SINGLE
-    for reader in readers:
-        reader.set_inputs(narrow if each is value else each for each in reader.inputs)
+    redirect(value, narrow)
     return narrow
 
 

@@ -24,6 +24,8 @@ _NORMS = ("opsmith.LayerNorm", "opsmith.RMSNorm")
 
 def fuse_layer_norms(graph: Graph) -> None:
     """Find each norm's core, and then let it take in the parameters around it."""
+    if not graph.has("ReduceMean", *_NORMS):
+        return
     x, gamma, beta = Anything("x"), Constant("gamma"), Constant("beta")
     mean = _mean(x, "mean")
     centred = x - mean

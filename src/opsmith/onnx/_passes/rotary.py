@@ -7,6 +7,8 @@ from opsmith.onnx._ir.patterns import Anything, Constant, Match, OneOf, Op, Patt
 
 
 def fuse_rotary(graph: Graph) -> None:
+    if not graph.has("Neg"):
+        return
     x = Anything("x")
     first, second = _slice(x, "first"), _slice(x, "second")
     halves = Op("Concat", -second, first, name="joined")
