@@ -26,6 +26,17 @@ def test_import_loads_only_numpy():
     assert run_python(code) == "numpy opsmith"
 
 
+def test_operators_are_imported_on_first_use():
+    code = """
+        import sys, opsmith
+        print({"opsmith.npx", "opsmith.binary"} & set(sys.modules))
+        print(set(opsmith.__all__) - set(dir(opsmith)), opsmith.npx.relu([-1.0]))
+        from opsmith import *
+        print(binary.__name__)
+    """
+    assert run_python(code) == "set()\nset() [0.]\nopsmith.binary"
+
+
 def test_mxnet_preamble_is_accepted():
     assert opsmith.np is np
     assert npx.set_np() is None

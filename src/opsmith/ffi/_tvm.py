@@ -2,6 +2,7 @@
 
 import functools
 import os
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ def register_with_tvm_ffi(prefix: str = "opsmith.") -> list[str]:
     """
     check_text("register_with_tvm_ffi", "prefix", prefix)
     wrap = _load_bridge("register_with_tvm_ffi")
+    import_module("opsmith.npx")  # Its operators are declared only once it is imported.
     operators = {record.packed.__name__ for record in list_operators() if record.packed}
     names = [
         name
