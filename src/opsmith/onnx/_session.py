@@ -23,6 +23,7 @@ from opsmith.onnx._options import CPU, RunOptions, SessionOptions, check_provide
 from opsmith.onnx._passes import optimise
 from opsmith.onnx._profiling import ProfileRow, profile
 from opsmith.onnx._results import owned
+from opsmith.onnx._running.collector import collector_paused
 from opsmith.onnx._running.context import RunContext, release_idle_memory
 from opsmith.onnx._running.program import Program
 
@@ -186,7 +187,7 @@ class InferenceSession:
     def _compile(self, overridden: frozenset[str]) -> _Compiled:
         outer = _cap_threads(self._threads)
         try:
-            with np.errstate(all="ignore"):
+            with collector_paused(), np.errstate(all="ignore"):
                 graph, interface = load(self._source, overridden)
                 fallbacks = mark_fallbacks(graph)
                 self._optimise(graph)

@@ -14,7 +14,11 @@ X = normal(3, 4)
 
 @pytest.fixture
 def lacking(monkeypatch):
-    return lambda op: monkeypatch.delitem(registry._ENTRIES, op)
+    def remove(op):
+        assert registry._entries(op)  # A rare family is imported first.
+        monkeypatch.delitem(registry._ENTRIES, op)
+
+    return remove
 
 
 def checked(content, feed):

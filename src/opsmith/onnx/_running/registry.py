@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
 from opsmith._core.aliases import Decorated
@@ -25,6 +26,8 @@ class _Entry(NamedTuple):
 
 
 _ENTRIES: dict[str, list[_Entry]] = {}
+# The modules that are imported only for a model that has one of their nodes, by the node.
+RARE: dict[str, str] = {}
 RANDOM: set[str] = set()  # Their results differ from run to run, so no pass folds or shares them.
 
 
@@ -62,16 +65,22 @@ def computes(*ops: str, since: int = 1, random: bool = False) -> Callable[[Decor
 
 def is_repeatable(node: Node) -> bool:
     """Whether the node is known to give the same results whenever it has the same inputs."""
-    return node.op in _ENTRIES and node.op not in RANDOM and not node.subgraphs
+    return bool(_entries(node.op)) and node.op not in RANDOM and not node.subgraphs
 
 
 def function_for(node: Node) -> Function:
     """Raise NotImplementedError if we lack the node, its opset or one of its attributes."""
-    for since, build in _ENTRIES.get(node.op, ()):
+    for since, build in _entries(node.op):
         if since <= node.version:
             _refuse_unknown(node.attributes, build)
             return build(node, **node.attributes)
     raise NotImplementedError("opsmith has no such node")
+
+
+def _entries(op: str) -> list[_Entry]:
+    if op in RARE:
+        import_module(RARE[op])  # Even if it has entries: another thread may be halfway through.
+    return _ENTRIES.get(op, [])
 
 
 def _refuse_unknown(attributes: dict[str, Any], function: Function) -> None:

@@ -1,0 +1,36 @@
+"""Pausing Python's cyclic collector, which would walk a growing graph again and again."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_pauses: set[object] = set()
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A collector that is off already, by the program's wish or another thread's, is left alone."""
+    if not gc.isenabled():
+        yield
+        return
+    pause = object()
+    try:
+        _pauses.add(pause)
+        gc.disable()
+        yield
+    finally:
+        gc.enable()
+        _pauses.discard(pause)
+
+
+def _resume_in_child() -> None:
+    """The thread that would have ended the pause is not in the child."""
+    if _pauses:
+        _pauses.clear()
+        gc.enable()
+
+
+os.register_at_fork(after_in_child=_resume_in_child)
