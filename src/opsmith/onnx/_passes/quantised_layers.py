@@ -162,7 +162,8 @@ def _filters(levels: Value | None, scale: Value, zero_point: Value | None) -> Va
     """Convolutions have no integer kernels."""
     if not levels or any(each and each.constant is None for each in (levels, scale, zero_point)):
         return None
-    w, scales, zero_points = levels.constant, scale.constant, zero_point and zero_point.constant
+    w, scales = levels.constant, scale.constant
+    zero_points = zero_point.constant if zero_point else None
     by_filter = (*w.shape[:1], *[1] * (w.ndim - 2))
     if scales.shape not in ((), (1,), by_filter, (1, *by_filter)):
         return None
