@@ -131,10 +131,9 @@ OPSMITH_INLINE void join_runs(RoundedSpan* spans, Index count, Index step) {
 // Up to as many blocks as there are lanes, into spans that lie `step` apart. Meanwhile it fetches
 // as many values from `next` on. Given `rest`, which may be `x`, it stores there what is left over.
 template <int kBits, bool kHasRuns>
-OPSMITH_INLINE void round_blocks(const float* x, Index blocks, RoundedSpan* spans, Index step,
+OPSMITH_INLINE void round_blocks(const float* x, Index blocks, const Scales& scales, RoundedSpan* spans, Index step,
                                  const float* next, float* rest) {
   constexpr std::size_t kPerSpan = kSpan / kBlock<kBits>;
-  const Scales scales = choose_scales<kBits, kHasRuns>(x, blocks);
   Ints sums[kW];
   OPSMITH_UNROLL
   for (Ints& sum : sums) sum = Ints{};
@@ -177,37 +176,52 @@ OPSMITH_INLINE void round_blocks(const float* x, Index blocks, RoundedSpan* span
   if constexpr (kHasRuns) join_runs(spans, blocks, step);
 }
 
-// Its spans lie `step` apart. Returns the row's factor.
-template <int kBits, bool kHasRuns>
-float round_row(const RoundData& p, Index row, RoundedSpan* spans, Index step) {
-  const Index depth = p.depth, terms = kBits == 4 ? p.rounded.format.terms : 1;
-  const float* const x = p.x + row * p.row_step;
-  const float* const next = x + min(2, p.rounded.rows - 1 - row) * p.row_step;
+// Keeps the scales, and sums that the weights' scale has yet to multiply, far from the limits. It is
+// NaN for a row that is not finite.
+OPSMITH_INLINE float gain_for(const float* x, Index depth) {
   const float largest = largest_magnitude(x, depth);
-  if (!(largest < kInfinity<float>)) {
-    for (Index i = 0; i < p.rounded.spans; ++i) spans[i * step] = {};
-    return __builtin_nanf("");
+  if (!(largest < kInfinity<float>)) return __builtin_nanf("");
+  return largest > 0x1p80f ? 0x1p-40f : largest < 0x1p-70f ? 0x1p40f : 1;
+}
+
+// Each stage is one long chain, so it is done for all rows before the next, and they overlap.
+template <int kBits, bool kHasRuns>
+void round_tile(const RoundData& p, Range rows, RoundedSpan* spans) {
+  constexpr Index kAtOnce = kW * kBlock<kBits>, kMostRows = RoundedRows::kTileRows;
+  const Index height = size(rows), terms = kBits == 4 ? p.rounded.format.terms : 1;
+  const Index ahead = min(height, p.rounded.rows - rows.end) * p.row_step;
+  const float* const x = p.x + rows.begin * p.row_step;
+  float gains[kMostRows];
+  for (Index r = 0; r < height; ++r) {
+    gains[r] = gain_for(x + r * p.row_step, p.depth);
+    p.rounded.factors[rows.begin + r] = 1 / gains[r];
   }
-  // Keeps the scales, and sums that the weights' scale has yet to multiply, far from the limits.
-  const float gain = largest > 0x1p80f ? 0x1p-40f : largest < 0x1p-70f ? 0x1p40f : 1;
-  constexpr Index kAtOnce = kW * kBlock<kBits>;
-  alignas(64) float copy[kAtOnce];
-  for (Index first = 0; first < depth; first += kAtOnce) {
-    const Index count = min(kAtOnce, depth - first), padded = round_up(count, kSpan);
-    const float* values = x + first;
-    if (count < padded || gain != 1) {
+  alignas(64) float copies[kMostRows][kAtOnce];
+  for (Index first = 0; first < p.depth; first += kAtOnce) {
+    const Index count = min(kAtOnce, p.depth - first), padded = round_up(count, kSpan);
+    const float* values[kMostRows];
+    for (Index r = 0; r < height; ++r) {
+      values[r] = x + r * p.row_step + first;
+      if (count == padded && gains[r] == 1) continue;
       for (Index k = 0; k < padded; k += kW) {
-        store(copy + k, k < count ? load_up_to(values + k, count - k) * gain : Singles{});
+        const bool is_value = k < count && gains[r] > 0;
+        store(copies[r] + k, is_value ? load_up_to(values[r] + k, count - k) * gains[r] : Singles{});
       }
-      values = copy;
+      values[r] = copies[r];
     }
-    for (Index term = 0; term < terms; ++term, values = copy) {
-      round_blocks<kBits, kHasRuns>(values, padded / kBlock<kBits>,
-                                    spans + (first / kSpan * terms + term) * step, terms * step,
-                                    next + first, term + 1 < terms ? copy : nullptr);
+    for (Index term = 0; term < terms; ++term) {
+      const Index blocks = padded / kBlock<kBits>;
+      RoundedSpan* const target = spans + (first / kSpan * terms + term) * height;
+      Scales scales[kMostRows];
+      for (Index r = 0; r < height; ++r) scales[r] = choose_scales<kBits, kHasRuns>(values[r], blocks);
+      for (Index r = 0; r < height; ++r) {
+        round_blocks<kBits, kHasRuns>(values[r], blocks, scales[r], target + r, terms * height,
+                                      x + r * p.row_step + first + ahead,
+                                      term + 1 < terms ? copies[r] : nullptr);
+        values[r] = copies[r];
+      }
     }
   }
-  return 1 / gain;
 }
 
 float sum_of_row(const RoundedSpan* spans, Index count, Index step) {
@@ -218,16 +232,15 @@ float sum_of_row(const RoundedSpan* spans, Index count, Index step) {
 
 void round_data(const RoundData& p, const Share& share) {
   const RoundedRows& to = p.rounded;
-  const auto round = to.format.bits == 4         ? round_row<4, false>
-                     : to.dot == ByteDot::kPairs ? round_row<8, false>
-                                                 : round_row<8, true>;
+  const auto round = to.format.bits == 4         ? round_tile<4, false>
+                     : to.dot == ByteDot::kPairs ? round_tile<8, false>
+                                                 : round_tile<8, true>;
   for (Index tile = share.begin; tile < share.end; ++tile) {
     const Range rows = split(to.rows, to.tiles, tile);
     RoundedSpan* const first = to.memory + rows.begin * to.spans;
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      RoundedSpan* const spans = first + row - rows.begin;
-      to.factors[row] = round(p, row, spans, size(rows));
-      if (header_words(to.format) > 1) to.sums[row] = sum_of_row(spans, to.spans, size(rows));
+    round(p, rows, first);
+    for (Index r = 0; r < size(rows) && header_words(to.format) > 1; ++r) {
+      to.sums[rows.begin + r] = sum_of_row(first + r, to.spans, size(rows));
     }
   }
 }
