@@ -77,7 +77,7 @@ OPSMITH_INLINE void finish(const IntegerProduct& p, Index panel, Index width, Ra
 }
 
 void multiply(const IntegerProduct& p, const Share& share) {
-  constexpr Index kNearBytes = 3072;  // How far ahead a single tile fetches.
+  constexpr Index kNearBytes = 3072;  // How far ahead the first of few tiles fetches.
   const RoundedRows& data = p.data;
   const IntegerFormat format = data.format;
   const auto multiply_tile = format.bits == 8 ? multiply_by<8>(data.dot) : multiply_by<4>(data.dot);
@@ -87,7 +87,7 @@ void multiply(const IntegerProduct& p, const Share& share) {
   const bool are_adjacent = data.tiles > 2;
   const Index apart = are_adjacent ? 1 : steps, advance = are_adjacent ? p.streams : 1;
   const Index columns = p.streams * kPanelRows, width = advance * kPanelRows;
-  const Index lines = ceil_div(span_words(format), data.tiles * format.terms);
+  const Index lines = ceil_div(span_words(format), (are_adjacent ? data.tiles : 1) * format.terms);
   const Index row_bytes = p.outputs * sizeof(float);
   const Index each = data.rows / data.tiles, longer = data.rows % data.tiles;
   alignas(64) float sums[RoundedRows::kTileRows * kColumns];
@@ -97,10 +97,12 @@ void multiply(const IntegerProduct& p, const Share& share) {
     const Index first_row = index * each + min(index, longer);
     const Range rows{first_row, first_row + each + (index < longer)};
     const RoundedSpan* const spans = data.memory + rows.begin * data.spans;
-    const Index results = reinterpret_cast<Index>(p.y) + rows.end * row_bytes + step * advance * 64;
+    const Index results = reinterpret_cast<Index>(p.y) + rows.begin * row_bytes + step * advance * 64;
     Tile tile{format,     spans, size(rows), data.spans, p.streams, {},
               kNearBytes, lines, sums,       results,    row_bytes, p.epilogue.residual_offset};
-    if (data.tiles > 1) {
+    if (!are_adjacent) {
+      if (index > 0) tile.lines = 0;
+    } else {
       // The tiles share out the fetching of the next panels.
       const Index first_line = index * lines * data.spans;
       tile.ahead = advance * p.panel_words * sizeof(Word) + first_line * 64;
