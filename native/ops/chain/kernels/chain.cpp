@@ -115,6 +115,9 @@ OPSMITH_INLINE void apply(const Chain::Step& step, const Source* values, float* 
       return ternary([](V a, V b, V c) { return a * b + c; });
     case Operation::kClip:
       return ternary([](V a, V b, V c) { return smaller(c, larger(b, a)); });
+    case Operation::kRequantise:
+      // Numbers as large as this one have no fractions.
+      return ternary([](V a, V b, V c) { return (a / b + 0x1.8p23f - 0x1.8p23f) * c; });
     case Operation::kWhere:
       return ternary([](V a, V b, V c) { return a != 0 ? b : c; });
     default:

@@ -31,6 +31,7 @@ enum class Operation : std::uint8_t {
   // Of three.
   kMultiplyAdd,  // It rounds twice, as the separate steps do.
   kClip,         // The bounds b and c are never NaN.
+  kRequantise,   // round(a / b) * c, for quotients under 2^22. Ties go to even.
   kWhere,
   // Of one again.
   kErf,

@@ -16,7 +16,7 @@ MAX_ROWS, MAX_OPERANDS, MAX_RESULTS = 64, 8, 7
 OPERATIONS = (
     *("operand", "constant", "absolute", "exp", "expm1_of_negative", "log", "sqrt"),
     *("add", "subtract", "multiply", "divide", "maximum", "minimum"),
-    *("equal", "less", "less_or_equal", "leaky", "multiply_add", "clip", "where"),
+    *("equal", "less", "less_or_equal", "leaky", "multiply_add", "clip", "requantise", "where"),
     *("erf", "relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid", "mish"),
     *("gelu", "gelu_tanh", "silu", "relu6", "hard_sigmoid", "hard_swish"),
 )

@@ -92,9 +92,7 @@ def _gated(curve: Callable[..., Term | None], a: Leaf, b: Leaf, **attributes: An
 
 
 def _rounded(x: Leaf, *, scale: float, low: float, high: float, step: float) -> Term:
-    shift = 1.5 * 2**23  # From here on, float32 has no fractions.
-    shifted = _add(Term("clip", _divide(x, scale), low, high), shift)
-    return _multiply(Term("subtract", shifted, shift), step)
+    return Term("requantise", Term("clip", x, low * scale, high * scale), scale, step)
 
 
 def _plain(operation: str, count: int) -> Callable[..., Term | None]:

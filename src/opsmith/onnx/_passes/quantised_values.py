@@ -12,6 +12,7 @@ from opsmith.onnx._nodes.quantised.levels import DEQUANTISE, QUANTISE, level_ran
 from opsmith.onnx._passes.folding import fold, reads_only_constants
 
 _FLOAT32 = np.dtype(np.float32)
+_LARGEST_SCALE = 1e30  # So that the ends of a grid are normal numbers.
 # Each result is made of the first input's elements, and would be the same ones after rescaling.
 _PICKS = frozenset(
     {"Expand", "Flatten", "Gather", "MaxPool", "Reshape", "Slice", "Split"}
@@ -127,7 +128,9 @@ def _grid(node: Node) -> tuple[float, int] | None:
     if node.op in DEQUANTISE and node.output.dtype != _FLOAT32:
         return None
     if not (
-        scale.dtype == _FLOAT32 and 0 < scale.item() < np.inf and level_range(zero_point.dtype)
+        scale.dtype == _FLOAT32
+        and 1 / _LARGEST_SCALE < scale.item() < _LARGEST_SCALE
+        and level_range(zero_point.dtype)
     ):
         return None
     return scale.item(), int(zero_point.item())
