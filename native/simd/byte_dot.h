@@ -98,12 +98,11 @@ OPSMITH_INLINE Ints widen(UnsignedShorts sums) {
   return multiply_pairs((Shorts)sums, Shorts{} + 1);
 }
 
-// The entry for each byte, which is under 16, in one of two tables.
-template <const Byte (&kFirst)[16], const Byte (&kSecond)[16]>
-OPSMITH_INLINE Bytes look_up(bool in_second, Bytes indices) {
+// The table's entry for each byte, which is under 16.
+template <const Byte (&kTable)[16]>
+OPSMITH_INLINE Bytes look_up(Bytes indices) {
 #if defined(OPSMITH_AVX512) || defined(OPSMITH_AVX2)
-  const __m128i sixteen =
-      _mm_loadu_si128(reinterpret_cast<const __m128i*>(in_second ? kSecond : kFirst));
+  const __m128i sixteen = _mm_loadu_si128(reinterpret_cast<const __m128i*>(kTable));
 #ifdef OPSMITH_AVX512
   const Register table = _mm512_broadcast_i32x4(sixteen);
 #else
@@ -111,21 +110,17 @@ OPSMITH_INLINE Bytes look_up(bool in_second, Bytes indices) {
 #endif
   return (Bytes)OPSMITH_X86(shuffle_epi8)(table, (Register)indices);
 #elif defined(__aarch64__)
-  return vqtbl1q_u8(vld1q_u8(in_second ? kSecond : kFirst), indices);
+  return vqtbl1q_u8(vld1q_u8(kTable), indices);
 #else
   // SSE2 has no look-up, so this adds a ramp wherever the table bends. Carries between bytes
   // cancel.
-  const auto add_ramps = [&](const Byte* table) __attribute__((always_inline)) {
-    auto entries = (UnsignedShorts)splat(table[0]);
-    OPSMITH_UNROLL
-    for (int i = 0; i < 15; ++i) {
-      const std::uint16_t bend = table[i + 1] - table[i] - (i ? table[i] - table[i - 1] : 0);
-      if (bend)
-        entries += (UnsignedShorts)_mm_subs_epu8((Register)indices, _mm_set1_epi8(i)) * bend;
-    }
-    return (Bytes)entries;
-  };
-  return in_second ? add_ramps(kSecond) : add_ramps(kFirst);
+  auto entries = (UnsignedShorts)splat(kTable[0]);
+  OPSMITH_UNROLL
+  for (int i = 0; i < 15; ++i) {
+    const std::uint16_t bend = kTable[i + 1] - kTable[i] - (i ? kTable[i] - kTable[i - 1] : 0);
+    if (bend) entries += (UnsignedShorts)_mm_subs_epu8((Register)indices, _mm_set1_epi8(i)) * bend;
+  }
+  return (Bytes)entries;
 #endif
 }
 

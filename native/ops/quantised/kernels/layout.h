@@ -10,7 +10,7 @@
 //
 // Levels that were chosen elsewhere, as a model's file holds them, need two variations.
 //
-//   Linear: 4 bits, whose nibbles index kLinearLevels. A span starts with two float32 scales.
+//   Linear: 4 bits, and a value is `(nibble - 8) * scale`. A span starts with two float32 scales.
 //   Zero points: a value is `(byte or nibble - zero point) * scale`. One word follows the scales.
 //           It holds a row's zero point as float32, or the two of a span as bfloat16.
 //
@@ -30,9 +30,6 @@ inline constexpr Index kSpan = 64, kNibbleBlock = 32, kPanelRows = 16;
 // more.
 inline constexpr std::uint8_t kNibbleLevels[16] = {0,  6,  11, 16, 20, 23, 26, 29,
                                                    32, 35, 38, 41, 45, 49, 54, 60};
-
-inline constexpr std::uint8_t kLinearLevels[16] = {24, 25, 26, 27, 28, 29, 30, 31,
-                                                   32, 33, 34, 35, 36, 37, 38, 39};
 
 static constexpr int middle_level(int bits) { return bits == 8 ? 128 : 32; }
 // The words ahead of the levels, in a row and in each span.

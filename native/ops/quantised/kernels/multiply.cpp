@@ -13,18 +13,18 @@ constexpr int kMostRows = kRegisters == 32 ? 6 : 3;
 
 using Multiply = void (*)(const Tile&);
 
-template <int kBits, class Dot, int kRows = kMostRows>
+template <Levels kLevels, class Dot, int kRows = kMostRows>
 Multiply for_rows(Index rows) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return for_rows<kBits, Dot, kRows - 1>(rows);
+    if (rows < kRows) return for_rows<kLevels, Dot, kRows - 1>(rows);
   }
-  return multiply_rows<kBits, Dot, kRows>;
+  return multiply_rows<kLevels, Dot, kRows>;
 }
 
-template <int kBits, class Dot, int kRows = kMostRows>
+template <Levels kLevels, class Dot, int kRows = kMostRows>
 void multiply_tile(Tile& tile, Index rows) {
   for (Index row = 0;; row += kRows) {
-    for_rows<kBits, Dot, kRows>(rows - row)(tile);
+    for_rows<kLevels, Dot, kRows>(rows - row)(tile);
     if (row + kRows >= rows) break;
     tile.data += kRows;
     tile.sums += kRows * kColumns;
@@ -33,14 +33,14 @@ void multiply_tile(Tile& tile, Index rows) {
   }
 }
 
-template <int kBits>
+template <Levels kLevels>
 auto multiply_by(ByteDot dot) {
   // Only tests run the plain code where there is better, so it need not take long to compile.
   constexpr int kPlainRows = kIsa == Isa::kBaseline ? kMostRows : 2;
-  if (dot == ByteDot::kPairs) return multiply_tile<kBits, PairDot>;
+  if (dot == ByteDot::kPairs) return multiply_tile<kLevels, PairDot>;
   // Another thread may have changed the instruction set since `dot` was chosen.
   const bool has_quads = dot == ByteDot::kQuads && byte_dot_for(kIsa) == dot;
-  return has_quads ? multiply_tile<kBits, QuadDot> : multiply_tile<kBits, PlainDot, kPlainRows>;
+  return has_quads ? multiply_tile<kLevels, QuadDot> : multiply_tile<kLevels, PlainDot, kPlainRows>;
 }
 
 // Scales and stores the sums of up to `width` outputs, from a panel's first on.
@@ -80,7 +80,9 @@ void multiply(const IntegerProduct& p, const Share& share) {
   constexpr Index kNearBytes = 3072;  // How far ahead the first of few tiles fetches.
   const RoundedRows& data = p.data;
   const IntegerFormat format = data.format;
-  const auto multiply_tile = format.bits == 8 ? multiply_by<8>(data.dot) : multiply_by<4>(data.dot);
+  const auto multiply_tile = format.bits == 8   ? multiply_by<Levels::kBytes>(data.dot)
+                             : format.is_linear ? multiply_by<Levels::kLinear>(data.dot)
+                                                : multiply_by<Levels::kTabled>(data.dot);
   const Index panels = ceil_div(p.outputs, kPanelRows), steps = ceil_div(panels, p.streams);
   // Few rows wait for the weights, and memory gives more to distant streams than to one. Many rows
   // do better with their outputs side by side.
@@ -97,7 +99,8 @@ void multiply(const IntegerProduct& p, const Share& share) {
     const Index first_row = index * each + min(index, longer);
     const Range rows{first_row, first_row + each + (index < longer)};
     const RoundedSpan* const spans = data.memory + rows.begin * data.spans;
-    const Index results = reinterpret_cast<Index>(p.y) + rows.begin * row_bytes + step * advance * 64;
+    const Index results =
+        reinterpret_cast<Index>(p.y) + rows.begin * row_bytes + step * advance * 64;
     Tile tile{format,     spans, size(rows), data.spans, p.streams, {},
               kNearBytes, lines, sums,       results,    row_bytes, p.epilogue.residual_offset};
     if (!are_adjacent) {

@@ -131,8 +131,8 @@ OPSMITH_INLINE void join_runs(RoundedSpan* spans, Index count, Index step) {
 // Up to as many blocks as there are lanes, into spans that lie `step` apart. Meanwhile it fetches
 // as many values from `next` on. Given `rest`, which may be `x`, it stores there what is left over.
 template <int kBits, bool kHasRuns>
-OPSMITH_INLINE void round_blocks(const float* x, Index blocks, const Scales& scales, RoundedSpan* spans, Index step,
-                                 const float* next, float* rest) {
+OPSMITH_INLINE void round_blocks(const float* x, Index blocks, const Scales& scales,
+                                 RoundedSpan* spans, Index step, const float* next, float* rest) {
   constexpr std::size_t kPerSpan = kSpan / kBlock<kBits>;
   Ints sums[kW];
   OPSMITH_UNROLL
@@ -176,8 +176,8 @@ OPSMITH_INLINE void round_blocks(const float* x, Index blocks, const Scales& sca
   if constexpr (kHasRuns) join_runs(spans, blocks, step);
 }
 
-// Keeps the scales, and sums that the weights' scale has yet to multiply, far from the limits. It is
-// NaN for a row that is not finite.
+// Keeps the scales, and sums that the weights' scale has yet to multiply, far from the limits. It
+// is NaN for a row that is not finite.
 OPSMITH_INLINE float gain_for(const float* x, Index depth) {
   const float largest = largest_magnitude(x, depth);
   if (!(largest < kInfinity<float>)) return __builtin_nanf("");
@@ -205,7 +205,8 @@ void round_tile(const RoundData& p, Range rows, RoundedSpan* spans) {
       if (count == padded && gains[r] == 1) continue;
       for (Index k = 0; k < padded; k += kW) {
         const bool is_value = k < count && gains[r] > 0;
-        store(copies[r] + k, is_value ? load_up_to(values[r] + k, count - k) * gains[r] : Singles{});
+        store(copies[r] + k,
+              is_value ? load_up_to(values[r] + k, count - k) * gains[r] : Singles{});
       }
       values[r] = copies[r];
     }
@@ -213,7 +214,8 @@ void round_tile(const RoundData& p, Range rows, RoundedSpan* spans) {
       const Index blocks = padded / kBlock<kBits>;
       RoundedSpan* const target = spans + (first / kSpan * terms + term) * height;
       Scales scales[kMostRows];
-      for (Index r = 0; r < height; ++r) scales[r] = choose_scales<kBits, kHasRuns>(values[r], blocks);
+      for (Index r = 0; r < height; ++r)
+        scales[r] = choose_scales<kBits, kHasRuns>(values[r], blocks);
       for (Index r = 0; r < height; ++r) {
         round_blocks<kBits, kHasRuns>(values[r], blocks, scales[r], target + r, terms * height,
                                       x + r * p.row_step + first + ahead,

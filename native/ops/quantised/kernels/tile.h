@@ -30,14 +30,17 @@ OPSMITH_INLINE Naturals repeat_word(const void* source) {
   return splat(word);
 }
 
-template <class Dot, int kRows, int kVectors>
+enum class Levels { kBytes, kTabled, kLinear };
+
+template <Levels kLevels, class Dot, int kRows, int kVectors>
 struct Microkernel {
   using Sums = typename Dot::Sums;
   static constexpr bool kHasShortSums = sizeof(Lane<Sums>) == 2;
+  static constexpr bool kIsLinear = kLevels == Levels::kLinear;
 
   IntegerFormat format;
   const RoundedSpan* data;
-  const Word* weights[kVectors];
+  const Word* weights[kVectors];  // Past the span's scales.
   float* totals;
 
   template <class Body>
@@ -50,8 +53,9 @@ struct Microkernel {
     return load(weights[vector] + index * kPanelRows);
   }
 
-  template <class Levels>
-  OPSMITH_INLINE void add_step(Sums (&sums)[kRows][kVectors], Index step, Levels levels_of) const {
+  template <class LevelsOf>
+  OPSMITH_INLINE void add_step(Sums (&sums)[kRows][kVectors], Index step,
+                               LevelsOf levels_of) const {
     Naturals levels[kVectors];
     OPSMITH_UNROLL
     for (int v = 0; v < kVectors; ++v) levels[v] = levels_of(v);
@@ -72,7 +76,7 @@ struct Microkernel {
   }
 
   OPSMITH_INLINE static Ints start_of_run(const RoundedSpan& span) {
-    return splat(kHasShortSums || Dot::kIsSigned ? 0 : span.offsets[0]);
+    return splat(Dot::kIsSigned ? 0 : span.offsets[0]);
   }
 
   // A group is the four steps whose products share a 16-bit sum.
@@ -89,20 +93,25 @@ struct Microkernel {
   OPSMITH_INLINE void add_bytes(Ints (&whole)[kRows][kVectors], const RoundedSpan* next,
                                 Fetch fetch) const {
     keep_totals_in_memory();
-    // If GCC knows that the loop runs at all, it keeps two copies of each sum, and spills them.
-    Index groups = 4;
-    asm("" : "+r"(groups));
-    for (Index group = 0; group < groups; ++group) {
-      fetch(group, 4);
-      if constexpr (kHasShortSums) {
+    if constexpr (kHasShortSums) {
+      OPSMITH_UNROLL
+      for (int group = 0; group < 4; ++group) {
+        fetch(group, 4);
         Sums sums[kRows][kVectors];
         for_each_sum([&](int r, int v) __attribute__((always_inline)) {
           sums[r][v] = (Sums)repeat_word(data[r].short_offsets + 2 * group);
         });
         add_group(sums, group);
-        for_each_sum([&](int r, int v)
-                         __attribute__((always_inline)) { whole[r][v] += widen(sums[r][v]); });
-      } else {
+        for_each_sum([&](int r, int v) __attribute__((always_inline)) {
+          whole[r][v] = (group > 0 ? whole[r][v] : Ints{}) + widen(sums[r][v]);
+        });
+      }
+    } else {
+      // If GCC knows that the loop runs at all, it keeps two copies of each sum, and spills them.
+      Index groups = 4;
+      asm("" : "+r"(groups));
+      for (Index group = 0; group < groups; ++group) {
+        fetch(group, 4);
         add_group(whole, group);
       }
     }
@@ -122,21 +131,23 @@ struct Microkernel {
   // These levels are small enough for a whole block's products to share the 16-bit sums.
   template <class Fetch>
   OPSMITH_INLINE void add_nibbles(Fetch fetch) const {
-    const Index first = scale_words(format);
     OPSMITH_UNROLL
     for (int block = 0; block < 2; ++block) {
       fetch(block, 2);
       keep_totals_in_memory();
       Sums sums[kRows][kVectors];
       for_each_sum([&](int r, int v) __attribute__((always_inline)) {
-        sums[r][v] = kHasShortSums ? (Sums)repeat_word(data[r].short_offsets + 2 * block)
-                                   : (Sums)splat(data[r].offsets[block]);
+        // The middle of plain nibbles is a quarter of the table's.
+        constexpr int kShift = kIsLinear ? 2 : 0;
+        sums[r][v] = kHasShortSums
+                         ? (Sums)((Shorts)repeat_word(data[r].short_offsets + 2 * block) >> kShift)
+                         : (Sums)(splat(data[r].offsets[block]) >> kShift);
       });
       OPSMITH_UNROLL
       for (int i = 0; i < 8; ++i) {
         add_step(sums, 8 * block + i / 2 + i % 2 * 4, [&](int v) __attribute__((always_inline)) {
-          const Naturals nibbles = word(v, first + 4 * block + i / 2) >> (i % 2 * 4) & 0x0f0f'0f0f;
-          return (Naturals)look_up<kNibbleLevels, kLinearLevels>(format.is_linear, (Bytes)nibbles);
+          const Naturals nibbles = word(v, 4 * block + i / 2) >> (i % 2 * 4) & 0x0f0f'0f0f;
+          return kIsLinear ? nibbles : (Naturals)look_up<kNibbleLevels>((Bytes)nibbles);
         });
       }
       scale_block(sums, block);
@@ -151,17 +162,17 @@ struct Microkernel {
     for_each_sum([&](int r, int v) __attribute__((always_inline)) {
       whole[r][v] = __builtin_convertvector(widen(sums[r][v]), Vec<float>);
     });
-    if (format.has_zero_points) {
+    if (kIsLinear && format.has_zero_points) {
       // The sums took the zero point for 8. All of this is exact.
       for_each_sum([&](int r, int v) __attribute__((always_inline)) {
-        const Vec<float> shift = (half(word(v, 2)) - 8) * (1.0f / middle_level(4));
+        const Vec<float> shift = (half(word(v, -1)) - 8) * (1.0f / middle_level(4));
         const auto offset = __builtin_convertvector(splat(data[r].offsets[block]), Vec<float>);
         whole[r][v] = fma(shift, offset, whole[r][v]);
       });
     }
     OPSMITH_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      scales[v] = format.is_linear ? (Vec<float>)word(v, block) : half(word(v, 0));
+      scales[v] = kIsLinear ? (Vec<float>)word(v, block - scale_words(format)) : half(word(v, -1));
     }
     for_each_sum([&](int r, int v) __attribute__((always_inline)) {
       // The product of the two scales alone might vanish.
@@ -182,20 +193,22 @@ OPSMITH_INLINE void fetch_results(const Tile& tile, Index row, Index column) {
   }
 }
 
-template <int kBits, class Dot, int kRows>
+template <Levels kLevels, class Dot, int kRows>
 void multiply_rows(const Tile& tile) {
+  constexpr int kBits = kLevels == Levels::kBytes ? 8 : 4;
   // PairDot keeps its sums in two widths, and nibbles need room to be unpacked.
   constexpr bool kHasRoom = kBits == 8 && kW == 16 && std::is_same_v<Dot, QuadDot>;
   constexpr int kVectors = kHasRoom ? 4 : kRows == 1 ? min(2 * kPanelVectors, 4) : 2;
   constexpr int kPanels = ceil_div(kVectors, kPanelVectors);
-  const IntegerFormat format = kBits == 8 ? IntegerFormat{8} : tile.format;
+  const IntegerFormat format = kLevels == Levels::kLinear ? tile.format : IntegerFormat{kBits};
   for (int first = 0; first < tile.streams * kPanelVectors; first += kVectors) {
-    Microkernel<Dot, kRows, kVectors> kernel{format, tile.data, {}, tile.sums + first * kW};
+    Microkernel<kLevels, Dot, kRows, kVectors> kernel{
+        format, tile.data, {}, tile.sums + first * kW};
     const Word* const* const panels = tile.panels + first / kPanelVectors;
     OPSMITH_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const int part = kVectors < kPanelVectors ? first % kPanelVectors + v : v % kPanelVectors;
-      kernel.weights[v] = panels[v / kPanelVectors] + part * kW;
+      kernel.weights[v] = panels[v / kPanelVectors] + scale_words(format) * kPanelRows + part * kW;
     }
     kernel.for_each_sum(
         [&](int r, int v) { store(kernel.totals + r * kColumns + v * kW, Vec<float>{}); });
