@@ -21,6 +21,7 @@ Every public name. `help(name)` describes each argument, and the linked pages gi
 # The modules in the page's order, each with its page of the manual.
 MODULES = {
     "opsmith": None,
+    "opsmith.onnx": "onnx.md",
     "opsmith.npx": "operators.md",
     "opsmith.autograd": "gradients.md",
     "opsmith.binary": "binary.md",

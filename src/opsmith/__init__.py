@@ -1,7 +1,8 @@
 """The operators that NumPy leaves out, on plain NumPy arrays.
 
-`npx` holds the neural-network operators and the sorts, `binary` the packed-bit layers and search,
-`kernels` your own kernels and `bench` the benchmark. `np` is NumPy itself.
+`onnx` runs trained models. `npx` holds the neural-network operators and the sorts, `binary` the
+packed-bit layers and search, `kernels` your own kernels and `bench` the benchmark.
+`np` is NumPy itself.
 """
 
 from importlib import import_module as _import_module
