@@ -13,7 +13,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet
 # Without isolation the paths stay the same from build to build, so only what changed is compiled.
 # The symbols stay, for profilers and for the test that reads the machine code.
-EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable \
+EDITABLE := --no-deps --no-build-isolation --config-settings=build-dir=build/editable \
 	--config-settings=install.strip=false --editable
 CXX_FILES := $(shell find examples native src tests -path tests/compatibility/releases -prune -o \
 	\( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp' \) -print)
@@ -89,7 +89,8 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.tools: pyproject.toml | $(BIN)/python
-	$(PIP_INSTALL) "scikit-build-core>=0.11" "numpy>=2.0" cmake ninja
+	$(BIN)/python tools/list_requirements.py >.venv/requirements.txt
+	$(PIP_INSTALL) "scikit-build-core>=0.11" cmake ninja --requirement .venv/requirements.txt
 	@touch $@
 
 # Folders are listed too, since their time changes when a file is added or removed.
@@ -99,7 +100,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: .venv/.tools
-	$(BIN)/python tools/list_requirements.py dask dev examples peers report tvm >.venv/requirements.txt
+	$(BIN)/python tools/list_requirements.py dask dev examples onnx peers report tvm >.venv/requirements.txt
 	$(PIP_INSTALL) "$(TORCH)" --requirement .venv/requirements.txt
 	@touch $@
 
