@@ -37,6 +37,7 @@ def _restore_runtime():
     yield
     runtime.set_isa(isa)
     opsmith.set_num_threads(threads)
+    opsmith.ffi.get_function("runtime.cap_threads")(0)
 
 
 @pytest.fixture(scope="session")

@@ -339,6 +339,7 @@ PACKED_EXTRAS = {
         "format": "float16",
         "dtype": "float32",
     },
+    "npx.rope": {"cos": ROWS, "sin": ROWS, "rotated": 6},
     "npx.sort": {"values": X},
     "npx.scatter": {
         "values": normal(2, 4, 5),
@@ -357,7 +358,7 @@ PACKED_EXTRAS = {
     "runtime.force_method": {"choice": "sort", "method": None},
     "runtime.last_method": {"choice": "sort"},
     "runtime.limit_byte_dot": {"best": "quads"},
-    "runtime.set_isa": {"isa": "baseline"},
+    "runtime.set_isa": {"isa": opsmith.list_isas()[0]},
     "runtime.set_num_threads": {"n": 2},
     "runtime.supports_isa": {"isa": "baseline"},
 }
@@ -378,7 +379,7 @@ def _packed(name):
             known = {**call.arguments, "grad": result, "result": result, "pooled": result}
         known |= {"out": None, **PACKED_EXTRAS.get(family, {})}
         known |= {"act_type": "elu"} if name == "npx.leaky_relu.by_rows" else {}
-        known |= {"weight": ROWS} if name == "npx.prepare" else {}
+        known |= {"weight": ROWS} if name in ("npx.prepare", "npx.prepare.dense") else {}
         # A new function with no sample is left out here, and a test then asks for one.
         if known.keys() >= parameters.keys():
             arguments = {parameter: known[parameter] for parameter in parameters}
