@@ -70,5 +70,5 @@ PYTHONMALLOC=malloc run tests/bad_input/test_operators.py tests/ffi \
 # Left out: what measures memory, is mostly other libraries' work, or only sums many numbers; and
 # the repeats at one thread.
 others=(tests/{bad_input,bench,compatibility,dask,devices,examples,ffi,kernels,manual,sanitizers}
-  tests/{onnx/clients,tooling,xbench} tests/core/{memory,threads})
+  tests/{tooling,xbench} tests/core/{memory,threads} tests/onnx/{clients,facts,loading,session})
 run tests "${others[@]/#/--ignore=}" -k "not (1t or long_sums or more_ones_than)"

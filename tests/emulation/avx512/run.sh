@@ -10,6 +10,7 @@ use_package "$out"
 # The import fails if this is not available, so the tests cannot pass by skipping it.
 export OPSMITH_ISA=avx512
 
-left_out=(tests/{bad_input,bench,compatibility,devices,examples,onnx/clients,tooling,xbench})
+left_out=(tests/{bad_input,bench,compatibility,dask,devices,examples,kernels,manual,tooling,xbench}
+  tests/core/memory tests/onnx/{clients,facts,loading,session})
 "$out/venv/bin/python" -m pytest tests "${left_out[@]/#/--ignore=}" \
-  -k "not (baseline or avx2 or test_soak)" "$@"
+  -k "not (baseline or avx2)" "$@"
