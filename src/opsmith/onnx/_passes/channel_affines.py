@@ -11,6 +11,9 @@ from opsmith.onnx._nodes.normalization import EPSILON
 
 # A larger shift before a layer may cancel an offset of the data, whose digits its sums would lose.
 LARGEST_SHIFT = 16
+# With a larger scale, a weight or a partial sum could overflow. A larger shift rounds the data,
+# which may be its purpose: adding and subtracting 1.5 * 2**23 leaves the nearest integer.
+_LARGEST_FOLDED_SCALE, _LARGEST_FOLDED_SHIFT = 1e12, 2**18
 
 
 class Affine(NamedTuple):
@@ -21,6 +24,11 @@ class Affine(NamedTuple):
 
     def then(self, later: Affine) -> Affine:
         return Affine(self.scale * later.scale, self.shift * later.scale + later.shift)
+
+    def can_fold(self) -> bool:
+        """Whether a layer's weight and bias can take it in. Not if it holds a NaN."""
+        is_mild = np.abs(self.scale).max() < _LARGEST_FOLDED_SCALE
+        return bool(is_mild and np.abs(self.shift).max() < _LARGEST_FOLDED_SHIFT)
 
 
 def affine_of(node: Node | None, rank: int, channels: int) -> tuple[Value, Affine] | None:
@@ -39,9 +47,7 @@ def affine_of(node: Node | None, rank: int, channels: int) -> tuple[Value, Affin
         affine = _of_arithmetic(node, rank, channels)
     else:
         return None
-    if affine and np.isfinite(affine.scale).all() and np.isfinite(affine.shift).all():
-        return operands[0], affine
-    return None
+    return (operands[0], affine) if affine and affine.can_fold() else None
 
 
 def _of_batch_norm(node: Node, channels: int) -> Affine | None:

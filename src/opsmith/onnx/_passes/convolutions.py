@@ -55,9 +55,10 @@ class _Layer:
     def take_later_affines(self) -> None:
         while self._takes_affines and (reader := self.parts[-1].output.only_reader):
             found = affine_of(reader, self._weight.ndim, self._filters)
-            if not found:
+            joined = found and (self._later or Affine()).then(found[1])
+            if not joined or not joined.can_fold():
                 return
-            self._later = (self._later or Affine()).then(found[1])
+            self._later = joined
             self.parts.append(reader)
 
     def take_earlier_affines(self) -> None:
@@ -70,7 +71,7 @@ class _Layer:
             if not node or not found or not self._keeps_shape(node, found[0]):
                 return
             joined = found[1].then(self._earlier or Affine())
-            if np.abs(joined.shift).max() > largest_shift:
+            if np.abs(joined.shift).max() > largest_shift or not joined.can_fold():
                 return
             self._x, self._earlier = found[0], joined
             self.parts.insert(0, node)

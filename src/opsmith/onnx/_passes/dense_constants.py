@@ -8,8 +8,7 @@ import numpy as np
 
 from opsmith._core.aliases import Array
 from opsmith.onnx._ir.graph import Graph, Node, Value, constant, fuse
-
-_LARGEST_SCALE = 1e12  # With more, a weight or a partial sum could overflow.
+from opsmith.onnx._passes.channel_affines import Affine
 
 
 def fold_dense_constants(graph: Graph, weights: str | None) -> None:
@@ -36,7 +35,7 @@ def _fold(dense: Node, can_scale: bool) -> None:
     parts = [dense]
     while reader := parts[-1].output.only_reader:
         step = _as_affine(reader, parts[-1].output, outputs)
-        if step is None or not np.all(np.abs(scale * step[0]) < _LARGEST_SCALE):
+        if step is None or not Affine(scale * step[0], step[1]).can_fold():
             break
         if not can_scale and np.any(step[0] != 1):
             break

@@ -17,6 +17,8 @@ _SINGLE = np.dtype(np.float32)
 _CODES = {"float32": 1, "float16": 10, "bfloat16": 16}
 # With one of these, a result's dtype does not follow its operands'.
 _NAMES_A_DTYPE = frozenset({"dtype", "output_datatype", "output_dtype", "precision", "to"})
+# Rounding to 16 bits decides what these give, and not just their last digits.
+_SEES_ROUNDING = frozenset({"CastLike", "IsInf"})
 _PRODUCTS = ("MatMul", "Gemm", "com.microsoft.FusedMatMul")
 
 
@@ -27,6 +29,8 @@ def widen_halves(graph: Graph) -> None:
         if node.op == "Cast" and node.output.dtype == _SINGLE and node.inputs[0] in unrounded:
             replace(node.output, unrounded[node.inputs[0]])
         elif any(map(_is_half, node.inputs)) and _can_widen(node):
+            if node.op == "Clip" and node.version >= 11 and node.output.dtype == np.float16:
+                _state_bounds(node)
             node.set_inputs(
                 wide(value) if _is_half(value) and not _is_weight(node, position) else value
                 for position, value in enumerate(node.inputs)
@@ -44,12 +48,19 @@ def _is_half(value: Value | None) -> bool:
 def _can_widen(node: Node) -> bool:
     if node.subgraphs or node.op == "opsmith.Fallback" or node.attributes.keys() & _NAMES_A_DTYPE:
         return False
-    if "Sequence" in node.op or "Optional" in node.op:
+    if node.op in _SEES_ROUNDING or "Sequence" in node.op or "Optional" in node.op:
         return False
     if node.op == "Gather" and node.constant(0) is not None:
         return False  # Its rows are widened, and not the whole table.
     used = [*filter(None, node.inputs), *(output for output in node.outputs if output.readers)]
     return all(value.dtype is not None for value in used)
+
+
+def _state_bounds(clip: Node) -> None:
+    """One that is left out depends on the dtype."""
+    limits = np.finfo(np.float16)
+    for position, bound in enumerate((limits.min, limits.max), 1):
+        clip.set_input(position, clip.input(position) or constant(bound))
 
 
 def _is_weight(node: Node, position: int) -> bool:
