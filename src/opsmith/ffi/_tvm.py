@@ -23,7 +23,7 @@ def to_tvm_ffi(name: str) -> Any:
 
 
 def register_with_tvm_ffi(prefix: str = "opsmith.") -> list[str]:
-    """Make each `npx` operator and each user's function a global function of `tvm_ffi`.
+    """Make each native `npx` operator and each user's function a global function of `tvm_ffi`.
 
     Return their names there, which start with `prefix`.
     """

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from helpers import assert_same, normal
-from real_mxnet import NOT_OPERATORS
+from samples import OPERATORS
 
 from opsmith import ffi, npx
 
@@ -60,9 +60,8 @@ def test_errors(tvm_ffi, axis, error, message):
 def test_global_functions(tvm_ffi, operators):
     ffi.register_function("python.shout", str.upper, override=True)
     names = ffi.register_with_tvm_ffi()
-    assert {name for name in names if ".npx." in name} == {
-        f"opsmith.npx.{name}" for name in set(npx.__all__) - NOT_OPERATORS
-    }
+    native = {f"opsmith.npx.{record.name}" for record in OPERATORS if record.packed}
+    assert {name for name in names if ".npx." in name} == native
     assert np.from_dlpack(tvm_ffi.get_global_func("opsmith.npx.relu")(X)).tolist() == [[1, 0, 3]]
     assert tvm_ffi.get_global_func("opsmith.test.answer")() == 42
     assert tvm_ffi.get_global_func("opsmith.python.shout")("a longer text") == "A LONGER TEXT"
