@@ -105,8 +105,9 @@ _VIEWS = ("transposed", "interleaved", "channels_last", "sliced", "strided", "br
 def awkward_cases(clean: Case) -> Iterator[Case]:
     """Yield a case for each way to make one operand awkward. Biases and the like stay clean."""
     slots = list_slots(clean)
+    unread = declared_operators()[clean.operator].detached  # They lend a shape, or are only viewed.
     for at, slot in enumerate(slots):
-        if at == 0 or len(slot.shape) > 1:
+        if slot.name not in unread and (at == 0 or len(slot.shape) > 1):
             for name in _names_for(clean, slot, is_first=at == 0):
                 if _changes(name, slot):
                     yield _with(clean, slot.name, name)

@@ -73,7 +73,8 @@ class CliffsStudy(Study):
             else:
                 selection.cases += awkward_cases(clean)
         if not selection.cases and not selection.skipped:
-            selection.skipped.append(f"{', '.join(choice.operators)}: no backward mode")
+            reason = "no backward mode" if choice.mode == "backward" else "no values are read"
+            selection.skipped.append(f"{', '.join(choice.operators)}: {reason}")
         if not is_installed("ml_dtypes"):
             selection.skipped.append("bfloat16: ml_dtypes is not installed")
             selection.cases = [c for c in selection.cases if c.options["input"] != "bfloat16"]
