@@ -39,6 +39,15 @@ def test_packing(dtype):
     check_packing(numbers(7, 40_003, dtype=dtype), -1)
 
 
+@pytest.mark.usefixtures("every_popcount")
+@pytest.mark.parametrize("dtype", SIGNED_DTYPES)
+def test_binarize_reads_rows_that_lie_apart(dtype):
+    x = numbers(3, 700, 150, dtype=dtype)
+    rows = [x[..., :64], x[..., 1:132], x[0, ::-1], x[:, :5, :70], x[..., :63], x[..., ::2]]
+    for view in [*rows, np.broadcast_to(x[0, 0], (9, 150))]:
+        assert_same(binary.binarize(view), signs(view) > 0)
+
+
 @settings(max_examples=200)
 @given(
     st.data(), hnp.arrays(st.sampled_from(SIGNED_DTYPES), hnp.array_shapes(min_side=0, max_side=20))

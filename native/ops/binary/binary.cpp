@@ -3,6 +3,10 @@
 
 #include <vector>
 
+#include "ops/binary/kernels/binarize.h"
+#include "ops/copy/contiguous.h"
+#include "runtime/rows.h"
+
 namespace opsmith {
 namespace {
 
@@ -15,6 +19,24 @@ void multiply(BitRows a, BitRows b, Finish finish, void* result, const Out& out)
   const Index across = ceil_div(b.count, kBitColumns), rows = rows_per_unit(a.count, across, cost);
   solve(out, BitMatrix{{a, b, pairs.data(), use_vector_popcount}, finish, rows, result},
         ceil_div(a.count, rows) * across, cost);
+}
+
+void binarize(const Strided& x, Out out) {
+  constexpr Index kShortestRow = 64;  // That fills a vector of the result.
+  check_signed(x, "x");
+  auto* const flags = static_cast<std::uint8_t*>(out.allocate(x.shape, DType::kBool));
+  const Index count = x.size(), bytes = item_size(x.dtype);
+  if (count == 0) return;
+  const double cost = 0.05 * bytes * count;
+  Rows axes;
+  list_rows(x, -1, axes);
+  if (axes.rank <= 2 && axes.strides[0] == bytes && axes.sizes[0] >= kShortestRow) {
+    const Index stride = axes.rank == 2 ? axes.strides[1] : 0;
+    return solve(out, Binarize{x.data<char>(), x.dtype, axes.sizes[0], stride, flags}, count, cost);
+  }
+  const Buffer copy(count * bytes, "for a contiguous copy of x");
+  copy_contiguous(x, copy.data(), out);
+  solve(out, Binarize{copy.data(), x.dtype, count, 0, flags}, count, cost);
 }
 
 void pack_signs(const Contiguous& x, Index signed_axis, Out out) {
@@ -69,6 +91,7 @@ void hamming(const Contiguous& a, const Strided& b, Out out) {
   multiply(a_rows, b_rows, {0, 1, {}, {}}, out.allocate(shape, DType::kInt32), out);
 }
 
+const Registration kBinarize = register_function<binarize>("binary.binarize", "x", "out");
 const Registration kPack = register_function<pack_signs>("binary.pack", "x", "axis", "out");
 const Registration kPopcount =
     register_function<popcount>("binary.popcount", "bits", "nbits", "signed", "out");

@@ -12,7 +12,6 @@ from opsmith._core.aliases import Array, Operand
 from opsmith._core.convert import to_input
 from opsmith._core.declaration import operator
 from opsmith._core.described import Described
-from opsmith._core.dtypes import as_floats, kind_of
 from opsmith.binary._bits import PackedBits, used_bits, wrap
 from opsmith.binary._forms import device_form
 from opsmith.binary._operands import (
@@ -24,6 +23,7 @@ from opsmith.binary._operands import (
 )
 from opsmith.ffi import get_function
 
+_binarize: Callable[..., Array] = get_function("binary.binarize")
 _pack: Callable[..., Array] = get_function("binary.pack")
 _popcount: Callable[..., Array] = get_function("binary.popcount")
 
@@ -39,15 +39,7 @@ def binarize(x: Operand, *, device: str | None = None, out: Array | None = None)
     check_signed(array.dtype, "binarize", "x")
     if isinstance(array, Described):
         return Described(array.shape, bool)
-    target = check_out(out, array.shape, np.bool_, "binarize")
-    has_gaps = array.strides[-1:] != (array.itemsize,)
-    if kind_of(array.dtype) == "f" and (array.itemsize == 2 or has_gaps):
-        # NumPy compares these one at a time.
-        array = as_floats(array, np.float32 if array.itemsize == 2 else array.dtype)
-    compare = np.not_equal if array.dtype.kind == "b" else np.greater_equal
-    return compare(
-        array, array.dtype.type(0), out=np.empty(array.shape, bool) if out is None else target
-    )
+    return _binarize(array, out)
 
 
 @operator(_pack, gradient=ON_SIGNS, on_device=device_form("pack"), forwards=False)

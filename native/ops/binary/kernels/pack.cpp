@@ -1,4 +1,5 @@
 // From numbers to bits: True, or x >= 0, is one. So -0.0 is one, and NaN is zero.
+#include "ops/binary/kernels/binarize.h"
 #include "ops/binary/kernels/binary.h"
 #include "simd/bytes.h"
 
@@ -145,6 +146,31 @@ OPSMITH_INLINE auto narrow(Make make, Index first = 0) {
 }
 
 template <class S, class T>
+OPSMITH_INLINE void binarize_run(const T* x, Index count, Byte* flags) {
+  if (count < kVectorBytes) {
+    for (Index i = 0; i < count; ++i) flags[i] = S::test(Vec<T>{} + x[i])[0] & 1;
+    return;
+  }
+  const auto test = [=](Index first) { return S::test(load(x + first)); };
+  for (Index next = 0; next < count; next += kVectorBytes) {
+    const Index at = min(next, count - kVectorBytes);
+    store(flags + at, (Bytes)narrow<T>(test, at) & 1);
+  }
+}
+
+void binarize(const Binarize& p, const Share& share) {
+  with_signs(p.dtype, [&](auto signs) {
+    using S = decltype(signs);
+    for (Index row = share.begin / p.width; row * p.width < share.end; ++row) {
+      const Index start = row * p.width;
+      const Index begin = max(share.begin - start, 0), end = min(share.end - start, p.width);
+      const auto* x = reinterpret_cast<const typename S::T*>(p.x + row * p.stride);
+      binarize_run<S>(x + begin, end - begin, p.flags + start + begin);
+    }
+  });
+}
+
+template <class S, class T>
 void plane_of_numbers(const T* x, Index channels, Index pixels, Byte* plane) {
   const T* const end = x + channels * pixels;
   Index at = 0;
@@ -237,6 +263,7 @@ void pair_rows(const PairRows& p, const Share& share) {
 
 }  // namespace
 
+OPSMITH_PLAIN_KERNEL(Binarize, binarize);
 OPSMITH_PLAIN_KERNEL(Pack, pack);
 OPSMITH_PLAIN_KERNEL(NibblePlanes, make_planes);
 OPSMITH_PLAIN_KERNEL(PairRows, pair_rows);
