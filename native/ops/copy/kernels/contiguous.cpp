@@ -39,7 +39,8 @@ void copy_tile(const ContiguousCopy<T>& p, const T* source, Index rows, Index co
     return gather_bytes(source, p.rows.source_stride, step, rows, columns, target, target_stride);
   }
   if constexpr (std::is_floating_point_v<T>) {
-    if (step != 1 && p.rows.source_stride == 1 && rows > 1) {
+    const bool has_pairs = step == 2 && columns > 2 * kLanes<T>;  // They would not fill a square.
+    if (step != 1 && !has_pairs && p.rows.source_stride == 1 && rows > 1) {
       if (columns == 3 && target_stride == 3 && rows >= kLanes<T>)
         return braid(source, step, rows, target);
       return transpose(source, step, columns, rows, target, target_stride);
