@@ -76,7 +76,9 @@ struct Probe {
     const Vec<T> x2 = load(others.row(2) + at) * x_scale, y2 = load(others.row(3) + at) * y_scale;
     const Vec<T> width = larger(smaller(x2, right) - larger(x1, left), Vec<T>{});
     const Vec<T> height = larger(smaller(y2, bottom) - larger(y1, top), Vec<T>{});
-    const Vec<T> shared = width * height, covered = area + (x2 - x1) * (y2 - y1) - shared;
+    // The area of a far smaller box underflows, which is slow, and is of no use if it lies apart.
+    const Vec<T> other_width = width > 0 ? x2 - x1 : Vec<T>{};
+    const Vec<T> shared = width * height, covered = area + other_width * (y2 - y1) - shared;
     return shared > 0 ? shared / covered : first - first + zero_or_nan;
   }
 };
