@@ -159,7 +159,11 @@ class GammaFamily {
       const V whole = nearest_integer(larger(V{}, x)), t = x - whole;
       log_gamma = t * kSeries(t);
       below = whole == 0 ? x * (x + 1) : whole == 1 ? x : splat(1.0);
-      for (double k = 2; any(whole > k); ++k) above = whole > k ? above * (t + k) : above;
+      const auto factor = [&](double k) { return whole > k ? t + k : splat(1.0); };
+      // Four at a time, or a large x would wait for each product in turn.
+      for (double k = 2; any(whole > k); k += 4) {
+        above *= (factor(k) * factor(k + 1)) * (factor(k + 2) * factor(k + 3));
+      }
     }
   };
 
