@@ -176,7 +176,9 @@ class PythonCall:
             return _described(shape, dtype)
         try:
             with np.errstate(all="ignore"):
-                result = np.asarray(compute()).astype(dtype, copy=False)
+                result = np.asarray(compute())
+                if result.dtype != dtype:
+                    result = as_floats(result, dtype)
         except MemoryError as error:
             self._lack_memory(shape, error)
         return _delivered(result, out)

@@ -9,7 +9,7 @@ import numpy as np
 from opsmith._core.aliases import Arguments, Array, Operand, Shape
 from opsmith._core.chunking import Layout, only
 from opsmith._core.declaration import Forward, Gradient, Op, Wanted, operator
-from opsmith._core.dtypes import kind_of, promote, working_dtype
+from opsmith._core.dtypes import as_floats, kind_of, promote, working_dtype
 from opsmith._core.python_call import PythonCall
 from opsmith.npx._rows import add_rows, row_numbers, scatter_rows, table_shape, take_rows
 from opsmith.npx._shapes import sum_to_shape
@@ -101,10 +101,15 @@ class _Update:
 
     def read_values(self, dtype: np.dtype[Any]) -> Array:
         """Return a row for each position."""
-        values = self.val.astype(dtype, copy=False)
+        values = self.val if self.val.dtype == dtype else as_floats(self.val, dtype)
         if kind_of(dtype) != "f" and (lost := self.val[values != self.val]).size:
             self.call.refuse(f"val holds {lost[0]}, which does not fit a's dtype {dtype}")
         return np.broadcast_to(values, self.rows_shape).reshape(table_shape(self.rows_shape, 1))
+
+    def copy_a(self, dtype: np.dtype[Any]) -> Array:
+        """Return a contiguous copy, for the update to be made in."""
+        result = as_floats(self.a, dtype)
+        return result.copy() if result is self.a else result
 
     def as_table(self, array: Array) -> Array:
         """Return a view of a contiguous array that is shaped like `a`."""
@@ -167,7 +172,7 @@ def index_add(a: Operand, ind: Operand, val: Operand, *, out: Array | None = Non
 
     def compute() -> Array:
         dtype = working_dtype(update.dtype) if kind_of(update.dtype) == "f" else update.dtype
-        result: Array = update.a.astype(dtype, "C")
+        result = update.copy_a(dtype)
         add_rows(update.as_table(result), update.read_numbers(), update.read_values(dtype))
         return result
 
@@ -186,7 +191,7 @@ def index_update(a: Operand, ind: Operand, val: Operand, *, out: Array | None = 
     update = _Update("index_update", a, ind, val)
 
     def compute() -> Array:
-        result: Array = update.a.astype(update.dtype, "C")
+        result = update.copy_a(update.dtype)
         update.as_table(result)[update.read_numbers()] = update.read_values(update.dtype)
         return result
 

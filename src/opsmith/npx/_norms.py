@@ -29,6 +29,7 @@ def _summed_axes(data: Any, axis: Any) -> list[int]:
 def _directions(x: Array, axis: Any) -> Array:
     """Return `x` over its Euclidean norms, and 0 where all of a vector is."""
     lengths = _norm(x, 2, axis, None, True, None)
+    lengths[lengths == 0] = 1  # Only zeros have no length, and they need no scaling.
     is_faint, is_vast = lengths < np.finfo(x.dtype).tiny, np.isinf(lengths)
     if is_faint.any() or is_vast.any():  # A direction is in range even where its length is not.
         x = x * np.select([is_faint, is_vast], [2.0**60, 2.0**-60], 1).astype(x.dtype)

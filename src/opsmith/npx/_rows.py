@@ -33,7 +33,8 @@ def take_rows(data: Array, index: Sequence[Array], target: Array) -> None:
     """Set a contiguous `target` to `data[index]`."""
     if not target.size:
         return
-    if not data.flags.c_contiguous:  # It may be far too large to copy.
+    is_table = (data.ndim, len(index)) == (2, 1)
+    if not (is_table or data.flags.c_contiguous):  # It may be far too large to copy.
         target[...] = data[tuple(index)]
         return
     table = data.reshape(table_shape(data.shape, len(index)))

@@ -155,6 +155,8 @@ def sum_to_shape(grad: Array, shape: Shape) -> Array:
     axes = tuple(axis for axis, size in enumerate(sizes) if size != grad.shape[axis])
     if not axes:
         return grad.copy().reshape(shape)
+    if grad.itemsize == 2:  # NumPy would widen these one at a time.
+        grad = as_floats(grad, np.float32)
     # Across rows NumPy keeps one running total, which float32 could not hold.
     with np.errstate(all="ignore"):
         total: Array = grad.sum(axes, np.float64, keepdims=True)
@@ -204,7 +206,12 @@ def broadcast_like(
             f"lhs of shape {array.shape} cannot take the shape {shape} from rhs: "
             "the ranks must be equal, and only a size of 1 can change"
         )
-    return call.fill(shape, array.dtype, out, lambda target: np.copyto(target, array))
+
+    def write(target: Array) -> None:
+        # What is read many times is gathered once.
+        np.copyto(target, np.ascontiguousarray(array) if array.size < target.size else array)
+
+    return call.fill(shape, array.dtype, out, write)
 
 
 @operator(gradient=_OF_SHAPE_ALONE, chunks=own_graph, detached=("data",))
