@@ -104,7 +104,7 @@ def _prior_chunks(operands: Arguments, options: Arguments) -> Layout:
     return Layout({}, [[None] * 3])
 
 
-@operator(gradient=NoGradient("it reads only a shape"), chunks=_prior_chunks)
+@operator(gradient=NoGradient("it reads only a shape"), chunks=_prior_chunks, detached=("data",))
 def multibox_prior(
     data: Operand,
     sizes: Sequence[float] = (1.0,),

@@ -42,10 +42,27 @@ def answers_to(workload, mode, adapter=OpsmithAdapter):
     return loaded.evaluate().arrays
 
 
-@pytest.mark.parametrize("name", DECLARED)
+UNREAD = ("arange_like", "multibox_prior", "shape_array", "stop_gradient")
+
+
+@pytest.mark.parametrize("name", [*UNREAD, "reshape_like", "broadcast_like", "slice_like"])
+def test_an_operand_whose_values_are_not_read_stays_clean(name):
+    varied = {case.options["operand"] for case in cases_of(name)}
+    assert varied == (set() if name in UNREAD else {DECLARED[name].operands[0], "grad"})
+
+
+@pytest.mark.parametrize("name", [name for name in DECLARED if name not in UNREAD])
 def test_every_operator_and_gradient_has_cases(name):
     modes = {case.mode for case in cases_of(name)}
     assert modes == ({"forward", "backward"} if DECLARED[name].differentiable else {"forward"})
+
+
+@pytest.mark.parametrize("name", ["softmax_cross_entropy", "ctc_loss"])
+def test_a_cotangent_is_varied_as_its_own_shape_allows(name):
+    for case in cases_of(name):
+        if case.options["operand"] == "grad":
+            workload = STUDY.workload(case, 0)
+            assert workload.make_judge()(answers_to(workload, case.mode)).fault is None
 
 
 @pytest.mark.parametrize("name", ["activation", "leaky_relu"])
@@ -186,6 +203,7 @@ def test_names_and_the_mode_pick_cases(opsmith_command):
         ("--dtype float64", "--dtype"),
         ("--backend numpy", "against itself"),
         ("sofmax", "Did you mean softmax"),
+        ("shape_array", "shape_array: no values are read"),
         ("argsort --mode backward", "argsort: no backward mode"),
     ],
 )

@@ -10,7 +10,7 @@ import opsmith
 from ..._cases import Case
 from ..._worker.layouts import broadcast
 from ..._worker.wire import Array
-from .subjects import BINARY, COTANGENT, Slot, declared_operators, list_slots
+from .subjects import BINARY, COTANGENT, Slot, cotangent_slot, declared_operators, list_slots
 
 _LEAST = np.finfo(np.float32).smallest_normal
 _ELEMENTWISE = ("activation", "leaky_relu")  # With those that take nothing but their data.
@@ -112,8 +112,9 @@ def awkward_cases(clean: Case) -> Iterator[Case]:
                 if _changes(name, slot):
                     yield _with(clean, slot.name, name)
     if clean.mode == "backward":
+        cotangent = cotangent_slot(clean)
         for name in _OF_COTANGENTS:
-            if _changes(name, slots[0]):
+            if _changes(name, cotangent):
                 yield _with(clean, COTANGENT, name)
 
 
@@ -148,6 +149,8 @@ def _is_elementwise(case: Case) -> bool:
 def _changes(name: str, slot: Slot) -> bool:
     """Tell whether an operand of this shape would differ from its twin."""
     shape = slot.shape
+    if name in ("sparse", "broadcast") and not shape:
+        return False
     if name == "transposed":
         return len(shape) > 1 and min(shape[-2:]) > 1
     if name == "sliced":

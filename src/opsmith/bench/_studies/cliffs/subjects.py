@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opsmith._core.declaration import Operator, list_operators
+from opsmith._core.described import Described
 
 from ..._cases import Case, Options, Shape
 from ..._catalogue import OPERATORS
-from ..._catalogue.calls import list_operands
+from ..._catalogue.calls import call_spec, list_operands
 from ..._selection import case_builder, make_case
 from ..._worker import numpy_binary, numpy_operators
+from ..._worker.templates import resolve_arguments
 from ..._worker.wire import Array
 
 SUITE = "cliffs"
@@ -158,3 +160,12 @@ def list_slots(case: Case) -> list[Slot]:
         return [Slot(names[at], shape, case.dtype) for at, shape in enumerate(case.shapes)]
     operands = enumerate(list_operands(case))
     return [Slot(names[at], each.shape(case), each.dtype(case)) for at, each in operands]
+
+
+def cotangent_slot(case: Case) -> Slot:
+    """It has the shape of the first result, which the operator describes without computing it."""
+    operands = [Described(slot.shape, slot.dtype) for slot in list_slots(case)]
+    args, kwargs = resolve_arguments(call_spec(case), operands)
+    result = declared_operators()[case.operator].function(*args, **kwargs)
+    first = result[0] if isinstance(result, tuple | list) else result
+    return Slot(COTANGENT, first.shape, case.dtype)
