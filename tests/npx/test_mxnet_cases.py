@@ -57,7 +57,7 @@ def assert_agrees(got, key, case, arrays):
 
 
 def with_outputs(result, case):
-    return zip(result if isinstance(result, tuple | list) else (result,), case["outputs"], strict=True)
+    return zip(result if isinstance(result, tuple) else (result,), case["outputs"], strict=True)
 
 
 def assert_call_agrees(result, args, case, arrays):
