@@ -88,17 +88,17 @@ def test_the_chart_takes_the_columns_for_one_thread():
     import speed_chart
 
     page = """
-## Large layers
+## Whole models
 
-| Layer | µs | PyTorch | ONNX Runtime | µs | PyTorch | ONNX Runtime |
+| Model | ms | ONNX Runtime | OpenVINO | ms | ONNX Runtime | OpenVINO |
 |---|---|---|---|---|---|---|
-| softmax | 1,000 | 2.50x | 0.75x | 500 | 3.00x | 4.00x |
+| ResNet | 1,000 | 2.50x | 0.75x | 500 | 3.00x | 4.00x |
 | **Geometric mean** | | **2.50x** | | | | |
 
 ## Others
 
 | relu | 1 | 1.00x | 1.00x |
 """
-    assert speed_chart.read_rows(page) == [("softmax", (2.5, 0.75))]
-    with pytest.raises(ValueError, match="Large layers"):
-        speed_chart.read_rows(page.replace("Large", "Small"))
+    assert speed_chart.read_rows(page) == [("ResNet", (2.5, 0.75))]
+    with pytest.raises(ValueError, match="Whole models"):
+        speed_chart.read_rows(page.replace("Whole", "Other"))
