@@ -11,6 +11,7 @@ PLACEHOLDER = re.compile("FAMILY|NAME")
 
 # How many Python and TOML blocks of a page are no doctests, and the test that runs them.
 RUN_ELSEWHERE = {
+    "README.md": (1, "tests/manual/test_readme.py"),
     "docs/backends.md": (2, "tests/bench/test_manual.py"),
     "docs/catalogue.md": (3, "tests/bench/test_manual.py"),
     "docs/ffi.md": (1, "tests/ffi/c_interface/test_manual.py"),
