@@ -137,7 +137,9 @@ def test_target_shape_replaces_same():
 
 
 @pytest.mark.parametrize(
-    ("op", "args"), [(conv, [WEIGHT]), (deconv, [WEIGHT]), (npx.pooling, [3])], ids=str
+    ("op", "args"),
+    [(conv, [WEIGHT]), (deconv, [WEIGHT]), (npx.pooling, [3])],
+    ids=["convolution", "deconvolution", "pooling"],
 )
 def test_later_work_keeps_the_pairs_that_it_was_given(op, args):
     da = pytest.importorskip("dask.array")
