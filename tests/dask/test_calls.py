@@ -66,7 +66,7 @@ def test_errors_are_those_of_one_machine(op, args, options):
     ("error", "words", "op", "args"),
     [
         (ValueError, "mask", npx.masked_softmax, [X[:2] > 0]),
-        (ValueError, "mask", npx.masked_softmax, [X[0] > 0]),
+        (ValueError, "mask", npx.masked_softmax, [X[None] > 0]),
         (TypeError, "mask must be an array", npx.masked_softmax, [None]),
         (ValueError, "beta", npx.layer_norm, [normal(5), normal(1)]),
         (ValueError, "gamma", npx.batch_norm, [normal(1), *[normal(4)] * 3]),

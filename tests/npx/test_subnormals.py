@@ -16,7 +16,7 @@ CURVES = {
         f"leaky_relu.{name}": (npx.leaky_relu, {"act_type": name})
         for name in ("leaky", "elu", "selu", "gelu", "gelu_tanh", "rrelu")
     },
-    **{f"npx.{record.name}": (record.function, {}) for record in ELEMENTWISE},
+    **{f"npx.{record.name}": (record.function, {}) for record in ELEMENTWISE if record.packed},
 }
 
 

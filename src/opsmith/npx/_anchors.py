@@ -129,7 +129,7 @@ def multibox_prior(
         offsets: Where a box's center lies within its pixel, as `(y, x)`.
         out: An array to receive the result.
 
-    >>> multibox_prior(np.zeros((1, 3, 1, 2)), sizes=[0.5])
+    >>> multibox_prior([[[[0.0, 0.0]]]], sizes=[0.5])
     array([[[0.125, 0.25 , 0.375, 0.75 ],
             [0.625, 0.25 , 0.875, 0.75 ]]])
     """
@@ -152,7 +152,7 @@ def multibox_prior(
     def compute() -> Array:
         side, stretch = np.array(kinds).T
         half_sides = side / np.sqrt(stretch) / 2, side * np.sqrt(stretch) * height / width / 2
-        boxes = np.empty((height, width, len(kinds), 4))
+        boxes = np.empty((height, width, len(kinds), 4), np.float64)
         for axis, pixels in enumerate(np.indices((height, width), sparse=True)):
             centers = (pixels[..., None] + offsets[axis]) * steps[axis]
             boxes[..., 1 - axis] = centers - half_sides[axis]

@@ -67,6 +67,7 @@ PACKED = [each for each in PACKED if not each.name.startswith("packed.npx.prepar
 BY_STEPS = ("packed.npx.ctc_loss", "packed.npx.rnn")
 PACKED = [each for each in PACKED if not each.name.startswith(BY_STEPS)]
 PARAMETERS = ("weight", "bias", "scale", "gamma", "beta", "mean", "running_mean", "running_var")
+PARAMETERS += ("cos", "sin")
 
 
 def with_large_batch(name, value):

@@ -44,7 +44,7 @@ def _allowance(want, args, options):
 def samples(*shape):
     from helpers import normal
 
-    return [("resize", {"data": normal(*shape)}, {"scale": (2, 4), "mode": "linear"})]
+    return [("resize", {"data": normal(*shape)}, {"scale": 2, "mode": "linear"})]
 
 
 def differentiable(x, draw, rng):

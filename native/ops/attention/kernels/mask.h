@@ -29,7 +29,7 @@ class MaskBlock {
         room_(arena.take<T>(most_rows * kKeyBlock)) {}
 
   // Finds these rows of the mask, for at most kKeyBlock keys. Without a mask, all is seen.
-  Sight read(const Group& group, const Row* rows, Index count, Range keys) {
+  OPSMITH_INLINE Sight read(const Group& group, const Row* rows, Index count, Range keys) {
     if (!mask_.memory) return Sight::kAll;
     keys_ = size(keys);
     const Index step = mask_.element_step;
