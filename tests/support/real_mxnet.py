@@ -1,5 +1,6 @@
 """Real MXNet, in the environments that `make test` sets up, and its names that are no operators."""
 
+import os
 import subprocess
 import textwrap
 
@@ -17,9 +18,12 @@ def run_mxnet(version, code, folder):
     environment = ROOT / "build" / f"mxnet-{version}"
     if not (environment / ".installed").exists():
         pytest.skip(f"needs MXNet {version}")
+    # These lead to our own NumPy and to a sanitizer, in the special builds.
+    ours = ("PYTHONPATH", "LD_PRELOAD")
     process = subprocess.run(
         [environment / "bin/python", "-c", textwrap.dedent(code)],
         cwd=folder,
+        env={name: value for name, value in os.environ.items() if name not in ours},
         capture_output=True,
         text=True,
         timeout=400,
